@@ -11,6 +11,8 @@ from geocrack.inference.squaring import squares_on_cpu
 from geocrack.inference.sweeping import Layer
 from geocrack.networks.fast_unet import SQUARES_REACH_PX, FastUNet, Up, squares
 
+_SIGNED = {2: torch.int16, 4: torch.int32}
+
 
 def layers_of(network: FastUNet, packed: bool) -> list[Layer]:
     """From a network that `for_inference` gave. The last two give its logits."""
@@ -64,4 +66,5 @@ def _added(doubled: Tensor, skip: Tensor) -> Tensor:
     """What is left of `Up` after `_doubled`."""
     rows = doubled.permute(0, 2, 3, 1).unflatten(3, (2, -1)).flatten(2, 3)
     pairs = skip.permute(0, 2, 3, 1).unflatten(1, (-1, 2)) + rows[:, :, None]
-    return pairs.relu_().flatten(1, 2).permute(0, 3, 1, 2)
+    pairs.view(_SIGNED[pairs.itemsize]).clamp_(min=0)  # a ReLU, in a sixth of the time
+    return pairs.flatten(1, 2).permute(0, 3, 1, 2)

@@ -1,9 +1,7 @@
 """A picture in, probabilities out."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -15,8 +13,9 @@ from geocrack.core.grid import Box, hull
 from geocrack.core.pixels import CELL_PX, Bytes, Evidence, Flags, Handover, Patch
 from geocrack.inference.devices import BAND_BYTES, fastest_precision, has_onednn
 from geocrack.inference.fusing import for_inference, pack
+from geocrack.inference.launching import Launcher, Outputs, Replayer
 from geocrack.inference.layering import layers_of
-from geocrack.inference.replaying import Replayer
+from geocrack.inference.probabilities import Found, as_bytes, downloaded, from_logits, from_squares
 from geocrack.inference.sweeping import sweep
 from geocrack.inference.tiles import blended
 from geocrack.networks import FastUNet, Logits, Network
@@ -31,38 +30,13 @@ _BAND_COST_PX = 150_000
 """A band's many small steps take as long as this many pixels."""
 _WIDTH_STEP_PX = 128
 """Bands have few widths, since oneDNN compiles each convolution for each."""
-
-Result = TypeVar("Result")
-Found = tuple[Bytes, Bytes]
-"""For a box's pixels, and for each kind of its cells."""
+_FRAME_STEP_PX = 960
+"""On CUDA there are few shapes too, since planning one takes as long as running it ten times."""
 
 
 def halo_of(network: Network) -> int:
     """How far past a box the picture bears on what is found in it."""
     return network.REACH_PX if isinstance(network, FastUNet) else network.tile_px
-
-
-def _as_bytes(probability: Tensor) -> Tensor:
-    return probability.mul_(255).add_(0.5).to(torch.uint8)
-
-
-def _shuffled(squares: Tensor) -> Tensor:
-    """Bytes as `FastUNet.crack` orders them, as a picture. Moving four at once is far faster."""
-    words = squares.permute(1, 2, 0).contiguous().view(torch.int32)
-    return words.transpose(1, 2).contiguous().view(torch.uint8).flatten(0, 1)
-
-
-def download_sparse(values: Tensor) -> Bytes:
-    """Copy a tensor that is mostly zero from its device, sending only the rest."""
-    flat = values.flatten()
-    where = flat.nonzero()[:, 0]
-    dense = np.zeros(len(flat), np.uint8)
-    dense[where.int().cpu().numpy()] = flat[where].cpu().numpy()
-    return dense.reshape(values.shape)
-
-
-def _downloaded(crack: Tensor, cells: Tensor) -> Found:
-    return crack.numpy() if crack.is_cpu else download_sparse(crack), cells.cpu().numpy()
 
 
 def _bands(box: Box, wanted: Flags, most_px: int) -> list[Box]:
@@ -86,6 +60,21 @@ def _bands(box: Box, wanted: Flags, most_px: int) -> list[Box]:
             else:
                 bands.append(piece)
     return bands[::-1]
+
+
+def _framed(seen: Box, reach: Box) -> Box:
+    """`seen` at a round size. It grows past `reach`, and so never where the raster ends first."""
+    top, left, bottom, right = seen
+    rows, columns = (-side % _FRAME_STEP_PX for side in seen.shape)
+    if bottom >= reach.bottom:
+        bottom += rows
+    elif top <= reach.top:
+        top -= rows
+    if right >= reach.right:
+        right += columns
+    elif left <= reach.left:
+        left -= columns
+    return Box(top, left, bottom, right)
 
 
 def _pixels(patch: Patch, box: Box, shrink: int) -> Bytes:
@@ -121,7 +110,7 @@ class Predictor:
         self._replayer = Replayer(self._probabilities, device)
         self._launcher = None
         if device.type == "cuda":
-            self._launcher = ThreadPoolExecutor(1, "geocrack")  # cuDNN plans anew for each thread
+            self._launcher = Launcher(device)
         elif isinstance(self._network, FastUNet):
             self._layers = layers_of(self._network, packed)
         elif packed:
@@ -151,7 +140,8 @@ class Predictor:
             except RuntimeError as error:  # MPS and the CUDA runtime raise plain ones
                 if not (isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)):
                     raise
-                self._launched(self._replayer.forget)
+                if self._launcher:
+                    self._launcher.in_turn(self._replayer.forget)
                 waiting += self._halves(part)
         if patch.valid is not None:
             crack *= patch.valid[box.within(patch.box)].view(np.uint8)
@@ -185,42 +175,35 @@ class Predictor:
             known = handover.features.get(box, {})
             handover.features = {handover.next_box: known}
             found = sweep(self._layers, pixels, bands, whole, known, handover.next_box)
-            for band, logits in zip(bands, found, strict=True):
-                crack, cells = (_as_bytes(each[0].float().sigmoid_()) for each in logits)
-                own = band.clipped(box)
-                yield own, _downloaded(_shuffled(crack)[own.within(band)], cells)
+            for band, (crack, cells) in zip(bands, found, strict=True):
+                own, kinds = band.clipped(box), from_logits(cells[0]).cpu().numpy()
+                yield own, (from_squares(crack[0])[own.within(band)], kinds)
         elif bands:
             own = hull(bands).clipped(box)
             seen = own.grown(self.halo_px).snapped(stride_px).clipped(whole)
             pinned = self._staged(_pixels(patch, seen, 1)[None])
             yield own, self._launched(partial(self._at_once, pinned, seen, own))
 
-    def _launched(self, work: Callable[[], Result]) -> Result:
-        if self._launcher is None:
-            return work()
+    def _launched(self, work: Callable[[], Outputs]) -> Found:
+        return self._launcher(work) if self._launcher else downloaded(*work())
 
-        def on_device() -> Result:
-            with torch.inference_mode(), torch.cuda.device(self.device):
-                return work()
-
-        return self._launcher.submit(on_device).result()
-
-    def _blended(self, patch: Patch, box: Box, tile_px: int) -> Found:
+    def _blended(self, patch: Patch, box: Box, tile_px: int) -> Outputs:
         seen = box.snapped(CELL_PX).grown(self.halo_px).clipped(patch.box)
         rgb = patch.rgb[seen.within(patch.box)]
         batch_px = min(_BATCH_PX[self.device.type], self._part_px**2 // 4)
-        found = blended(self._logits, rgb, seen, box, tile_px, batch_px)
-        return _downloaded(*map(_as_bytes, found))
+        return tuple(map(as_bytes, blended(self._logits, rgb, seen, box, tile_px, batch_px)))
 
-    def _at_once(self, pinned: Tensor, seen: Box, box: Box) -> Found:
+    def _at_once(self, pinned: Tensor, seen: Box, box: Box) -> Outputs:
         """On CUDA, halos cost less than the many small steps that would spare them."""
-        crack, cells = self._replayer(pinned)
-        rows, columns = box.reduced(CELL_PX).within(seen.reduced(CELL_PX))
-        return _downloaded(crack[0][box.within(seen)], cells[:, rows, columns])
+        frame = _framed(seen, box.grown(self.halo_px))
+        pictures = torch.zeros(1, *frame.shape, 3, dtype=torch.uint8, device=self.device)
+        pictures[:, *seen.within(frame)] = pinned.to(self.device, non_blocking=True)
+        crack, cells = self._replayer(pictures)
+        rows, columns = box.reduced(CELL_PX).within(frame.reduced(CELL_PX))
+        return crack[0][box.within(frame)], cells[:, rows, columns]
 
-    def _probabilities(self, pictures: Tensor) -> tuple[Tensor, ...]:
-        logits = self._network(pictures.permute(0, 3, 1, 2))
-        return tuple(_as_bytes(each[0].float().sigmoid_()) for each in logits)
+    def _probabilities(self, pictures: Tensor) -> Outputs:
+        return tuple(from_logits(each[0]) for each in self._network(pictures.permute(0, 3, 1, 2)))
 
     def _logits(self, pictures: Bytes) -> Logits:
         return self._network(self._upload(pictures))

@@ -85,11 +85,15 @@ class Memory:
                 self._entries.move_to_end(key)
             return self._entries.get(key)
 
-    def pop(self, key: Key) -> Pixels | None:
+    def touching(self, token: str, box: Box) -> list[tuple[Box, Pixels]]:
+        with self._lock:
+            held = list(self._entries.items())
+        return [(at, x) for (file, at), x in held if file == token and at.clipped(box).area_px]
+
+    def pop(self, key: Key) -> None:
         with self._lock:
             if pixels := self._entries.pop(key, None):
                 self._held_bytes -= pixels.size_bytes
-            return pixels
 
     def put(self, key: Key, pixels: Pixels) -> None:
         with self._lock:

@@ -21,7 +21,7 @@ import numpy as np
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from geocrack.core.grid import Box
+from geocrack.core.grid import Box, hull
 from geocrack.core.pixels import Flags
 from geocrack.raster.access import UntidyError, open_dataset, reading
 from geocrack.raster.bands import Values
@@ -99,23 +99,24 @@ class Decoder:
 
     def _tiles(self, box: Box) -> Iterator[tuple[Box, Pixels]]:
         """Parts that cover `box`. A call to GDAL costs as much as half a cell, so make few."""
+        spans = CACHES.rims.touching(self._token, box)
+        yield from spans
+        step_px = self.cell_shape[1]
+        known = {(span.top, x) for span, _ in spans for x in range(span.left, span.right, step_px)}
         # Reading goes down a picture, so only the lower half of this box will be wanted again.
         middle = (box.top + box.bottom) // 2
+        for span, _ in spans:
+            is_own = 2 * span.clipped(box).shape[1] > span.shape[1]  # and not a neighbour's
+            if is_own and span.bottom <= middle:
+                CACHES.rims.pop((self._token, span))
         cells = tiles_under(box, self.cell_shape, self.header.box)
-        held = [(cell, CACHES.rims.pop((self._token, cell))) for cell in cells]
         with self.dataset() as dataset:
-            for _, group in groupby(held, key=lambda pair: (pair[0].top, pair[1] is None)):
-                run = list(group)
-                kept = [(cell, pixels) for cell, pixels in run if pixels]
-                yield from kept
-                if not kept:
-                    span = run[0][0]._replace(right=run[-1][0].right)
+            for (_, is_known), run in groupby(cells, key=lambda x: (x.top, x[:2] in known)):
+                if not is_known:
+                    span = hull(list(run))
                     yield span, (decoded := self._decode(dataset, span))
                     if span.bottom > middle:
-                        kept = [(cell, decoded.copy(cell.within(span))) for cell, _ in run]
-                for cell, pixels in kept:
-                    if cell.bottom > middle:
-                        CACHES.rims.put((self._token, cell), pixels)
+                        CACHES.rims.put((self._token, span), decoded)
 
     def _cells(self, box: Box) -> Iterator[tuple[Box, Pixels]]:
         """Rows that another thread is decoding come last, so that this one decodes others."""

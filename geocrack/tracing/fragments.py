@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from geocrack.core.grid import Box
+from geocrack.core.grid import TILE_PX, Box
 from geocrack.core.pixels import CELL_PX, Evidence, Flags, Floats, Ints, Patch
 from geocrack.tracing import graph, outline, profiles, thinning
 from geocrack.tracing.runs import unit
@@ -24,8 +24,8 @@ PICTURE_HALO_PX = profiles.REACH_PX
 PITCH_PX = 3
 """A crack is read where it crosses every third row or column of the whole raster."""
 
-_LARGEST_CORE_PX = 2560
-"""Tracing takes 8 bytes a pixel, and OpenCV samples no image over 32,767 px."""
+_LARGEST_SIDE_PX = 32_000
+"""OpenCV samples no image over 32,767 px."""
 _BATCH = 4000
 """Eight rays from each must be fewer than OpenCV can sample at once."""
 
@@ -113,8 +113,8 @@ def trace_block(
 
     Evidence and picture reach past the core by their halos, except at the raster's edge.
     """
-    if max(core.shape) > _LARGEST_CORE_PX:
-        parts = core.split(_LARGEST_CORE_PX)
+    if core.area_px > TILE_PX**2 or max(core.shape) > _LARGEST_SIDE_PX:  # it takes 8 bytes a pixel
+        parts = core.split(TILE_PX)
         return Fragments.merge(
             trace_block(p, evidence, picture, threshold, cleaning) for p in parts
         )

@@ -13,7 +13,7 @@ from geocrack import GeocrackError, networks
 from geocrack.core.grid import Box
 from geocrack.core.pixels import Handover, Patch
 from geocrack.inference import Predictor, choose_devices, devices, predictor, share_cores
-from geocrack.inference.predictor import download_sparse
+from geocrack.inference.probabilities import download_sparse, from_logits, from_squares
 from geocrack.inference.squaring import squares_on_cpu
 from geocrack.networks.fast_unet import squares
 
@@ -100,11 +100,12 @@ def test_the_last_row_and_column_go_on_past_the_picture(box):
     assert np.array_equal(predictor._pixels(PATCH, box, 1), padded[box.within(WHOLE)])
 
 
-def test_the_whole_patch_at_once_gives_the_same_answer(network, expected):
-    """As on CUDA."""
+def test_the_whole_patch_at_once_gives_the_same_answer(network, expected, monkeypatch):
+    """As on CUDA, where it lies in a larger frame."""
+    monkeypatch.setattr(predictor, "_FRAME_STEP_PX", 320)
     run = Predictor(network, CPU, torch.float32)
-    run._layers = []
-    for box in (Box(304, 336, 500, 650), Box(16, 0, 99, 130)):
+    run._layers, run._replayer = [], run._probabilities
+    for box in (Box(304, 336, 500, 650), Box(16, 0, 99, 130), Box(224, 288, 232, 368)):
         found, swept = run(PATCH, box), Predictor(network, CPU, torch.float32)(PATCH, box)
         assert np.abs(found.crack - expected[box.within(WHOLE)]).max() < 0.6
         assert np.abs(found.surface.astype(int) - swept.surface).max() <= 1
@@ -175,6 +176,15 @@ def test_running_out_of_memory_shrinks_the_part_and_goes_on(network, expected, e
 
     monkeypatch.setattr(Predictor, "_run", small_device)
     assert np.abs(Predictor(network, CPU, torch.float32)(PATCH, WHOLE).crack - expected).max() < 0.6
+
+
+@pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16, torch.float16])
+def test_squares_that_are_skipped_hold_only_zeros(precision):
+    logits = torch.randn(16, 30, 50, generator=torch.manual_seed(0)) - 8
+    logits[:, 7] = torch.linspace(-9, 9, 50)
+    logits = logits.to(precision)
+    expected = from_logits(torch.pixel_shuffle(logits, 4))[0].numpy()
+    assert np.array_equal(from_squares(logits), expected)
 
 
 def test_a_sparse_download_loses_nothing(expected):
