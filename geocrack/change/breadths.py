@@ -28,9 +28,13 @@ _BLURS = (0.7, 0.85, 1.0, 1.15, 1.35)
 _FEWEST, _USUAL = 15, 40
 """The samples in a stretch."""
 _LEAST_GROWTH, _MOST_USUAL = 0.7, 3
-_PLAINER = 1.25
+_PLAINER, _MUCH_PLAINER = 1.25, 1.7
+"""A stretch's gain in squared contrast, over the usual gain."""
 _SURE, _NOT_BLUR = 2, 1.5
-"""In standard errors: how much better growth must fit than none, and than a softer picture."""
+"""In standard errors: how much better growth must fit than none, and than a softer picture.
+
+Half of the first is enough for a stretch that is much plainer.
+"""
 _DOUBTERS = 4
 """Stretches that are imagined not to have changed, so that a lone crack is not its own control."""
 _BATCH = 1024
@@ -80,19 +84,25 @@ def _grown(before: Floats, after: Floats, stretches: Runs) -> tuple[Floats, floa
     """Each stretch's growth, or NaN; and the usual growth, which is the lens's or the weather's."""
     fits, contrasts = _growth_fits(before, after, _BLURS[:1])
     growth = _STEP * _peak(np.add.reduceat(fits[:, 0], stretches.first))
-    usual = float(np.clip(np.median(np.append(growth, np.zeros(_DOUBTERS))), 0, _MOST_USUAL))
+    usual = float(np.clip(_usual(growth), 0, _MOST_USUAL))
+    earlier, later = (np.log(stretches.sum(each) + 1e-12) for each in contrasts)
+    gain = np.exp(later - earlier - _usual(later - earlier))
     extra = _GROWTHS - round(usual / _STEP)
     is_wider = growth > usual + _LEAST_GROWTH
-    is_wider &= _lead(fits[..., extra > 0], fits[..., extra == 0], stretches) > _SURE
+    lead = _lead(fits[..., extra > 0], fits[..., extra == 0], stretches)
+    is_wider &= lead > np.where(gain > _MUCH_PLAINER, _SURE / 2, _SURE)
 
     # A mosaic is sharp in one place and soft in the next. Blur too makes a line broader, but it
     # never makes it plainer.
-    earlier, later = (stretches.sum(each) for each in contrasts)
-    if (is_doubted := is_wider & (later < _PLAINER * earlier)).any():
+    if (is_doubted := is_wider & (gain < _PLAINER)).any():
         item, runs = stretches.gather(np.flatnonzero(is_doubted), np.zeros(is_doubted.sum(), bool))
         fits, _ = _growth_fits(before[item], after[item], _BLURS)
         is_wider[is_doubted] = _lead(fits[..., extra > 1], fits[..., extra <= 0], runs) > _NOT_BLUR
     return np.where(is_wider, growth, np.nan), usual
+
+
+def _usual(changes: Floats) -> float:
+    return float(np.median(np.append(changes, np.zeros(_DOUBTERS))))
 
 
 def _lead(ours: Floats, theirs: Floats, runs: Runs) -> Floats:

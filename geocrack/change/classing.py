@@ -28,6 +28,8 @@ def new_rows(look: Look, old_look: Look, match: Match, kept: Flags) -> Rows:
     paired = match.found & (state == State.MATCHED)
     old_row = old.row[match.partner[paired]]
     widths = compare_widths(look, old_look, match, paired)
+    has_grown = new.samples.rows.sum(state == State.LONE) > 0
+    state = np.where(match.pictured & has_grown[row], State.MATCHED, state)
     is_known = new.samples.rows.sum(state == State.MATCHED) > 0
     grown = (state == State.LONE) & is_known[row]
 

@@ -7,22 +7,20 @@ the dark line along the stretch is measured in both pictures, in the same way.
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from geocrack.change.flight import Picture
 from geocrack.change.lines import Points
 from geocrack.change.matching import SLACK_PX, VISIBLE, Match, Side, State
 from geocrack.change.samples import STEP_PX, Spans
+from geocrack.change.showing import ABSENT, ACROSS, Depths
 from geocrack.core.pixels import Flags, Floats, Ints
 from geocrack.tracing.runs import Runs
 
-_ACROSS = np.arange(-10, 11) / 2
-"""Where a profile is read, in pixels of the coarser picture or in half widths of the crack."""
 _ALONG = np.array([-1, 0, 1]) / 3
-_SHOWN, _ABSENT = 0.55, 0.25
-"""Shares of the line's depth in its own picture."""
-_FAINTEST = 0.02
-"""The least depth, as a share of the surface's brightness, that tells anything."""
+_SHOWN = 0.55
+"""The share of a line's depth over which the other picture is taken to show it."""
+_REDUCED = 0.6
+"""In a reduced picture a crack is finer than a pixel, so profiles take this share of one a step."""
 _SHORTEST = 3
 """In allowances for an end. A short groove comes and goes with the direction of the sun."""
 _COARSEST = 1.5
@@ -59,54 +57,47 @@ class Look:
 
         It is NaN where that was not asked, or where the pictures do not tell.
         """
-        own, share = self.own, np.full(len(spans), np.nan)
-        if not ((pictures := self.pictures) and asked.any()):
-            return share
-        sample, runs = spans.gather(np.flatnonzero(asked), np.zeros(asked.sum(), bool))
-        half_width_m = runs.mean(own.width_px[sample]) * own.pixel_m / 2
-        unit_m = np.maximum(max(picture.pixel_m for picture in pictures), half_width_m)
-        steps = 1j * own.samples.headings[sample] * unit_m[runs.owner]
-        along = own.samples.chords[sample, None] * _ALONG
-        ours, theirs = (
-            picture.profiles((places[sample, None] + along) * own.pixel_m, steps, _ACROSS)
-            for picture, places in zip(pictures, (self.here, self.there), strict=True)
-        )
-        share[asked] = _share_shown(ours, theirs, runs)
+        share = np.full(len(spans), np.nan)
+        if self.pictures and asked.any():
+            sample, runs = spans.gather(np.flatnonzero(asked), np.zeros(asked.sum(), bool))
+            share[asked] = self._depths(sample, runs).share(runs)
         return share
 
     def settle(self, match: Match, finest_mm: Floats) -> None:
         """Change the state of unmatched stretches, where the pictures are clear about them."""
         own, spans = self.own, Spans(self.own.row, match.state)
-        length_px = spans.sizes * STEP_PX
-        is_loose = np.isin(spans.value, (State.LONE, State.UNCERTAIN)) & (length_px > SLACK_PX)
-        share = self.share_shown(spans, is_loose)
-        if np.isnan(share).all():
+        is_loose = np.isin(spans.value, (State.LONE, State.UNCERTAIN))
+        loose = np.flatnonzero(is_loose & (spans.sizes * STEP_PX > SLACK_PX))
+        if not (self.pictures and len(loose)):
             return
-        could_show = own.width_mm + own.error_mm >= VISIBLE * finest_mm
-        could_show &= finest_mm <= _COARSEST * own.flight.finest_mm.max()
-        is_absent = (share < _ABSENT) & (spans.mean(could_show) > 0.5)
-        is_absent &= length_px > _SHORTEST * (SLACK_PX + spans.mean(own.width_px))
-        state = np.select([share > _SHOWN, is_absent], [State.UNCERTAIN, State.LONE], spans.value)
-        match.state[:] = spans.spread(state)
+        sample, whole = spans.gather(loose, np.zeros(len(loose), bool))
+        depths = self._depths(sample, whole)
+        could_show = own.width_mm[sample] + own.error_mm[sample] >= VISIBLE * finest_mm[sample]
+        could_show &= finest_mm[sample] <= _COARSEST * own.flight.finest_mm.max()
 
+        def is_absent(runs: Runs) -> Flags:
+            lacks = (depths.share(runs) < ABSENT) & (runs.mean(could_show) > 0.5)
+            shortest_px = _SHORTEST * (SLACK_PX + runs.mean(own.width_px[sample]))
+            return (lacks & (runs.sizes * STEP_PX > shortest_px))[runs.owner]
 
-def _share_shown(ours: Floats, theirs: Floats, runs: Runs) -> Floats:
-    """For each run of profiles, the depth of their line over that of ours. NaN tells nothing."""
-    known = np.isfinite((ours + theirs).sum(axis=1))
-    own, shown = (
-        _depths(np.column_stack([runs.mean(column, known) for column in profiles.T]))
-        for profiles in (ours, theirs)
-    )
-    rows: Ints = np.arange(len(runs))
-    kind = own.argmax(axis=1)
-    depth = own[rows, kind]
-    tells = (runs.mean(known) > 0.5) & (depth > _FAINTEST)
-    return np.where(tells, shown[rows, kind] / np.maximum(depth, _FAINTEST), np.nan)
+        # A detector that missed a short crack may find it once it has grown, so a stretch is
+        # judged in parts: what the other picture shows of it, and what lies on either side.
+        pictured = depths.part_shown(whole)
+        is_there = (whole.sum(pictured) > 0) | (depths.share(whole) > _SHOWN)
+        is_lone = is_absent(Spans(whole.owner, pictured)) & ~pictured
+        cases, states = [is_lone, is_there[whole.owner]], [State.LONE, State.UNCERTAIN]
+        match.state[sample] = np.select(cases, states, match.state[sample])
+        match.pictured[sample] = pictured
 
-
-def _depths(profiles: Floats) -> Floats:
-    """Of the darkest and the palest line near the middle. An edge is neither."""
-    bands = sliding_window_view(profiles, 5, axis=1).mean(axis=2)
-    left, middle, right = bands[:, :-10], bands[:, 5:-5], bands[:, 10:]
-    dark, pale = np.minimum(left, right) - middle, middle - np.maximum(left, right)
-    return np.column_stack([dark.max(axis=1), pale.max(axis=1)])
+    def _depths(self, sample: Ints, runs: Runs) -> Depths:
+        own, pictures = self.own, self.pictures
+        half_width_m = runs.mean(own.width_px[sample]) * own.pixel_m / 2
+        least_m = max(own.pixel_m, *(_REDUCED * picture.pixel_m for picture in pictures))
+        unit_m = np.maximum(least_m, half_width_m)
+        steps = 1j * own.samples.headings[sample] * unit_m[runs.owner]
+        along = own.samples.chords[sample, None] * _ALONG
+        ours, theirs = (
+            picture.profiles((places[sample, None] + along) * own.pixel_m, steps, ACROSS)
+            for picture, places in zip(pictures, (self.here, self.there), strict=True)
+        )
+        return Depths.of(ours, theirs, runs)

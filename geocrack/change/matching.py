@@ -89,6 +89,8 @@ class Match:
     gap_px: Floats
     visible: Flags
     """Whether it is on ground that both flights saw, and wide enough for the other to see."""
+    pictured: Flags
+    """Whether the other flight's picture shows it, though that flight has no line there."""
 
 
 def match(own: Side, other: Side, seen: Flags, finest_mm: Floats, caution: float = 1) -> Match:
@@ -142,6 +144,7 @@ def match(own: Side, other: Side, seen: Flags, finest_mm: Floats, caution: float
         partner=nearest.sample,
         gap_px=nearest.gap,
         visible=visible,
+        pictured=np.zeros(len(row), bool),
     )
 
 
