@@ -3,12 +3,12 @@
 import gc
 import sys
 
-_YOUNG_OBJECTS = 20_000
+_GC_THRESHOLDS = 20_000, 100
 _SWITCH_S = 0.0005
 
 
 def run() -> None:
-    gc.set_threshold(_YOUNG_OBJECTS)  # imports make a million objects, and little garbage
+    gc.set_threshold(*_GC_THRESHOLDS)  # imports make a million objects, and little garbage
     sys.setswitchinterval(_SWITCH_S)  # a network's thread needs the GIL between its short steps
     from geocrack.cli import main
 

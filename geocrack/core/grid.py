@@ -21,11 +21,13 @@ class Box(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, int]:
-        return max(self.bottom - self.top, 0), max(self.right - self.left, 0)
+        top, left, bottom, right = self
+        return bottom - top if bottom > top else 0, right - left if right > left else 0
 
     @property
     def area_px(self) -> int:
-        return self.shape[0] * self.shape[1]
+        rows, columns = self.shape
+        return rows * columns
 
     def grown(self, margin_px: int) -> "Box":
         top, left, bottom, right = self
@@ -40,11 +42,22 @@ class Box(NamedTuple):
         bottom, right = min(self.bottom, other.bottom), min(self.right, other.right)
         return Box(top, left, max(bottom, top), max(right, left))
 
+    def without(self, other: "Box | None") -> list["Box"]:
+        """Boxes that cover what is left of this one."""
+        parts = [self]
+        if other and (other := other.clipped(self)).area_px:
+            parts = [
+                self._replace(bottom=other.top),
+                other._replace(left=self.left, right=other.left),
+                other._replace(left=other.right, right=self.right),
+                self._replace(top=other.bottom),
+            ]
+        return [part for part in parts if part.area_px]
+
     def snapped(self, step_px: int) -> "Box":
         """The smallest box around this one whose edges are multiples of `step_px`."""
-        top, left = (edge - edge % step_px for edge in self[:2])
-        bottom, right = (edge + -edge % step_px for edge in self[2:])
-        return Box(top, left, bottom, right)
+        top, left, bottom, right = self.reduced(step_px)
+        return Box(top * step_px, left * step_px, bottom * step_px, right * step_px)
 
     def reduced(self, step_px: int) -> "Box":
         """The cells of `step_px` that this box touches, as a box in the grid of cells."""

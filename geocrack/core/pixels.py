@@ -28,6 +28,12 @@ class Patch:
     valid: Flags | None = None
     """Where there is ground. None means everywhere."""
 
+    def part(self, box: Box) -> "Patch":
+        """A view of what it shares with `box`."""
+        index = (box := box.clipped(self.box)).within(self.box)
+        valid = None if self.valid is None else self.valid[index]
+        return Patch(box=box, rgb=self.rgb[index], valid=valid)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Evidence:

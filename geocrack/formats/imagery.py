@@ -60,8 +60,7 @@ class Tile(NamedTuple):
 
 def block_imagery(view: Backdrop, core: Box, patch: Patch, detail: Flags) -> dict[str, bytes]:
     """The map's files for one block, by name. `detail` marks the cells of `core` with cracks."""
-    rgb = patch.rgb[core.within(patch.box)]
-    valid = None if patch.valid is None else patch.valid[core.within(patch.box)]
+    rgb, valid = (shown := patch.part(core)).rgb, shown.valid
     step = view.base_step
     shrunk = _shrink(rgb, valid, step)
     files = _encode(view, step, core, *shrunk)
@@ -126,7 +125,7 @@ def _shrink(rgb: Bytes, valid: Flags | None, step: int) -> tuple[Bytes, Flags | 
         return rgb, valid
     if valid is None or valid.all():
         return _average(rgb, step), None
-    weight = valid.astype(np.uint8) * np.uint8(255)
+    weight = valid.view(np.uint8) * np.uint8(255)
     total = _average(cv2.copyTo(rgb, weight), step)
     share = _average(weight, step)
     return cv2.divide(total, cv2.merge([share] * 3), scale=255).astype(np.uint8), share > 0

@@ -89,7 +89,7 @@ def sweep(
 
     for band, need in zip(bands, needs, strict=True):
         for layer in layers:
-            for box in _without(next(fresh[layer]), given.get(layer)):
+            for box in next(fresh[layer]).without(given.get(layer)):
                 held[layer].append((box, computed(layer, box)))
             for each in layer.inputs:
                 if readers[each][-1] is layer:
@@ -123,20 +123,9 @@ def _fresh(needs: list[Box]) -> Iterator[Box]:
         yield hull(sharing)._replace(top=top, bottom=need.bottom)
 
 
-def _without(box: Box, known: Box | None) -> list[Box]:
-    """Boxes that cover what is left of `box`."""
-    parts = [box]
-    if known and (known := known.clipped(box)).area_px:
-        parts = [
-            box._replace(bottom=known.top),
-            known._replace(left=box.left, right=known.left),
-            known._replace(left=known.right, right=box.right),
-            box._replace(top=known.bottom),
-        ]
-    return [part for part in parts if part.area_px]
-
-
 def _part(features: Tensor, held: Box, wanted: Box, step_px: int) -> Tensor:
+    if wanted == held:
+        return features
     return features[..., *wanted.reduced(step_px).within(held.reduced(step_px))]
 
 
@@ -162,12 +151,14 @@ def _inside(pieces: list[Piece], box: Box, step_px: int) -> list[Piece]:
 
 
 def _below(pieces: list[Piece], top: int, step_px: int) -> list[Piece]:
-    """Copies of the rows from `top` down, so that the rest can be freed."""
+    """The rows from `top` down. Where they are few they are copied, so that the rest is freed."""
     kept = []
     for box, features in pieces:
         if top <= box.top:
             kept.append((box, features))
         elif (rest := box._replace(top=top)).area_px:
-            copy = _part(features, box, rest, step_px).clone(memory_format=torch.channels_last)
-            kept.append((rest, copy))
+            rows = _part(features, box, rest, step_px)
+            if 3 * rows.nbytes < rows.untyped_storage().nbytes():
+                rows = rows.clone(memory_format=torch.channels_last)
+            kept.append((rest, rows))
     return kept

@@ -17,8 +17,8 @@ from geocrack.core.grid import Box
 from geocrack.core.pixels import CELL_PX, Bytes, Evidence, Flags, Handover, Patch
 from geocrack.formats.manifest import Manifest, digest_of
 from geocrack.pipeline.coverage import polygons, seen_in
-from geocrack.pipeline.trimming import STEP_PX, covering, ground_in
-from geocrack.raster import Picture, backdrop
+from geocrack.pipeline.trimming import STEP_PX, covering, ground_in, widened
+from geocrack.raster import Picture
 from geocrack.raster.cells import cells_of, per_cell
 from geocrack.raster.decoder import tiles_under
 from geocrack.raster.view import View
@@ -68,9 +68,11 @@ class Subject:
         return formats.Backdrop(self.index, self.view.name, self.view.box, self.view.frame)
 
     def blocks(self, tile_px: int) -> list[Box]:
+        """Those that hold ground."""
         down, across = _QUICK_TILES if self.finder.is_quick else (1, 1)
         down = max(min(down, self.view.rows_kept // tile_px), 1)
-        return list(tiles_under(self.view.box, (down * tile_px, across * tile_px), self.view.box))
+        grid = tiles_under(self.view.box, (down * tile_px, across * tile_px), self.view.box)
+        return widened(list(grid), self.is_empty)
 
     def is_empty(self, core: Box) -> bool:
         return (self.picture or self.view).is_empty(core)
@@ -137,13 +139,16 @@ class BlockTask:
     def __call__(self) -> Arrays:
         rows, columns = self.core.shape if self.with_mask else (0, 0)
         mask_bits = np.zeros((rows, -(-columns // 8)), np.uint8)
-        ground = ground_in(self.core, self.subject.is_empty)
-        cores = covering(ground, halo_for(self.subject.finder.halo_px), self.tile_px**2)
-        handover, parts = Handover(), []
+        picture, halo_px = self.subject.picture, halo_for(self.subject.finder.halo_px)
+        ground = list(ground_in(self.core, self.subject.is_empty))
+        cores = covering(ground, halo_px, self.tile_px**2)
+        handover, patch, parts = Handover(), None, []
         for core, below in zip_longest(cores, cores[1:]):
             runner.stop_if_closed()
             handover.next_box = below and self._evidence_box(below)
-            if part := self._part(core, ground, handover, mask_bits):
+            if picture:
+                patch = picture.read_on(core.grown(halo_px).clipped(picture.box), patch)
+            if part := self._part(core, patch, ground, handover, mask_bits):
                 parts.append(part)
         if not parts:
             return {}
@@ -175,13 +180,14 @@ class BlockTask:
         return core.grown(MASK_HALO_PX).clipped(self.subject.view.box)
 
     def _part(
-        self, core: Box, ground: list[Box], handover: Handover, mask_bits: Bytes
+        self,
+        core: Box,
+        patch: Patch | None,
+        ground: list[Box],
+        handover: Handover,
+        mask_bits: Bytes,
     ) -> _Part | None:
-        subject, picture, whole = self.subject, self.subject.picture, self.subject.view.box
-        read = core.grown(halo_for(subject.finder.halo_px)).clipped(whole)
-        if picture and not picture.is_all_ground(read):
-            read = read.grown(backdrop.REACH_PX).clipped(whole)
-        patch = picture.read(read) if picture else None
+        subject = self.subject
         if patch and patch.valid is not None and not patch.valid[core.within(patch.box)].any():
             return None
         box = self._evidence_box(core)

@@ -1,6 +1,6 @@
 """The shapes of blocks: a corridor should cost little more than its area, and no core wait."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import takewhile
 
 from geocrack.core.grid import Box, hull
@@ -9,16 +9,38 @@ STEP_PX = 256
 """Blocks and their parts begin at multiples of this, as the map's tiles do."""
 _SMALLEST_PX = 2_500_000
 """The halves of a smaller block would lose more to their halos than they save."""
+_MOST_JOINED = 3
+"""A block's mask takes a bit for each pixel, with or without ground."""
+
+
+def widened(blocks: list[Box], is_empty: Callable[[Box], bool]) -> list[Box]:
+    """The blocks that hold ground. A corridor that slants from one into the next joins them."""
+    kept: list[Box] = []
+    width_px = blocks[0].shape[1]
+    for block in blocks:
+        if is_empty(block):
+            continue
+        joined = hull([*kept[-1:], block])
+        is_beside = kept and (kept[-1].top, kept[-1].right) == (block.top, block.left)
+        if (
+            is_beside
+            and joined.shape[1] <= _MOST_JOINED * width_px
+            and all(row.shape[1] <= width_px for row in ground_in(joined, is_empty))
+        ):
+            kept[-1] = joined
+        else:
+            kept.append(block)
+    return kept
 
 
 def tapered(
     blocks: list[Box], workers: int, later_px: int, is_empty: Callable[[Box], bool]
 ) -> list[Box]:
-    """The blocks that hold ground, with the last cut smaller so that all workers end together.
+    """The blocks, with the last cut smaller so that all workers end together.
 
     `later_px` is the work that follows them.
     """
-    waiting, kept = [block for block in blocks if not is_empty(block)], []
+    waiting, kept = list(blocks), []
     while waiting:
         block = waiting.pop()
         if block.area_px > _SMALLEST_PX and block.area_px * (workers - 1) > later_px:
@@ -37,9 +59,9 @@ def _halves(box: Box) -> list[Box]:
     return [box._replace(right=box.left + half_px), box._replace(left=box.left + half_px)]
 
 
-def ground_in(block: Box, is_empty: Callable[[Box], bool]) -> list[Box]:
+def ground_in(block: Box, is_empty: Callable[[Box], bool]) -> Iterator[Box]:
     """In each row of squares, those from the first that is not empty to the last, as one box."""
-    ground, left, right = [], 0, 0
+    left = right = 0
     for top in range(block.top, block.bottom, STEP_PX):
         row = block._replace(top=top, bottom=min(top + STEP_PX, block.bottom))
         if not is_empty(row):
@@ -47,8 +69,7 @@ def ground_in(block: Box, is_empty: Callable[[Box], bool]) -> list[Box]:
             left = _empty_at_start(squares, is_empty, left - 1)
             right = _empty_at_start(squares[left:][::-1], is_empty, right - 1)
             if kept := squares[left : len(squares) - right]:
-                ground.append(hull(kept))
-    return ground
+                yield hull(kept)
 
 
 def _empty_at_start(squares: list[Box], is_empty: Callable[[Box], bool], guess: int) -> int:

@@ -33,6 +33,7 @@ def with_rim(invalid: Flags) -> Flags:
 def painted(box: Box, rgb: Bytes, invalid: Flags) -> Patch:
     """A patch in which the ground seems to go on over invalid pixels. `rgb` is changed."""
     if invalid.all():
+        rgb[:] = _GREY
         return Patch(box=box, rgb=rgb, valid=~invalid)
     hidden = with_rim(invalid)
     valid = ~hidden

@@ -36,6 +36,9 @@ RINGING = 12
 
 def matching(values: Values, colour: Sequence[float], tolerance: float) -> Flags:
     """Where every band is within `tolerance` of `colour`."""
+    if values.dtype == np.uint8 and list(colour) == [BLACK] * 3:  # in under half the time
+        above = cv2.threshold(values, tolerance, 255, cv2.THRESH_BINARY)[1]
+        return np.asarray(cv2.cvtColor(above, cv2.COLOR_RGB2GRAY) == 0)
     if values.dtype in (np.uint8, np.uint16, np.float32):
         low, high = (tuple(float(c + sign * tolerance) for c in colour) for sign in (-1, 1))
         return cv2.inRange(values, low, high) > 0
@@ -80,9 +83,9 @@ def _follow(thick: np.ndarray, rest: np.ndarray) -> None:
         rest &= cv2.dilate(thick, _square(2 * _NOOK_PX + 1))
     rest[[0, -1]] = rest[:, [0, -1]] = 0
     places = np.flatnonzero(rest.view(bool))
-    steps = (np.arange(-1, 2)[:, None] * thick.shape[1] + np.arange(-1, 2)).ravel()
+    steps = (np.arange(-1, 2)[:, None] * thick.shape[1] + np.arange(-1, 2)).reshape(-1, 1)
     for _ in range(_NOOK_PX):
-        reached = thick.take(places[:, None] + steps).any(axis=1)
+        reached = thick.view(bool).take(places + steps).any(axis=0)
         if not reached.any():
             return
         thick.put(places[reached], 1)

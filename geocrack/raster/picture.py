@@ -13,7 +13,7 @@ from geocrack.core.pixels import Patch
 from geocrack.ground import Scale
 from geocrack.raster import collar
 from geocrack.raster.access import without_secrets
-from geocrack.raster.backdrop import painted, with_rim
+from geocrack.raster.backdrop import REACH_PX, painted, with_rim
 from geocrack.raster.bands import white_level
 from geocrack.raster.header import Header
 from geocrack.raster.source import Reading, Source, scattered
@@ -46,6 +46,27 @@ class Picture(View):
         if invalid is None or not invalid.any():
             return Patch(box=box, rgb=found.rgb)
         return painted(box, found.rgb, invalid)
+
+    def read_on(self, box: Box, above: Patch | None) -> Patch:
+        """Pixels as a read of the whole picture would give them, so that `above` can lend its own.
+
+        It is what this gave before. An edge of the ground takes far longer to paint than to copy.
+        """
+        if self.is_all_ground(box):
+            return self.read(box)
+        parts = [
+            self.read(part.grown(REACH_PX).clipped(self.box)).part(part)
+            for part in box.without(above and above.box)
+        ]
+        if above and above.box.clipped(box).area_px:
+            parts.append(above.part(box))
+        if len(parts) == 1:
+            return parts[0]
+        rgb, valid = np.empty((*box.shape, 3), np.uint8), np.empty(box.shape, bool)
+        for part in parts:
+            rgb[part.box.within(box)] = part.rgb
+            valid[part.box.within(box)] = True if part.valid is None else part.valid
+        return Patch(box=box, rgb=rgb, valid=None if valid.all() else valid)
 
     def is_empty(self, box: Box) -> bool:
         if super().is_empty(box):

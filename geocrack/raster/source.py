@@ -4,24 +4,18 @@ import math
 from collections.abc import Callable, Iterator
 from functools import reduce
 from itertools import tee
-from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from rasterio.enums import Interleaving
-from rasterio.io import DatasetReader
 
 from geocrack.core.grid import Box
 from geocrack.core.pixels import Bytes, Flags
 from geocrack.raster import collar
-from geocrack.raster.access import block_extent
 from geocrack.raster.bands import Values
+from geocrack.raster.blanks import Blanks
 from geocrack.raster.decoder import Decoder, tiles_under, window_of
 from geocrack.raster.header import Header
 
-_BLANK_SHARE = 0.03
-"""A blank tile compresses to less than this share of its size, and most ground does not."""
-_MOST_REMEMBERED = 256
 _SCAN_PX = 2048
 
 
@@ -47,7 +41,7 @@ class Source:
         self.white = header.bands.white or 1.0
         is_photo = header.georeference is None and header.camera.focal_mm is not None
         self.known_collars: tuple[int, ...] | None = () if is_photo else None
-        self._blank_tiles: dict[tuple[tuple[int, int], bytes], bool] = {}
+        self._blanks, self._likely_blanks = Blanks(self.decoder), Blanks(self.decoder)
 
     @property
     def collars(self) -> tuple[int, ...]:
@@ -103,7 +97,7 @@ class Source:
         if not self.decoder.is_tiled or self.is_all_ground:
             return False
         if not header.bands.has_mask:
-            return self._all_stored(box, self._is_blank)
+            return self._blanks.cover(box, self._is_blank)
         first = next(tiles_under(box, header.block_shape, box))  # ground mostly shows there
         with self.decoder.dataset() as dataset:
             band, rows = header.bands.colour[0], (self.decoder.cell_shape[0], box.right)
@@ -112,7 +106,7 @@ class Source:
 
     def looks_blank(self, box: Box) -> bool:
         """A guess at `is_empty` that needs no gain."""
-        return self._is_gap(box) or self._all_stored(box, lambda tile, stored: True)
+        return self._is_gap(box) or self._likely_blanks.cover(box, None)
 
     def samples(self, skip: Callable[["Source", Box], bool]) -> Iterator[Box]:
         """Parts that cover the file once, except those to `skip`. The first are spread out."""
@@ -159,51 +153,9 @@ class Source:
         extents = self.header.extents
         return bool(extents) and not any(extent.clipped(box).area_px for extent in extents)
 
-    def _all_stored(self, box: Box, test: Callable[[Box, bytes], bool]) -> bool:
-        """Whether `box` lies on TIFF tiles that are all stored in a few bytes, and pass `test`."""
-        header = self.header
-        is_local_tiff = header.driver == "GTiff" and isinstance(header.location, Path)
-        if (
-            not (is_local_tiff and self.decoder.is_tiled)
-            or min(header.block_shape) < collar.THICK_PX
-        ):
-            return False
-        with self.decoder.dataset() as dataset, Path(header.location).open("rb") as file:
-            tiles = tiles_under(box, header.block_shape, header.box)
-            return all(
-                stored is not None and test(tile, stored)
-                for tile, stored in _stored(dataset, file, tiles)
-            )
-
-    def _is_blank(self, tile: Box, stored: bytes) -> bool:
-        """Blank tiles of a TIFF compress to the same few bytes, so only the first is decoded."""
-        key = (tile.shape, stored)
-        if key not in self._blank_tiles:
-            if len(self._blank_tiles) == _MOST_REMEMBERED:
-                return False
-            values, hidden = self.decoder.read(tile)
-            blank = self._fill(values, self._to_rgb(values))
-            self._blank_tiles[key] = bool(_or(blank, hidden).all())
-        return self._blank_tiles[key]
-
-
-def _stored(
-    dataset: DatasetReader, file: BinaryIO, tiles: Iterator[Box]
-) -> Iterator[tuple[Box, bytes | None]]:
-    """Each TIFF tile's compressed bytes, as long as they are few enough for a blank one."""
-    rows, columns = dataset.block_shapes[0]
-    bands = dataset.indexes if dataset.interleaving == Interleaving.band else [1]
-    room = _BLANK_SHARE * rows * columns * dataset.count * np.dtype(dataset.dtypes[0]).itemsize
-    for tile in tiles:
-        stored = b""
-        for band in bands:
-            offset, size = block_extent(dataset, tile, band)
-            if len(stored) + size > room:
-                yield tile, None
-                return
-            file.seek(offset)
-            stored += size.to_bytes(4) + file.read(size)
-        yield tile, stored
+    def _is_blank(self, tile: Box) -> bool:
+        values, hidden = self.decoder.read(tile)
+        return bool(_or(self._fill(values, self._to_rgb(values)), hidden).all())
 
 
 def scattered(count: int) -> Iterator[int]:

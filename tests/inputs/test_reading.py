@@ -87,8 +87,17 @@ def test_the_collar_does_not_depend_on_the_block(collared, row, column, rows, co
         part = picture.read(core.grown(margin_px).clipped(picture.box))
         found, expected = (getattr(patch, field) for patch in (part, whole))
         found = True if found is None else found[core.within(part.box)]
-        is_unused = part.valid is not None and not part.valid.any()
-        assert (field == "rgb" and is_unused) or (found == expected[core.within(whole.box)]).all()
+        assert (found == expected[core.within(whole.box)]).all()
+
+
+@given(st.lists(st.tuples(st.integers(0, 22), st.integers(0, 26)), min_size=2, max_size=4))
+def test_reading_on_gives_the_pixels_of_the_whole_picture(collared, corners):
+    (picture, whole), patch = collared, None
+    for row, column in corners:
+        box = Box(0, 0, 208, 272).shifted(16 * row, 16 * column).clipped(picture.box)
+        patch, expected = picture.read_on(box, patch), whole.part(box)
+        assert np.array_equal(patch.rgb, expected.rgb)
+        assert (expected.valid == (True if patch.valid is None else patch.valid)).all()
 
 
 def corridor(path, side_px, *, dtype="uint8", count=3, masked=False, **profile):

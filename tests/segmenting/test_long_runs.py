@@ -13,7 +13,7 @@ import rasterio
 import rasterio.shutil
 import shapely
 from geopandas.testing import assert_geodataframe_equal
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from segmenting.slabs import UTM, draw, save
 
@@ -25,8 +25,9 @@ from geocrack.inference import devices
 from geocrack.pipeline import collecting, measure
 from geocrack.pipeline.blocks import BlockTask
 from geocrack.pipeline.coverage import with_corners_only
-from geocrack.pipeline.trimming import STEP_PX, covering, ground_in, tapered
+from geocrack.pipeline.trimming import STEP_PX, covering, ground_in, tapered, widened
 from geocrack.raster import Picture, backdrop
+from geocrack.raster.decoder import tiles_under
 from geocrack.runner import forking, journal
 from geocrack.tracing import assembly
 
@@ -252,12 +253,29 @@ def test_few_blocks_are_in_flight_however_many_there_are(tmp_path):
 def test_a_trimmed_block_keeps_each_bit_of_ground_once(rows, columns, marks, halo_px, most_px):
     block = Box(512, 256, 512 + rows, 256 + columns)
     ground = [cell for number, cell in enumerate(block.split(STEP_PX)) if number in marks]
-    found = ground_in(block, lambda box: not any(box.clipped(x).area_px for x in ground))
+    found = list(ground_in(block, lambda box: not any(box.clipped(x).area_px for x in ground)))
     parts = covering(found, halo_px, most_px)
     for cell in block.split(STEP_PX):
         covered_px = sum(part.clipped(cell).area_px for part in parts)
         assert covered_px == cell.area_px or (covered_px == 0 and cell not in ground)
     assert all(part.area_px <= most_px for part in parts)
+
+
+@given(slope=st.floats(-2, 2), half_px=st.integers(1, 900))
+@example(slope=1.0, half_px=1)
+def test_blocks_are_joined_only_along_a_narrow_corridor(slope, half_px):
+    whole = Box(0, 0, 4096, 4096)
+    road = shapely.LineString([(2048 - 2048 * slope, 0), (2048 + 2048 * slope, 4096)])
+    road = road.buffer(half_px)
+
+    def is_empty(box):
+        return not road.intersects(shapely.box(box.left, box.top, box.right, box.bottom))
+
+    blocks = widened(list(tiles_under(whole, (2048, 1024), whole)), is_empty)
+    for cell in whole.split(STEP_PX):
+        assert is_empty(cell) or sum(block.clipped(cell) == cell for block in blocks) == 1
+    assert all(row.shape[1] <= 1024 for block in blocks for row in ground_in(block, is_empty))
+    assert len(blocks) == 2 or (slope, half_px) != (1, 1)
 
 
 @given(rows=st.integers(1, 9000), columns=st.integers(1, 9000), workers=st.integers(1, 16))

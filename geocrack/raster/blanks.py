@@ -1,0 +1,82 @@
+"""Which tiles of a TIFF hold no ground. Blank ones are stored as the same few bytes."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+from rasterio.enums import Interleaving
+
+from geocrack.core.grid import Box
+from geocrack.core.pixels import Flags
+from geocrack.raster.access import block_extent
+from geocrack.raster.collar import THICK_PX
+from geocrack.raster.decoder import Decoder, tiles_under
+
+_BLANK_SHARE = 0.03
+"""A blank tile compresses to less than this share of its size, and most ground does not."""
+_MOST_SINGLES = 256
+"""After so many tiles have been decoded, only those whose bytes repeat are."""
+_SHEET_TILES = 16
+"""The side of the squares of tiles that are looked at together."""
+
+Test = Callable[[Box], bool]
+
+
+class Blanks:
+    """It remembers its answers, so it must always be given the same test."""
+
+    def __init__(self, decoder: Decoder) -> None:
+        self._decoder, header = decoder, decoder.header
+        is_local_tiff = header.driver == "GTiff" and isinstance(header.location, Path)
+        self._can_tell = is_local_tiff and header.is_tiled and min(header.block_shape) >= THICK_PX
+        self._sheets: dict[Box, Flags] = {}
+        self._verdicts: dict[tuple[tuple[int, int], bytes], bool] = {}
+
+    def cover(self, box: Box, test: Test | None) -> bool:
+        """Whether `box` lies on tiles that are all stored in a few bytes, and pass any `test`."""
+        if not self._can_tell:
+            return False
+        whole, (rows, columns) = self._decoder.header.box, self._decoder.header.block_shape
+        for sheet in tiles_under(box, (_SHEET_TILES * rows, _SHEET_TILES * columns), whole):
+            if sheet not in self._sheets:
+                self._sheets[sheet] = self._judged(sheet, test)
+            part = box.clipped(sheet).shifted(-sheet.top, -sheet.left)
+            flags = self._sheets[sheet][part.top // rows : -(-part.bottom // rows)]
+            if not flags[:, part.left // columns : -(-part.right // columns)].all():
+                return False
+        return True
+
+    def _judged(self, sheet: Box, test: Test | None) -> Flags:
+        rows, columns = self._decoder.header.block_shape
+        alike = defaultdict(list)
+        for tile, stored in self._small_tiles(sheet):
+            alike[tile.shape, stored].append(tile)
+        flags = np.zeros((_SHEET_TILES, _SHEET_TILES), bool)
+        for (shape, stored), tiles in alike.items():
+            key = shape, hashlib.sha256(stored).digest()
+            is_worth_decoding = len(tiles) > 1 or len(self._verdicts) < _MOST_SINGLES
+            if test and key not in self._verdicts and is_worth_decoding:
+                self._verdicts[key] = test(tiles[0])
+            if self._verdicts.get(key, test is None):
+                down, across = (np.array(tiles)[:, :2] - sheet[:2]).T
+                flags[down // rows, across // columns] = True
+        return flags
+
+    def _small_tiles(self, sheet: Box) -> Iterator[tuple[Box, bytes]]:
+        header = self._decoder.header
+        with self._decoder.dataset() as dataset, Path(header.location).open("rb") as file:
+            bands = dataset.indexes if dataset.interleaving == Interleaving.band else [1]
+            pixel_bytes = dataset.count * np.dtype(dataset.dtypes[0]).itemsize
+            room = _BLANK_SHARE * pixel_bytes * header.block_shape[0] * header.block_shape[1]
+            for tile in tiles_under(sheet, header.block_shape, sheet):
+                stored = b""
+                for band in bands:
+                    offset, size = block_extent(dataset, tile, band)
+                    if len(stored) + size > room:
+                        break
+                    file.seek(offset)
+                    stored += size.to_bytes(4) + file.read(size)
+                else:
+                    yield tile, stored
