@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import repeat, zip_longest
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -142,13 +142,13 @@ class BlockTask:
         picture, halo_px = self.subject.picture, halo_for(self.subject.finder.halo_px)
         ground = list(ground_in(self.core, self.subject.is_empty))
         cores = covering(ground, halo_px, self.tile_px**2)
-        handover, patch, parts = Handover(), None, []
+        boxes = (core.grown(halo_px).clipped(self.subject.view.box) for core in cores)
+        patches = picture.read_each(boxes) if picture else repeat(None)
+        handover, parts = Handover(), []
         for core, below in zip_longest(cores, cores[1:]):
             runner.stop_if_closed()
             handover.next_box = below and self._evidence_box(below)
-            if picture:
-                patch = picture.read_on(core.grown(halo_px).clipped(picture.box), patch)
-            if part := self._part(core, patch, ground, handover, mask_bits):
+            if part := self._part(core, next(patches), ground, handover, mask_bits):
                 parts.append(part)
         if not parts:
             return {}

@@ -1,6 +1,7 @@
 """An input that is ready to read: one file, or the tiles of one grid as a single raster."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from itertools import islice, starmap
 
@@ -47,26 +48,18 @@ class Picture(View):
             return Patch(box=box, rgb=found.rgb)
         return painted(box, found.rgb, invalid)
 
-    def read_on(self, box: Box, above: Patch | None) -> Patch:
-        """Pixels as a read of the whole picture would give them, so that `above` can lend its own.
+    def read_each(self, boxes: Iterable[Box]) -> Iterator[Patch]:
+        """Pixels as one read of the whole picture would give them.
 
-        It is what this gave before. An edge of the ground takes far longer to paint than to copy.
+        Each box copies what it shares with the last, since an edge of the ground is slow to paint.
         """
-        if self.is_all_ground(box):
-            return self.read(box)
-        parts = [
-            self.read(part.grown(REACH_PX).clipped(self.box)).part(part)
-            for part in box.without(above and above.box)
-        ]
-        if above and above.box.clipped(box).area_px:
-            parts.append(above.part(box))
-        if len(parts) == 1:
-            return parts[0]
-        rgb, valid = np.empty((*box.shape, 3), np.uint8), np.empty(box.shape, bool)
-        for part in parts:
-            rgb[part.box.within(box)] = part.rgb
-            valid[part.box.within(box)] = True if part.valid is None else part.valid
-        return Patch(box=box, rgb=rgb, valid=None if valid.all() else valid)
+        last = None
+        for box in boxes:
+            if self.is_all_ground(box):
+                yield self.read(box)
+                continue
+            last = last and deepcopy(last.part(box))  # which frees the rest
+            yield (last := self._completed(box, last))
 
     def is_empty(self, box: Box) -> bool:
         if super().is_empty(box):
@@ -78,6 +71,20 @@ class Picture(View):
     def is_all_ground(self, box: Box) -> bool:
         """True only where that is certain without decoding."""
         return any(part == box and source.is_all_ground for source, part, _ in self._parts(box))
+
+    def _completed(self, box: Box, known: Patch | None) -> Patch:
+        parts = [
+            self.read(part.grown(REACH_PX).clipped(self.box)).part(part)
+            for part in box.without(known and known.box)
+        ]
+        parts += [known] if known and known.box.area_px else []
+        if len(parts) == 1:
+            return parts[0]
+        rgb, valid = np.empty((*box.shape, 3), np.uint8), np.empty(box.shape, bool)
+        for part in parts:
+            rgb[part.box.within(box)] = part.rgb
+            valid[part.box.within(box)] = True if part.valid is None else part.valid
+        return Patch(box=box, rgb=rgb, valid=None if valid.all() else valid)
 
     def _parts(self, box: Box) -> Iterator[tuple[Source, Box, Box]]:
         """Each file under `box`, with the part it covers in mosaic pixels and in its own."""

@@ -91,11 +91,11 @@ def test_the_collar_does_not_depend_on_the_block(collared, row, column, rows, co
 
 
 @given(st.lists(st.tuples(st.integers(0, 22), st.integers(0, 26)), min_size=2, max_size=4))
-def test_reading_on_gives_the_pixels_of_the_whole_picture(collared, corners):
-    (picture, whole), patch = collared, None
-    for row, column in corners:
-        box = Box(0, 0, 208, 272).shifted(16 * row, 16 * column).clipped(picture.box)
-        patch, expected = picture.read_on(box, patch), whole.part(box)
+def test_reading_box_after_box_gives_the_pixels_of_the_whole_picture(collared, corners):
+    picture, whole = collared
+    boxes = [Box(0, 0, 208, 272).shifted(16 * y, 16 * x).clipped(picture.box) for y, x in corners]
+    for box, patch in zip(boxes, picture.read_each(boxes), strict=True):
+        expected = whole.part(box)
         assert np.array_equal(patch.rgb, expected.rgb)
         assert (expected.valid == (True if patch.valid is None else patch.valid)).all()
 
