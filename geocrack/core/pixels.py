@@ -1,11 +1,12 @@
 """The arrays that pass between reading, inference and tracing."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from geocrack.core.grid import Box
 
@@ -13,6 +14,8 @@ Bytes = NDArray[np.uint8]
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.floating]
 Ints = NDArray[np.integer]
+Empty = Callable[[tuple[int, ...], DTypeLike], np.ndarray]
+"""As `np.empty`, but it may give the same memory each time."""
 
 CELL_PX = 16
 """The side of the cells in which `Evidence` judges the surface."""

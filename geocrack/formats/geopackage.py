@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import nanoarrow as na
 import numpy as np
 import pandas as pd
 import pyogrio
@@ -54,6 +55,7 @@ def write_layer(table: pd.DataFrame, path: Path, crs: CRS | None = None, **optio
     with writing(path), warnings.catch_warnings():
         warnings.filterwarnings("ignore", _NO_CRS)
         if options.get("geometry_type") == "Point" and not isinstance(table, GeoDataFrame):
+            del options["promote_to_multi"]
             _write_points(table, path, crs, **options)
         else:
             pyogrio.write_dataframe(table, path, **options)
@@ -63,13 +65,20 @@ def _write_points(table: pd.DataFrame, path: Path, crs: CRS | None, **options: A
     """As `write_dataframe` would, but with no Shapely object for each of millions."""
     wkb = np.empty(len(table), [("little_endian", "u1"), ("type", "<u4"), ("xy", "<f8", 2)])
     wkb["little_endian"], wkb["type"], wkb["xy"] = 1, 1, table[["x", "y"]]
-    fields = table.columns.drop(["x", "y"])
+    starts = np.arange(len(table) + 1, dtype=np.int64) * wkb.itemsize
+    columns = {
+        name: na.c_array(np.ascontiguousarray(table[name]))
+        for name in table.columns.drop(["x", "y"])
+    } | {
+        "geom": na.c_array_from_buffers(na.large_binary(), len(wkb), [None, starts, wkb.tobytes()])
+    }
+    schema = na.struct({name: column.schema for name, column in columns.items()})
+    rows = na.c_array_from_buffers(schema, len(table), [None], children=columns.values())
     epsg = crs and crs.to_epsg()
-    pyogrio.raw.write(
+    pyogrio.raw.write_arrow(
+        na.ArrayStream(rows),
         path,
-        wkb.view(f"V{wkb.itemsize}").astype(object),
-        [table[name].to_numpy() for name in fields],
-        fields,
+        geometry_name="geom",
         crs=f"EPSG:{epsg}" if epsg else crs and crs.to_wkt("WKT1_GDAL"),
         **options,
     )

@@ -1,15 +1,18 @@
 """The record of which files in a folder are geocrack's, and of what they held."""
 
 import hashlib
+import io
 import json
 import os
 import pickle
 import shutil
 import sqlite3
 import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from contextlib import closing
+from functools import partial
 from pathlib import Path, PurePath
-from types import SimpleNamespace
 
 from geocrack.core.errors import GeocrackError
 
@@ -17,6 +20,10 @@ MANIFEST = ".geocrack-manifest.json"
 
 Manifest = dict[str, str]
 """Each file's name, relative and with forward slashes, and the digest of its content."""
+
+_BATCH_ROWS = 1000
+"""Stored digests depend on it."""
+_PIECE_ROWS = 40 * _BATCH_ROWS
 
 # Indexes and cached extents, which GDAL may rebuild when it only reads.
 _USER_TABLES = """
@@ -51,10 +58,10 @@ def read_manifest(path: Path) -> Manifest:
     return manifest
 
 
-def digest(path: Path) -> str:
+def digest(path: Path, helpers: Executor | None = None) -> str:
     """Of a GeoPackage's tables, since QGIS rewrites its header on opening; else of the bytes."""
     if path.suffix == ".gpkg":
-        return _digest_database(path)
+        return _digest_database(path, helpers)
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
@@ -88,28 +95,48 @@ def _logs(path: Path) -> list[Path]:
     return [log for log in logs if log.exists()]
 
 
-def _digest_database(path: Path) -> str:
+def _digest_database(path: Path, helpers: Executor | None) -> str:
     logs = _logs(path)
     if not logs:
         # With an empty authority, SQLite also takes Windows network paths.
         uri = path.absolute().as_uri().replace("file://", "file:////", path.drive.startswith("\\"))
-        return _digest_tables(sqlite3.connect(f"{uri}?immutable=1", uri=True))
+        return _digest_tables(partial(sqlite3.connect, f"{uri}?immutable=1", uri=True), helpers)
     # Reading a log changes the files, so read a copy.
     with tempfile.TemporaryDirectory() as scratch:
         for part in (path, *logs):
             shutil.copyfile(part, Path(scratch, part.name))
-        return _digest_tables(sqlite3.connect(Path(scratch, path.name)))
+        return _digest_tables(partial(sqlite3.connect, Path(scratch, path.name)), None)
 
 
-def _digest_tables(database: sqlite3.Connection) -> str:
+def _digest_tables(connect: Callable[[], sqlite3.Connection], helpers: Executor | None) -> str:
     content = hashlib.sha256()
-    # Only a quick way from rows to bytes. With no memo, equal rows give equal bytes.
-    encoder = pickle.Pickler(SimpleNamespace(write=content.update), protocol=3)
-    encoder.fast = True
-    with closing(database):
+    with closing(connect()) as database:
         for (table,) in database.execute(_USER_TABLES).fetchall():
-            rows = database.execute('SELECT * FROM "{}"'.format(table.replace('"', '""')))
-            encoder.dump((table, rows.description))
-            while batch := rows.fetchmany(1000):
-                encoder.dump(batch)
+            query = 'SELECT * FROM "{}"'.format(table.replace('"', '""'))
+            rows = database.execute(query)
+            content.update(_as_bytes((table, rows.description)))
+            pieces = _in_batches(rows)
+            if helpers:
+                [count] = database.execute(f"SELECT count(*) FROM ({query})").fetchone()
+                pieces = helpers.map(partial(_piece, connect, query), range(0, count, _PIECE_ROWS))
+            for piece in pieces:
+                content.update(piece)
     return content.hexdigest()[:32]
+
+
+def _piece(connect: Callable[[], sqlite3.Connection], query: str, start: int) -> bytes:
+    with closing(connect()) as database:
+        return b"".join(_in_batches(database.execute(f"{query} LIMIT {start}, {_PIECE_ROWS}")))
+
+
+def _in_batches(rows: sqlite3.Cursor) -> Iterator[bytes]:
+    while batch := rows.fetchmany(_BATCH_ROWS):
+        yield _as_bytes(batch)
+
+
+def _as_bytes(rows: object) -> bytes:
+    """Only a quick way from rows to bytes. With no memo, equal rows give equal bytes."""
+    encoder = pickle.Pickler(content := io.BytesIO(), protocol=3)
+    encoder.fast = True
+    encoder.dump(rows)
+    return content.getvalue()

@@ -143,7 +143,7 @@ class BlockTask:
         ground = list(ground_in(self.core, self.subject.is_empty))
         cores = covering(ground, halo_px, self.tile_px**2)
         boxes = (core.grown(halo_px).clipped(self.subject.view.box) for core in cores)
-        patches = picture.read_each(boxes) if picture else repeat(None)
+        patches = picture.read_each(boxes, runner.empty_for_parent) if picture else repeat(None)
         handover, parts = Handover(), []
         for core, below in zip_longest(cores, cores[1:]):
             runner.stop_if_closed()

@@ -101,7 +101,7 @@ class Collector(ExitStack):
     ) -> None:
         super().__init__()
         self._folder, self._subjects, self._settings = folder, subjects, settings
-        self._helpers = workers.executor if workers.are_processes else None
+        self._helpers = workers.helpers
         self._gatherers = [
             _Gatherer(each.view, [box for at, box in cores if at == each.index], settings, workers)
             for each in subjects

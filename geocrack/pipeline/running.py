@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from geocrack import formats, runner
 from geocrack.core.errors import GeocrackError, UsageError
 from geocrack.core.grid import Box
+from geocrack.formats.manifest import digest
 from geocrack.pipeline.blocks import Block, BlockTask, Subject
 from geocrack.pipeline.inputs import InputOptions
 from geocrack.pipeline.results import Batch, Result, Settings, notices_of, versions
@@ -126,6 +127,8 @@ def carry_out(
                         break
                 result = None if work.error else collector.write(work.name)
             if result:
+                gpkg = work.folder / "cracks.gpkg"
+                files[prefix + gpkg.name] = digest(gpkg, workers.helpers)
                 position = work.subjects[0].view.position
                 entries.append(formats.Entry(work.title, work.name, result.summary, position))
             elif is_batch:

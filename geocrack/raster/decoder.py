@@ -22,7 +22,7 @@ from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from geocrack.core.grid import Box, hull
-from geocrack.core.pixels import Flags
+from geocrack.core.pixels import Empty, Flags
 from geocrack.raster.access import UntidyError, open_dataset, reading
 from geocrack.raster.bands import Values
 from geocrack.raster.caches import CACHES, Pixels
@@ -64,17 +64,17 @@ class Decoder:
         room = CACHES.memory.budget_bytes // 8 if self._is_whole else CACHES.spool.budget_bytes // 2
         return room // self._pixel_bytes
 
-    def read(self, box: Box) -> Pixels:
+    def read(self, box: Box, empty: Empty = np.empty) -> Pixels:
         """New, contiguous arrays."""
         try:
-            return self._read(box)
+            return self._read(box, empty)
         except UntidyError:
             self._is_strict = False
-            return self._read(box)
+            return self._read(box, empty)
 
-    def _read(self, box: Box) -> Pixels:
+    def _read(self, box: Box, empty: Empty) -> Pixels:
         bands = self.header.bands
-        values = np.empty((*box.shape, len(bands.colour)), bands.dtype)
+        values = empty((*box.shape, len(bands.colour)), bands.dtype)
         hidden = None
         for cell, pixels in self._tiles(box) if self.is_tiled else self._cells(box):
             part = cell.clipped(box)

@@ -10,7 +10,7 @@ from affine import Affine
 
 from geocrack.core.errors import GeocrackError
 from geocrack.core.grid import Box
-from geocrack.core.pixels import Patch
+from geocrack.core.pixels import Empty, Patch
 from geocrack.ground import Scale
 from geocrack.raster import collar
 from geocrack.raster.access import without_secrets
@@ -34,9 +34,9 @@ class Picture(View):
     sources: Sequence[Source] = field(repr=False)
     """Where they overlap, the first that has ground is read."""
 
-    def read(self, box: Box) -> Patch:
+    def read(self, box: Box, empty: Empty = np.empty) -> Patch:
         """The pixels of a box that lies within `self.box`."""
-        found = self._compose(box)
+        found = self._compose(box, empty)
         if found.fill is not None and found.fill.any() and len(self.sources) > 1:
             # A black crack along the border of a tile looks like a collar from that tile alone.
             seen = box.grown(collar.MARGIN_PX).clipped(self.box)
@@ -48,7 +48,7 @@ class Picture(View):
             return Patch(box=box, rgb=found.rgb)
         return painted(box, found.rgb, invalid)
 
-    def read_each(self, boxes: Iterable[Box]) -> Iterator[Patch]:
+    def read_each(self, boxes: Iterable[Box], empty: Empty = np.empty) -> Iterator[Patch]:
         """Pixels as one read of the whole picture would give them.
 
         Each box copies what it shares with the last, since an edge of the ground is slow to paint.
@@ -56,10 +56,10 @@ class Picture(View):
         last = None
         for box in boxes:
             if self.is_all_ground(box):
-                yield self.read(box)
+                yield self.read(box, empty)
                 continue
             last = last and deepcopy(last.part(box))  # which frees the rest
-            yield (last := self._completed(box, last))
+            yield (last := self._completed(box, last, empty))
 
     def is_empty(self, box: Box) -> bool:
         if super().is_empty(box):
@@ -72,7 +72,7 @@ class Picture(View):
         """True only where that is certain without decoding."""
         return any(part == box and source.is_all_ground for source, part, _ in self._parts(box))
 
-    def _completed(self, box: Box, known: Patch | None) -> Patch:
+    def _completed(self, box: Box, known: Patch | None, empty: Empty) -> Patch:
         parts = [
             self.read(part.grown(REACH_PX).clipped(self.box)).part(part)
             for part in box.without(known and known.box)
@@ -80,7 +80,7 @@ class Picture(View):
         parts += [known] if known and known.box.area_px else []
         if len(parts) == 1:
             return parts[0]
-        rgb, valid = np.empty((*box.shape, 3), np.uint8), np.empty(box.shape, bool)
+        rgb, valid = empty((*box.shape, 3), np.uint8), np.empty(box.shape, bool)
         for part in parts:
             rgb[part.box.within(box)] = part.rgb
             valid[part.box.within(box)] = True if part.valid is None else part.valid
@@ -92,10 +92,10 @@ class Picture(View):
             if (part := box.clipped(source.box)).area_px:
                 yield source, part, part.shifted(-source.box.top, -source.box.left)
 
-    def _compose(self, box: Box) -> Reading:
+    def _compose(self, box: Box, empty: Empty = np.empty) -> Reading:
         parts = list(self._parts(box))
         if len(parts) == 1 and parts[0][1] == box:
-            return parts[0][0].read(parts[0][2])
+            return parts[0][0].read(parts[0][2], empty)
         rgb = np.zeros((*box.shape, 3), np.uint8)
         hidden, fill, rim, ground = range(4)
         ranks = np.full(box.shape, hidden, np.uint8)

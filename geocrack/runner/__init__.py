@@ -8,7 +8,7 @@ from geocrack.runner.executors import (
     threads,
     usable_cores,
 )
-from geocrack.runner.forking import in_parent
+from geocrack.runner.forking import empty_for_parent, in_parent
 from geocrack.runner.journal import Arrays, Journal
 from geocrack.runner.stream import Outcome, Task, run
 
@@ -19,6 +19,7 @@ __all__ = [
     "Task",
     "Workers",
     "cluster",
+    "empty_for_parent",
     "in_parent",
     "processes",
     "run",

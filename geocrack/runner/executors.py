@@ -32,8 +32,9 @@ class Workers:
     """Called in the executor, this runs a task there, or on the cluster."""
 
     @property
-    def are_processes(self) -> bool:
-        return isinstance(self.executor, Forked)
+    def helpers(self) -> Executor | None:
+        """For Python's own work, which threads do no sooner."""
+        return self.executor if isinstance(self.executor, Forked) else None
 
     def close(self) -> None:
         """Drop all work. None goes on after this."""

@@ -6,6 +6,7 @@ again too. Each has a thread in the parent that hands it work and answers its ca
 
 import gc
 import io
+import math
 import mmap
 import multiprocessing
 import os
@@ -20,13 +21,14 @@ from queue import SimpleQueue
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from geocrack.core.errors import GeocrackError
 
 Result = TypeVar("Result")
 
 _SHARED_BYTES = 128 << 20
-"""For the arrays of one message. Any that do not fit go through the pipe."""
+"""Half is for the arrays of one message, and any that do not fit go through the pipe."""
 
 
 class _Pickler(pickle.Pickler):
@@ -41,7 +43,10 @@ class _Line:
     """One end of a conversation, in which the two sides take turns."""
 
     def __init__(self, pipe: Connection, shared: mmap.mmap) -> None:
-        self.pipe, self._shared = pipe, memoryview(shared)
+        self.pipe, self._shared = pipe, np.frombuffer(shared, np.uint8)
+        self._half = len(shared) // 2
+        self.room = self._shared[self._half :]
+        """An array that is made here is sent without a copy."""
 
     def call(self, work: Callable[[], Result]) -> Result:
         """Have the other side do the work, and meanwhile do what it asks."""
@@ -53,7 +58,7 @@ class _Line:
             kind, pickled, extents = self.pipe.recv()
             buffers: list[Any] = [self._shared[start:end] for start, end in extents]
             if kind != "call" or self is _to_parent:  # it must outlast the next message
-                buffers = [bytearray(each) for each in buffers]
+                buffers = [each.copy() for each in buffers]
             content = pickle.loads(pickled, buffers=buffers)
             if kind == "result":
                 return content
@@ -67,14 +72,20 @@ class _Line:
 
     def _send(self, kind: str, content: object) -> None:
         extents: list[tuple[int, int]] = []
+        used = 0
 
         def is_left_in(buffer: pickle.PickleBuffer) -> bool:
-            raw, start = buffer.raw(), extents[-1][1] if extents else 0
-            start += -start % 64
-            if (end := start + len(raw)) <= len(self._shared):
-                np.copyto(np.frombuffer(self._shared[start:end], "u1"), raw)  # without the GIL
-                extents.append((start, end))
-            return end > len(self._shared)
+            nonlocal used
+            raw = np.frombuffer(buffer.raw(), np.uint8)
+            start = raw.ctypes.data - self._shared.ctypes.data
+            if not self._half <= start < len(self._shared):
+                start = used + -used % 64
+                if start + len(raw) > self._half:
+                    return True
+                used = start + len(raw)
+                self._shared[start:used] = raw  # without the GIL
+            extents.append((start, start + len(raw)))
+            return False
 
         _Pickler(pickled := io.BytesIO(), 5, buffer_callback=is_left_in).dump(content)
         self.pipe.send((kind, pickled.getvalue(), extents))
@@ -86,6 +97,13 @@ _to_parent: _Line | None = None
 def in_parent(function: Callable[..., Result], *arguments: Any) -> Result:
     """Call it in the process that forked this one, if any. It must not keep its arguments."""
     return _to_parent.call(partial(function, *arguments)) if _to_parent else function(*arguments)
+
+
+def empty_for_parent(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """An array that `in_parent` need not copy. The next one overwrites it."""
+    if _to_parent and math.prod(shape) * np.dtype(dtype).itemsize <= len(_to_parent.room):
+        return np.ndarray(shape, dtype, _to_parent.room)
+    return np.empty(shape, dtype)
 
 
 class Forked(ThreadPoolExecutor):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from geocrack.core.grid import TILE_PX, Box
 from geocrack.core.pixels import CELL_PX, Evidence, Flags, Floats, Ints, Patch
 from geocrack.tracing import graph, outline, profiles, thinning
+from geocrack.tracing.light import Light
 from geocrack.tracing.runs import unit
 from geocrack.tracing.sampling import Rays, Sampler
 from geocrack.tracing.settings import CLEANING, Cleaning
@@ -146,7 +147,7 @@ def trace_block(
         vertices["sealed"] = evidence.sealed[row, column]
     if evidence.surface is not None:
         vertices["hidden"] = cv2.blur(255 - evidence.surface, (HALO_CELLS,) * 2)[row, column]
-    light = profiles.light_of(picture, pixel[kept]) if picture else None
+    light = Light.around(picture, pixel[kept], PICTURE_HALO_PX) if picture else None
     for start in range(0, len(vertices), _BATCH):
         _describe(vertices[start : start + _BATCH], band, light, low)
 

@@ -7,12 +7,11 @@ further off each fall in fixed rows. `widths` turns the readings into widths.
 
 from itertools import pairwise
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from geocrack.core.grid import Box
-from geocrack.core.pixels import LINEAR, Floats, Ints, Patch
+from geocrack.core.pixels import Floats
+from geocrack.tracing.light import DARKEST
 from geocrack.tracing.sampling import Rays, Sampler, fall, pick, span, steps
 
 READING = np.dtype(
@@ -40,29 +39,6 @@ _NEAR = 3
 _EDGE_BLUR_PX = 0.85
 _TIP_LOOK_PX = 14
 _PLAIN_DEPTH = 0.3
-_DARKEST = 1e-4
-_LIGHT = np.maximum(LINEAR, np.float32(_DARKEST))
-_CELL_PX = 64
-
-
-def light_of(picture: Patch, pixel: Ints) -> Sampler:
-    """Linear light within `REACH_PX` of some pixels, with NaN where there is no ground."""
-    (left, top), (right, bottom) = pixel.min(axis=0).tolist(), pixel.max(axis=0).tolist()
-    box = Box(top, left, bottom + 1, right + 1).grown(REACH_PX + 1).clipped(picture.box)
-    rgb = picture.rgb[box.within(picture.box)]
-    valid = None if picture.valid is None else picture.valid[box.within(picture.box)]
-    cells = np.zeros([-(-side // _CELL_PX) for side in box.shape], np.uint8)
-    cells[(pixel[:, 1] - box.top) // _CELL_PX, (pixel[:, 0] - box.left) // _CELL_PX] = 1
-    needed = cv2.dilate(cells, np.ones((2 * REACH_PX // _CELL_PX + 1,) * 2, np.uint8))
-    rows, edges = np.nonzero(np.diff(needed, prepend=0, append=0))
-    light = np.empty(box.shape, np.float32)  # the rest is never read
-    for top, left, right in _CELL_PX * np.column_stack([rows[::2], edges[::2], edges[1::2]]):
-        strip = np.s_[top : top + _CELL_PX, left:right]
-        # Luma is what JPEG keeps at full resolution.
-        cv2.LUT(cv2.cvtColor(rgb[strip], cv2.COLOR_RGB2GRAY), _LIGHT, light[strip])
-        if valid is not None:
-            np.copyto(light[strip], np.nan, where=~valid[strip])
-    return Sampler(light, box, np.nan)
 
 
 def read(light: Sampler, across: Rays, middle_px: Floats, outline_px: Floats) -> NDArray[np.void]:
@@ -178,7 +154,7 @@ def _look(
     unseen = np.isnan(values)
     if unseen.any():
         seen_mean = np.nansum(values, axis=0) / np.maximum((~unseen).sum(axis=0), 1)
-        values = np.where(unseen, np.maximum(seen_mean, _DARKEST), values).astype(np.float32)
+        values = np.where(unseen, np.maximum(seen_mean, DARKEST), values).astype(np.float32)
     if step_px > 1:  # a thin crack must not lend its darkness to the stain that it lies in
         values[1:-1] = _median(values[:-2], values[1:-1], values[2:])
     middle = len(_LOOK) // 2

@@ -67,8 +67,14 @@ class Runs:
             first, last = self.first[self.owner], self.last[self.owner]
             start = np.maximum(np.minimum(np.arange(len(values)) - reach, last - 2 * reach), first)
             offsets = np.arange(2 * reach + 1) % np.maximum(self.sizes, 1)[:, None]
-            self._windows[reach] = start[:, None] + offsets[self.owner]
-        return np.sort(values[self._windows[reach]], axis=1)[:, reach]
+            self._windows[reach] = start + offsets.T.take(self.owner, axis=1)
+        # Sorting so few at a time is far slower. As there, NaN counts as the largest.
+        rows = list(values.take(self._windows[reach]))
+        for _ in range(reach + 1):
+            top = rows.pop()
+            for place, row in enumerate(rows):
+                rows[place], top = np.fmin(row, top), np.maximum(row, top)
+        return top
 
     def along(self, xy: Floats) -> Floats:
         """The distance of each point from the start of its line."""

@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 from unittest import mock
@@ -16,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from geocrack.core.errors import GeocrackError
-from geocrack.formats import staged
+from geocrack.formats import manifest, staged
 from geocrack.formats.manifest import MANIFEST
 
 
@@ -254,3 +255,15 @@ def test_full_disk_at_any_stage_keeps_the_earlier_result(tmp_path, limit_kb):
     with refusal, scenes.small_disk(limit_kb * 1000), staged(tmp_path, overwrite=True) as staging:
         scenes.write(staging)
     assert tree(tmp_path) == before
+
+
+def test_a_digest_is_the_one_that_earlier_results_recorded(tmp_path, monkeypatch):
+    with closing(sqlite3.connect(path := tmp_path / "a.gpkg")) as database, database:
+        database.execute("CREATE TABLE rows (number, text)")
+        database.executemany(
+            "INSERT INTO rows VALUES (?, ?)", ((n / 8, str(n)) for n in range(4500))
+        )
+    monkeypatch.setattr(manifest, "_PIECE_ROWS", 2000)
+    with ThreadPoolExecutor(2) as helpers:
+        digests = {manifest.digest(path), manifest.digest(path, helpers)}
+    assert digests == {"300919432ce5975edec39aeab2deb6b4"}

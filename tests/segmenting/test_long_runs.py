@@ -161,6 +161,12 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_result(slab, tmp_path):
     assert_same(shared, geocrack.segment(slab, tmp_path / "alone", tile=256))
 
 
+def joined_in_place(values):
+    held = runner.empty_for_parent(values.shape, values.dtype)
+    held[:] = values
+    return np.append(runner.in_parent(np.append, held, values), held)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only there are workers forked")
 class TestProcesses:
     """As with a GPU, but with the parent's network on the CPU."""
@@ -198,6 +204,7 @@ class TestProcesses:
             joined = [submit(runner.in_parent, np.append, large * n, small) for n in range(4)]
             for n, each in enumerate(joined):
                 assert np.array_equal(each.result(), np.append(large * n, small))
+            assert np.array_equal(submit(joined_in_place, large).result(), np.tile(large, 3))
             with pytest.raises(ValueError, match="invalid literal"):
                 submit(runner.in_parent, int, "x").result()
 
@@ -348,7 +355,7 @@ def test_only_the_ground_of_a_block_is_read_and_the_result_is_the_same(tmp_path,
     ) as file:
         file.write(rgb)
     boxes, read = [], Picture.read
-    monkeypatch.setattr(Picture, "read", lambda self, box: boxes.append(box) or read(self, box))
+    monkeypatch.setattr(Picture, "read", lambda self, box, *_: boxes.append(box) or read(self, box))
     trimmed = geocrack.segment(path, tmp_path / "trimmed", mask=True)
     squares = [Box(0, 0, 256, 512), Box(1024, 1280, 1536, 2048)]
     halo_px = geocrack.networks.load("fast-unet").network.REACH_PX + 48 + backdrop.REACH_PX

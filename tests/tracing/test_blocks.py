@@ -13,8 +13,11 @@ from tracing import truth
 
 from geocrack import tracing
 from geocrack.core.grid import Box
-from geocrack.core.pixels import Evidence
+from geocrack.core.pixels import LINEAR, Evidence, Patch
 from geocrack.tracing import assembly, batching, thinning
+from geocrack.tracing.light import Light
+from geocrack.tracing.runs import Runs, unit
+from geocrack.tracing.sampling import Rays, Sampler, steps
 
 seeds = st.integers(0, 2**32)
 tiles = st.sampled_from([128, 144, 160, 208])
@@ -136,3 +139,23 @@ def test_a_line_counts_on_a_surface_or_near_its_edge_but_not_in_a_gap(surface_ro
     evidence = Evidence(box=Box(0, 0, 320, 320), crack=crack, surface=surface)
     blocks = [tracing.trace_block(core, evidence, None, 0.5) for core in evidence.box.split(160)]
     assert len(tracing.assemble(blocks, 0.5)) == count
+
+
+@given(seed=st.integers(0, 2**32), ahead_px=st.floats(1, 110), aside_px=st.floats(0, 40))
+def test_light_is_worked_out_wherever_it_is_read(seed, ahead_px, aside_px):
+    random = np.random.default_rng(seed)
+    grey = random.integers(9, 256, (300, 400), np.uint8)
+    picture = Patch(box=Box(100, 50, 400, 450), rgb=np.dstack([grey] * 3), valid=grey < 250)
+    whole = Sampler(np.where(picture.valid, LINEAR[grey], np.nan), picture.box, np.nan)
+    rays = Rays(random.integers((50, 100), (450, 400), (3, 2)), unit(random.normal(size=(3, 2))))
+    where = rays, steps(-ahead_px, ahead_px, 40), (-aside_px, 0, aside_px)
+    found = Light.around(picture, rays.pixel, 128).along(*where)
+    assert np.array_equal(found, whole.along(*where), equal_nan=True)
+
+
+@given(st.lists(st.floats(-9, 9) | st.just(np.nan), min_size=15, max_size=40), st.integers(1, 7))
+def test_a_running_median_is_the_middle_of_each_sorted_window(values, reach):
+    found = Runs(np.array([len(values)])).running_median(np.array(values), reach)
+    windows = np.lib.stride_tricks.sliding_window_view(values, 2 * reach + 1)
+    expected = np.pad(np.sort(windows)[:, reach], reach, "edge")
+    assert np.array_equal(found, expected, equal_nan=True)

@@ -1,0 +1,60 @@
+"""A picture as linear light, worked out only where it is read."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from geocrack.core.grid import Box
+from geocrack.core.pixels import LINEAR, Flags, Floats, Ints, Patch
+from geocrack.tracing.sampling import Rays, Sampler
+
+DARKEST = 1e-4
+
+_LIGHT = np.maximum(LINEAR, np.float32(DARKEST))
+_CELL_PX = 48
+"""Most readings stay this close to the skeleton."""
+
+
+@dataclass(frozen=True, slots=True)
+class Light(Sampler):
+    """It is NaN where there is no ground. Rays must start from the pixels that it was made for."""
+
+    picture: Patch
+    is_known: Flags
+
+    @classmethod
+    def around(cls, picture: Patch, pixel: Ints, reach_px: int) -> "Light":
+        (left, top), (right, bottom) = pixel.min(axis=0).tolist(), pixel.max(axis=0).tolist()
+        box = Box(top, left, bottom + 1, right + 1).grown(reach_px + 1)
+        picture = picture.part(box)
+        cells = np.zeros([-(-side // _CELL_PX) for side in picture.box.shape], bool)
+        light = cls(np.empty(picture.box.shape, np.float32), picture.box, np.nan, picture, cells)
+        light._convert(pixel, _CELL_PX)
+        return light
+
+    def along(self, rays: Rays, distances: Floats, aside: tuple[float | Floats, ...]) -> Floats:
+        ahead_px, aside_px = (
+            np.fmax.reduce(np.abs(each), axis=None, initial=0)
+            for each in (distances, np.hstack(aside))
+        )
+        if (reach_px := np.hypot(ahead_px, aside_px) + 2) > _CELL_PX:
+            self._convert(rays.pixel, reach_px)
+        return Sampler.along(self, rays, distances, aside)
+
+    def _convert(self, pixel: Ints, reach_px: float) -> None:
+        cells = np.zeros(self.is_known.shape, np.uint8)
+        column, row = ((pixel - (self.box.left, self.box.top)) // _CELL_PX).T
+        cells[row, column] = 1
+        side = 2 * int(np.ceil(reach_px / _CELL_PX)) + 1
+        needed = cv2.dilate(cells, np.ones((side, side), np.uint8)) > self.is_known
+        self.is_known[needed] = True
+        rows, edges = np.nonzero(np.diff(needed, prepend=False, append=False))
+        rgb, valid = self.picture.rgb, self.picture.valid
+        runs = _CELL_PX * np.column_stack([rows[::2], edges[::2], edges[1::2]])
+        for top, left, right in runs.tolist():
+            strip = np.s_[top : top + _CELL_PX, left:right]
+            # Luma is what JPEG keeps at full resolution.
+            cv2.LUT(cv2.cvtColor(rgb[strip], cv2.COLOR_RGB2GRAY), _LIGHT, self.image[strip])
+            if valid is not None:
+                np.copyto(self.image[strip], np.nan, where=~valid[strip])
