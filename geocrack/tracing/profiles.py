@@ -22,6 +22,7 @@ READING = np.dtype(
         ("skirt_px", "f2"),  # and at one less that share of it
         ("halo", "f2"),  # how much darker the surface is next to the crack than further off
         ("lip_px", "f2"),  # the light on one rim less that on the other
+        ("wall_px", "f2"),  # the same just beyond the rims, where it is lighter than further off
         ("step", "f2"),  # how much the surface differs between the two sides, from 0 to 1
     ]
 )
@@ -34,8 +35,8 @@ _LOOK = steps(-16, 16, 33)
 _LOOK_STEPS_PX = (1.0, 2.5, 5.0)
 _CORE = steps(-1, 1, 21)
 _BESIDE = np.array([0.4, 1.1, 1.8, 4, 6, 8], np.float32)[:, None]
-_NEAR = 3
-"""How many of `_BESIDE` lie next to the crack."""
+_NEAR, _NEAR_PX = 3, 2.1
+"""How many of `_BESIDE` lie next to the crack, and the breadth that they stand for."""
 _EDGE_BLUR_PX = 0.85
 _TIP_LOOK_PX = 14
 _PLAIN_DEPTH = 0.3
@@ -86,6 +87,8 @@ def read(light: Sampler, across: Rays, middle_px: Floats, outline_px: Floats) ->
     readings["halo"] = np.clip(_median(1 - near[0] / far[0], 1 - near[1] / far[1], 0 * step), -1, 1)
     rims = np.minimum(missing[:5], 0).sum(axis=0), np.minimum(missing[-5:], 0).sum(axis=0)
     readings["lip_px"] = np.clip((rims[0] - rims[1]) * pitch, -1e3, 1e3)
+    walls = np.maximum(near / far.max(axis=0) - 1, 0) * _NEAR_PX * spread
+    readings["wall_px"] = np.clip(walls[1] - walls[0], -1e3, 1e3)
     readings["step"] = step
     return readings
 

@@ -27,6 +27,8 @@ _EDGES_PX = (1.8, 3.5, 10, 100), (1.55, 2.15, 2.4, 10)
 """The most that blur alone puts between a trough's core and its skirt, by the core's width."""
 _CORE_WEIGHT, _RIM_WEIGHT, _LIP_WEIGHT = 0.4, 1.5, 6
 """Fitted, with `_DARKNESS`, to drawn cracks and to DeepCrack's training pictures."""
+_WALL_WEIGHT, _BROADEST_WALL, _GRAIN_GLARE_PX = 10, 1.5, 0.15
+"""A lit wall's breadth for its surplus light, and in shadows; and the surplus that grain gives."""
 _RAGGED_PX = 0.3
 """The least bound: a real crack's edges are never the clean steps that the method assumes."""
 _PALEST_OPEN = 0.62
@@ -117,7 +119,12 @@ def from_light(
         step * np.maximum(1.8, broadly(outline_px - width) + 0.8),
         np.minimum(2 * pallor, 1) * np.maximum(width - 1, 0),
     ]
-    error = np.sqrt(np.sum(np.square(terms), axis=0))
+    # A broad, bright band beside the shadow is a groove's sunlit wall, or only the ground past
+    # its rim. The width is put halfway between the two.
+    glare = np.abs(broadly(readings["wall_px"] * np.sign(slant)))
+    glare -= _GRAIN_GLARE_PX * np.maximum(usual_width / 8, 1)
+    wall = np.clip(_WALL_WEIGHT * glare, 0, _BROADEST_WALL * usual_width + 0.5) * ~is_white
+    error = np.sqrt(np.sum(np.square([*terms, 0.6 * wall]), axis=0))
 
     is_open = broadly(missing) >= _PALEST_OPEN * _unblurred(usual_half, _SOFTEST_PX)
     is_open &= usual_depth >= _PALEST_OPEN * _peak(usual_width, _BLUR_PX)
@@ -125,7 +132,8 @@ def from_light(
     trusted = is_open & is_dry & ~is_white
     # What is not plainly an open crack may be a stain or a deposit around a hairline.
     doubt = np.where(trusted, 0, width - np.minimum(width, outline_px) / 2)
-    return Estimate(width, np.maximum(error, doubt), trusted)
+    trusted &= wall < 0.3 + 0.15 * usual_width
+    return Estimate(width + wall / 2, np.maximum(error, doubt), trusted)
 
 
 def _peak(width_px: Floats, blur_px: float) -> Floats:

@@ -53,6 +53,13 @@ def test_filled_and_damp_cracks_are_inside_their_bound_or_unresolved(condition):
     assert (inside(found) | ~found.resolved).all()
 
 
+def test_a_sunlit_groove_is_not_taken_for_its_shadow():
+    found = outcomes("sunlit groove", np.linspace(5, 10, 12))
+
+    assert (inside(found) | ~found.resolved).all()
+    assert np.median(np.abs(found.width_error) / found.true_width) < 0.25
+
+
 @pytest.mark.parametrize("condition", ["filled with dust", "calcite"])
 def test_unresolved_width_is_still_the_best_estimate(condition):
     found = outcomes(condition, [6, 10])

@@ -71,6 +71,10 @@ CONDITIONS = {
         [crack, (truth.band(line, w + 2 * rng.uniform(1.5, 12)), rng.uniform(0.45, 0.75))],
         {},
     ),
+    "sunlit groove": lambda rng, line, w, crack: (
+        [(_beside(line, 0, w / 2), crack[1]), (_beside(line, 0, -w / 2), rng.uniform(1.3, 2))],
+        {},
+    ),
 }
 
 
