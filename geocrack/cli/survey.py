@@ -104,7 +104,7 @@ def _findings(done: "Survey", imperial: bool) -> list[str]:
         "uncertain_m": "are of uncertain severity at this pixel size",
         "outside_units_m": "lie outside every unit, and are not counted",
         "outside_coverage_m": "lie outside the coverage, and are not scored",
-        "unclassed_m": "have no width, and are unclassed",
+        "unclassed_m": "have no usable width, and are unclassed",
     }
     return [
         f"Rated {totals['rated_units']:,} of {counted(totals['units'], 'unit')}. "

@@ -79,8 +79,8 @@ def assess(
     surely = (narrowest_mm >= seal_mm[0]) & (widest_mm <= seal_mm[1]) & ~entries["either"]
     maybe = ~((widest_mm < seal_mm[0]) | (narrowest_mm > seal_mm[1]))
     maybe &= ~is_patched | entries["either"]
-    entries["seal_m"] = due_m * entries["width_mm"].between(*seal_mm)
-    entries["too_wide_m"] = due_m * (entries["width_mm"] > seal_mm[1])
+    entries["seal_m"] = due_m * entries["graded_mm"].between(*seal_mm)
+    entries["too_wide_m"] = due_m * (entries["graded_mm"] > seal_mm[1])
 
     units = _units(layout, entries, areas)
     readings = [

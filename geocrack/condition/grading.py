@@ -10,19 +10,22 @@ from geocrack.condition.layout import Layout
 from geocrack.condition.lines import Lines, divided
 from geocrack.condition.pieces import geometry_of
 from geocrack.condition.standard import ALLIGATOR, BLOCK, EDGE, TRANSVERSE, Grading, Standard
-from geocrack.condition.widths import Profiles, bounds_mm
+from geocrack.condition.widths import Profiles, bounds_mm, may_be_a_stain
 from geocrack.core.pixels import Flags, Floats, Ints
 from geocrack.tracing.runs import best_of_each, largest, turned, unit
 
 _LEAST_M = 0.5
 """A shorter part of a crack takes the width of the whole."""
-_WIDTHS = {"severity": "width_mm", "mildest": "narrowest_mm", "worst": "widest_mm"}
+_WIDTHS = {"severity": "graded_mm", "mildest": "narrowest_mm", "worst": "widest_mm"}
 
 
 def entries_of(
     pieces: pd.DataFrame, cracks: pd.DataFrame, profiles: Profiles, standard: Standard
 ) -> pd.DataFrame:
-    """A row for each crack in each unit and of each type. Gives `pieces` its `entry`."""
+    """A row for each crack in each unit and of each type. Gives `pieces` its `entry`.
+
+    `graded_mm` is `width_mm`, or null where that could be a stain around a hairline.
+    """
     keys = ["unit", "crack", "pattern", "type", "seen"]
     pieces["entry"] = entry = pieces.groupby(keys).ngroup().to_numpy(np.int32)
     crack, first_m, last_m = (pieces[name].to_numpy() for name in ("crack", "first_m", "last_m"))
@@ -52,8 +55,12 @@ def entries_of(
         if rule.worst_share:
             worst_mm = _worst_mm(profiles, row[is_across], whole_m[is_across], rule.worst_share)
             entries.loc[is_across, "width_mm"] = np.fmax(worst_mm, mean_mm[is_across])
-    bounds = bounds_mm(entries["width_mm"].to_numpy(), cracks, row)
-    entries["narrowest_mm"], entries["widest_mm"] = bounds
+    width_mm = entries["width_mm"].to_numpy()
+    entries["narrowest_mm"], entries["widest_mm"] = bounds_mm(width_mm, cracks, row)
+    is_over_mildest = standard.linear.classes(width_mm, np.full(len(row), np.nan)) > 0
+    entries["graded_mm"] = entries["width_mm"].mask(
+        is_over_mildest & may_be_a_stain(width_mm, cracks, row)
+    )
     return entries
 
 
@@ -113,10 +120,11 @@ def graded_areas(
 
     members = entries[(entries["pattern"] >= 0) & entries["seen"]]
     open_m = members["length_m"] * ~members["sealed"]
+    measured_m = open_m * members["graded_mm"].notna()
     sums = members[["unit", "pattern", "length_m"]].assign(
         open_m=open_m,
-        measured_m=open_m * members["width_mm"].notna(),
-        **{name: members[name] * open_m for name in _WIDTHS.values()},
+        measured_m=measured_m,
+        **{name: members[name] * measured_m for name in _WIDTHS.values()},
     )
     here = areas[["unit", "pattern"]].join(
         sums.groupby(["unit", "pattern"]).sum(), on=["unit", "pattern"]
@@ -149,9 +157,9 @@ def _by_type(areas: pd.DataFrame, standard: Standard) -> pd.DataFrame:
 def _grade(
     table: pd.DataFrame, spacing_m: Floats, rules: list[tuple[Grading, Flags]], standard: Standard
 ) -> None:
-    """What has no width is `unclassed`: it is scored as the mildest, and may be the worst."""
+    """What has no usable width is `unclassed`: scored as the mildest, it may be the worst."""
     is_open = ~table["sealed"].to_numpy()
-    table["unclassed"] = is_open & table["width_mm"].isna()
+    table["unclassed"] = is_open & table["graded_mm"].isna()
     estimated = np.zeros(len(table), bool)
     for column, width in _WIDTHS.items():
         width_mm = np.nan_to_num(table[width].to_numpy(float), nan=1e6 * (column == "worst"))

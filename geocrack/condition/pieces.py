@@ -35,7 +35,7 @@ _MARGIN_M = 0.03
 _CHUNK_VERTICES, _CHUNK_M, _CHUNK_PIECES = 120_000, 40_000, 30_000
 _SLIVER_M = 1e-5
 _IN_WHEEL_PATH, _STRIP_REACH_M = 0.75, 1
-"""The share of a strip's width that is in a wheel path, and the most that half of it may be."""
+"""The share of a net's area that is in a wheel path, and the most that half its width may be."""
 
 
 def _in_chunks(
@@ -88,12 +88,21 @@ def _keeps_to_a_wheel_path(nets: NDArray, layout: Layout) -> Flags:
         return np.zeros(len(nets), bool)
     unit = layout.areas.holding(shapely.get_coordinates(shapely.point_on_surface(nets)))
     section = layout.units["section"].to_numpy()[unit]
-    outlines = shapely.segmentize(shapely.simplify(nets, _MARGIN_M), _STEP_M)
-    xy, net = shapely.get_coordinates(outlines, return_index=True)
-    across_m = pd.Series(layout.road.locate(xy, section[net]).across_m).groupby(net)
+    outlines = shapely.segmentize(shapely.normalize(shapely.simplify(nets, _MARGIN_M)), _STEP_M)
+    parts, net = shapely.get_parts(outlines, return_index=True)
+    xy, part = shapely.get_coordinates(shapely.get_exterior_ring(parts), return_index=True)
+    net = net[part]
+    place = layout.road.locate(xy, section[net])
+    across_m = pd.Series(place.across_m).groupby(net)
     middle_m, reach_m = across_m.mean().to_numpy(), across_m.std().to_numpy()
-    share = layout.road.wheel_path_share(middle_m, reach_m, section)
-    return (unit >= 0) & (share >= _IN_WHEEL_PATH) & (reach_m < _STRIP_REACH_M)
+    # The area is that of the slices from the net's middle line out to each step of its outline.
+    step = np.flatnonzero(part[1:] == part[:-1])
+    net = net[step]
+    out_m = (place.across_m[step] + place.across_m[step + 1]) / 2 - middle_m[net]
+    slices_m2 = out_m * np.diff(place.along_m)[step]
+    share = layout.road.wheel_path_share(middle_m[net] + out_m / 2, abs(out_m) / 2, section[net])
+    within_m2, whole_m2 = (abs(np.bincount(net, slices_m2 * each)) for each in (share, 1))
+    return (unit >= 0) & (within_m2 >= _IN_WHEEL_PATH * whole_m2) & (reach_m < _STRIP_REACH_M)
 
 
 def cut(

@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from geocrack.core.pixels import Floats, Ints
+from geocrack.core.pixels import Flags, Floats, Ints
 
 _AGREEMENT = 0.05
+_BAND = 4
+"""Times the smallest width. No lens spreads a hairline so far, but a stain or a shadow may."""
 
 
 class Profiles:
@@ -34,6 +36,13 @@ class Profiles:
             np.searchsorted(self._positions, self._zero[crack] + m) for m in (first_m, last_m)
         )
         return self._sums[last] - self._sums[first], last - first
+
+
+def may_be_a_stain(width_mm: Floats, cracks: pd.DataFrame, row: Ints) -> Flags:
+    """Whether a broad reading is so doubtful that its crack could as well be a hairline."""
+    is_vague = ~cracks["width_resolved"] & (cracks["width_error_mm"] >= cracks["width_mean_mm"])
+    is_broad = width_mm > _BAND * cracks["smallest_width_mm"].to_numpy()[row]
+    return is_broad & is_vague.to_numpy()[row]
 
 
 def bounds_mm(width_mm: Floats, cracks: pd.DataFrame, row: Ints) -> tuple[Floats, Floats]:

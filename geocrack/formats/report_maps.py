@@ -76,9 +76,13 @@ def round_below(value: float) -> float:
     return float(max(step for step in (1, 2, 5) if step * power <= value * 1.0001) * power)
 
 
+def _round_step_m(most_m: float, unit: str) -> float:
+    return round_below(most_m / METRES[unit]) * METRES[unit]
+
+
 def round_ticks(low_m: float, high_m: float, most_apart_m: float, unit: str) -> Floats:
     """In metres, the places between two that are round numbers of a unit."""
-    step_m = round_below(most_apart_m / METRES[unit]) * METRES[unit]
+    step_m = _round_step_m(most_apart_m, unit)
     return np.arange(np.ceil(low_m / step_m - 1e-6), high_m / step_m + 1e-6) * step_m
 
 
@@ -178,8 +182,7 @@ def _beside_road(
 
     for _, unit in units[units["rank"].notna()][::-1][:_NAMED].iterrows():
         add(unit, f"{unit['unit_id']}: {_value(unit, tables)}".removesuffix(": "), -1)
-    size = METRES["ft" if tables.imperial else "m"]
-    step_m = round_below(_TICKS_PX * window.pixel_m / size) * size
+    step_m = _round_step_m(_TICKS_PX * window.pixel_m, "ft" if tables.imperial else "m")
     ticks_m = np.ceil(units["start_m"] / step_m - 1e-6) * step_m
     for row, unit in units[ticks_m < units["end_m"]][:_MOST_LABELS].iterrows():
         along_m = ticks_m[row] - (unit["start_m"] + unit["end_m"]) / 2

@@ -39,7 +39,7 @@ _MEANINGS = {name: field.label for name, field in (DISTRESSES | UNITS).items()} 
     "patch_high_m2": "To patch, if every one is alligator cracking (m²)",
     "uncertain_m": "Cracks whose width allows two severities (m)",
     "either_m2": "Nets that could be alligator or block cracking (m²)",
-    "unclassed_m": "Cracks with no width (m)",
+    "unclassed_m": "Cracks with no usable width (m)",
     "outside_units_m": "Cracks outside every unit, which are not counted (m)",
     "outside_coverage_m": "Cracks outside the coverage, which are not scored (m)",
     "too_short_m": "Transverse cracks too short for the standard to record (m)",

@@ -190,6 +190,29 @@ def test_such_a_net_is_alligator_if_it_keeps_to_a_wheel_path(tmp_path, left_m, i
     assert (found.summary["totals"]["patch_low_m2"] == 0) == is_either
 
 
+@pytest.mark.parametrize(("columns", "is_either"), [(1, False), (4, True)])
+def test_the_share_in_a_wheel_path_is_by_area(tmp_path, columns, is_either):
+    """An L, whose long arm is in the path from 0.375 to 1.375 m, and whose short one is not."""
+    net = [*ROAD.net(5, 0.4, 9, 2, 0.4), *ROAD.net(5, -0.4, columns, 2, 0.4)]
+    found = ROAD.survey(ROAD.result(tmp_path, list(map(crack, net))))
+    assert (found.summary["totals"]["patch_low_m2"] == 0) == is_either
+
+
+def test_a_width_that_could_be_a_stain_is_not_billed(tmp_path):
+    def surveyed(width_mm, error_mm):
+        line = crack(along(0, 20), width_mm, width_error_mm=error_mm, width_resolved=False)
+        return ROAD.survey(ROAD.result(tmp_path, [line]), interval="90m")
+
+    low, high, doubted, vague = (surveyed(*mm) for mm in ((3, 4), (76, 0), (76, 40), (76, 95)))
+    kinds = [found.distresses["severity"][0] for found in (low, doubted, vague)]
+    assert kinds == ["low", "high", "unclassed"]
+    [unit] = vague.units.itertuples()
+    assert (unit.pci, unit.pci_low) == (low.units["pci"][0], high.units["pci"][0])
+    assert unit.seal_m == unit.too_wide_m == 0
+    assert vague.summary["totals"]["seal_high_m"] == pytest.approx(20)
+    assert vague.register["width_mm"].tolist() == [76]
+
+
 def test_units_that_are_all_half_unseen_say_why_none_is_rated(tmp_path):
     found = ROAD.survey(ROAD.result(tmp_path, [crack(along(0, 5))]), width="70m")
     assert any("less than half of each" in notice for notice in found.summary["notices"])
