@@ -25,8 +25,8 @@ _CENTRES = _STEP * np.arange(-5, 6)
 _GROWTHS = np.arange(-8, 9)
 """In steps."""
 _BLURS = (0.7, 0.85, 1.0, 1.15, 1.35)
-_FEWEST, _USUAL = 15, 40
-"""The samples in a stretch."""
+_FEWEST, _ENOUGH, _USUAL = 8, 15, 40
+"""The samples in a stretch. One with under enough must be the surer."""
 _LEAST_GROWTH, _MOST_USUAL = 0.7, 3
 _PLAINER, _MUCH_PLAINER = 1.25, 1.7
 """A stretch's gain in squared contrast, over the usual gain."""
@@ -37,6 +37,7 @@ Half of the first is enough for a stretch that is much plainer.
 """
 _DOUBTERS = 4
 """Stretches that are imagined not to have changed, so that a lone crack is not its own control."""
+_CONTROLS = 16
 _BATCH = 1024
 
 
@@ -47,12 +48,18 @@ class Growth(NamedTuple):
     error_mm: Floats
 
 
-def broadening(new: Look, old: Look, partner: Ints, asked: Flags) -> Growth:
-    """Of the new samples that are `asked` about. `partner` gives the old sample for each."""
+def broadening(new: Look, old: Look, partner: Ints, asked: Flags, hint_mm: Floats) -> Growth:
+    """Of the new samples that are `asked` about. `partner` gives the old sample for each.
+
+    Where there is no time for all, those whose stations grew by the most, `hint_mm`, are read.
+    """
     growth = Growth(*np.full((2, len(asked)), np.nan))
     sample, stretches = _stretches(new.own.row, np.flatnonzero(asked))
     if not (new.pictures and len(sample)):
         return growth
+    chosen, is_control = _chosen(stretches.mean(hint_mm[sample]), new.pictures[0].close_share)
+    item, stretches = stretches.gather(chosen, np.zeros(len(chosen), bool))
+    sample, is_control = sample[item], is_control[stretches.owner]
     width_m = stretches.mean(new.own.width_mm[sample]) / 1000
     unit_m = np.maximum(width_m / 4, new.own.pixel_m)[stretches.owner]
     after = new.closely(sample, unit_m, _ACROSS)
@@ -61,10 +68,19 @@ def broadening(new: Look, old: Look, partner: Ints, asked: Flags) -> Growth:
     if not len(seen):
         return growth
     sample, unit_mm = sample[seen], 1000 * unit_m[seen]
-    grown, usual = _grown(before[seen], after[seen], stretches)
+    grown, usual = _grown(before[seen], after[seen], stretches, is_control[seen][stretches.first])
     growth.change_mm[sample] = grown[stretches.owner] * unit_mm
     growth.error_mm[sample] = (usual + _LEAST_GROWTH) * unit_mm
     return growth
+
+
+def _chosen(hints: Floats, share: float) -> tuple[Ints, Flags]:
+    """Some stretches, and which of them were taken blindly, to show what is usual."""
+    is_control = np.ones(len(hints), bool)
+    if share < 1:
+        is_control = np.arange(len(hints)) % (len(hints) // _CONTROLS + 1) == 0
+    chosen = np.flatnonzero(is_control | (hints >= np.quantile(hints, 1 - share)))
+    return chosen, is_control[chosen]
 
 
 def _is_seen(profiles: Floats) -> Flags:
@@ -80,17 +96,20 @@ def _stretches(group: Ints, items: Ints) -> tuple[Ints, Runs]:
     return items[kept], Spans(whole.owner[kept], part[kept])
 
 
-def _grown(before: Floats, after: Floats, stretches: Runs) -> tuple[Floats, float]:
+def _grown(
+    before: Floats, after: Floats, stretches: Runs, is_control: Flags
+) -> tuple[Floats, float]:
     """Each stretch's growth, or NaN; and the usual growth, which is the lens's or the weather's."""
     fits, contrasts = _growth_fits(before, after, _BLURS[:1])
     growth = _STEP * _peak(np.add.reduceat(fits[:, 0], stretches.first))
-    usual = float(np.clip(_usual(growth), 0, _MOST_USUAL))
+    usual = float(np.clip(_usual(growth[is_control]), 0, _MOST_USUAL))
     earlier, later = (np.log(stretches.sum(each) + 1e-12) for each in contrasts)
-    gain = np.exp(later - earlier - _usual(later - earlier))
+    gain = np.exp(later - earlier - _usual((later - earlier)[is_control]))
     extra = _GROWTHS - round(usual / _STEP)
     is_wider = growth > usual + _LEAST_GROWTH
     lead = _lead(fits[..., extra > 0], fits[..., extra == 0], stretches)
-    is_wider &= lead > np.where(gain > _MUCH_PLAINER, _SURE / 2, _SURE)
+    needed = np.where(gain > _MUCH_PLAINER, _SURE / 2, _SURE)
+    is_wider &= lead > np.where(stretches.sizes < _ENOUGH, 2 * _SURE, needed)
 
     # A mosaic is sharp in one place and soft in the next. Blur too makes a line broader, but it
     # never makes it plainer.

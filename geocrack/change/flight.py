@@ -32,6 +32,8 @@ class Picture:
     pixel_m: float
     rejected: shapely.STRtree
     """Lines that a reviewer saw there, and took for no crack. They hide what is under them."""
+    close_share: float = 1
+    """Of the cracks, the share that there is time to read at full size."""
     frame: Similarity = Similarity()  # noqa: RUF009
     """From the picture's own metres to the flight's."""
 

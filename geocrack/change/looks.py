@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from geocrack.change.flight import Picture
-from geocrack.change.lines import Points
+from geocrack.change.lines import Points, as_xy
 from geocrack.change.matching import SLACK_PX, VISIBLE, Match, Side, State
 from geocrack.change.samples import STEP_PX, Spans
 from geocrack.change.showing import ABSENT, ACROSS, Depths
@@ -21,6 +21,8 @@ _SHOWN = 0.55
 """The share of a line's depth over which the other picture is taken to show it."""
 _REDUCED = 0.6
 """In a reduced picture a crack is finer than a pixel, so profiles take this share of one a step."""
+_BESIDE, _NEIGHBOURS = 1.5, 8
+"""In pixels of the coarser picture, and in samples."""
 _SHORTEST = 3
 """In allowances for an end. A short groove comes and goes with the direction of the sun."""
 _COARSEST = 1.5
@@ -83,11 +85,24 @@ class Look:
         # A detector that missed a short crack may find it once it has grown, so a stretch is
         # judged in parts: what the other picture shows of it, and what lies on either side.
         pictured = depths.part_shown(whole)
+        is_beside = self._is_beside(sample, match.state == State.MATCHED)
+        pictured &= (whole.mean(is_beside, pictured) < 0.5)[whole.owner]
         is_there = (whole.sum(pictured) > 0) | (depths.share(whole) > _SHOWN)
         is_lone = is_absent(Spans(whole.owner, pictured)) & ~pictured
         cases, states = [is_lone, is_there[whole.owner]], [State.LONE, State.UNCERTAIN]
         match.state[sample] = np.select(cases, states, match.state[sample])
         match.pictured[sample] = pictured
+
+    def _is_beside(self, sample: Ints, matched: Flags) -> Flags:
+        """Whether another crack, which both flights have, could pass for each in a picture."""
+        own = self.own
+        reach_px = _BESIDE * max(picture.pixel_m for picture in self.pictures) / own.pixel_m
+        points = as_xy(own.samples.points[sample])
+        near = own.samples.tree.query(points, _NEIGHBOURS, distance_upper_bound=reach_px + STEP_PX)[
+            1
+        ]
+        rows = np.append(np.where(matched, own.row, -1), -1)[near]
+        return ((rows >= 0) & (rows != own.row[sample, None])).any(axis=1)
 
     def _depths(self, sample: Ints, runs: Runs) -> Depths:
         own, pictures = self.own, self.pictures

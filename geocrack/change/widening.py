@@ -44,7 +44,7 @@ def compare_widths(look: Look, old_look: Look, match: Match, paired: Flags) -> W
     own, theirs = new.row[asked], old.row[match.partner[asked]]
     is_edited = new.column("edited")[own] | old.column("edited")[theirs]
     asked[asked] = (_is_loose(new)[own] | _is_loose(old)[theirs]) & ~is_edited
-    growth = broadening(look, old_look, match.partner, asked)
+    growth = broadening(look, old_look, match.partner, asked, widths.change_mm)
     has_grown = np.isfinite(growth.change_mm)
     return Widths(
         np.select([has_grown, is_doubted], [growth.change_mm, np.nan], widths.change_mm),
@@ -79,6 +79,7 @@ def _by_stations(look: Look, match: Match, paired: Flags) -> tuple[Widths, Flags
     shown = 1 - look.share_shown(spans, is_wider)
     is_sure = (growth_mm > spans.mean(stated_mm, known)) | (not look.pictures)
     is_borne_out = np.where(np.isnan(shown), is_sure, shown >= _LEAST_SHOWN * growth)
+    error_mm = np.where(spans.spread(spans.value) & known, spans.spread(bound_mm), error_mm)
     widths = Widths(change_mm, error_mm, spans.spread(is_wider & is_borne_out))
     return widths, spans.spread(is_wider & ~is_borne_out)
 

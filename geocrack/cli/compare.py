@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 )
 @click.option("--units", metavar="POLYGONS", help="Blocks, or a survey.gpkg, to total by.")
 @click.option("--id-field", metavar="NAME", help="The field that names each unit.")
+@click.option(
+    "--thorough", is_flag=True, help="Look for widening in all the imagery, even of a long road."
+)
 @options.reporting
 def compare(as_json: bool, quiet: bool, **arguments: Any) -> None:
     """Find the cracks that are new, longer, wider or gone between two results."""

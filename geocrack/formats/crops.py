@@ -1,9 +1,8 @@
 """Pictures of parts of a result, from the imagery of its own map, so the source may have moved."""
 
 import base64
-from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +13,23 @@ import shapely
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
-from geocrack.core.pixels import Bytes, Floats, Ints
-from geocrack.formats.imagery import FOLDER
-from geocrack.formats.page import read_page
+from geocrack.core.pixels import Bytes, Flags, Floats, Ints
+from geocrack.formats.tiles import Tiles
 from geocrack.ground.frame import transformer
 from geocrack.ground.plane import GroundPlane
+from geocrack.ground.shortcut import in_cells
 
 _BLANK = 228
 _STEPS = (1, 2, 4)
 """The reductions at which a crack still shows."""
 _ROWS = 32_000
 """The most that OpenCV remaps at once."""
-_Levels = dict[tuple[int, int], tuple[Ints, shapely.STRtree]]
-"""By picture and step: some tiles, and their boxes."""
+_KEPT = 256
+"""Reduced tiles that stay decoded, since a comparison looks at each several times."""
+_CELL_PX, _INSET = 32, (0.5, 0.5, -0.5, -0.5)
+_GREY = np.r_[np.nan, 1:256].astype(np.float32)
+_Levels = dict[int, tuple[Ints, Ints]]
+"""By picture: some of its tiles, and the top, left, bottom and right of them all."""
 
 
 class Imagery:
@@ -39,32 +42,19 @@ class Imagery:
     ) -> None:
         """`crs` is that of the result's layers, if it is not the plane's."""
         self._sources, self._plane, self._crs = sources, plane, crs or plane.crs
-        files = [
-            path.relative_to(folder).as_posix()
-            for path in folder.glob(f"{FOLDER}/*/[0-9]*[0-9].[jp][pn]g")
-        ]
-        self._read: Callable[[str], bytes] = lambda name: (folder / name).read_bytes()
-        if not files:
-            with suppress(OSError, ValueError):  # a result may be sent without its map
-                embedded = read_page(folder / "map.html")["embedded"]
-                files = list(embedded)
-                self._read = lambda name: base64.b64decode(embedded[name])
-        self._names = names = [name for name in files if name.endswith(".jpg")]
-        self._masks = set(files) - set(names)
-        numbers = [name[len(FOLDER) + 1 : -4].replace("/", "_").split("_") for name in names]
-        self._tiles = np.array(numbers, int).reshape(-1, 6)
+        self.tiles = Tiles(folder)
+        self._kept_grey = lru_cache(_KEPT)(self.tiles.grey)
 
     def crop(self, corners: Floats, size_px: tuple[int, int]) -> str | None:
         """A JPEG as a data URL, given its top left, top right and bottom left on the plane."""
         canvas = np.full((size_px[1], size_px[0], 3), _BLANK, np.uint8)
-        view, step, top, left, bottom, right = self._tiles.T
+        view, step, *boxes = self.tiles.table.T
         for index in np.unique(view)[::-1]:  # the finest picture is the first, and goes on top
             with suppress(CRSError):  # one of several pictures, in a CRS that has only a name
-                origin, *ends = self._to_pixels(corners, index)
+                origin, *ends = self._to_pixels(self._to_map(corners, index), index)
                 steps = ((ends - origin) / np.array(size_px)[:, None]).T
                 reach = np.array([origin, *ends, ends[0] + ends[1] - origin])
-                (west, north), (east, south) = reach.min(axis=0), reach.max(axis=0)
-                meets = (left < east) & (right > west) & (top < south) & (bottom > north)
+                meets = _meets(boxes, _bounds(reach))
                 tiles = np.flatnonzero(meets & (view == index) & (step <= _STEPS[-1]))
                 for tile in tiles[np.argsort(-step[tiles], kind="stable")]:
                     self._paint(canvas, tile, origin, steps)
@@ -76,14 +66,11 @@ class Imagery:
     @cached_property
     def pixel_m(self) -> float:
         """The largest pixel of the tiles that `profiles` reads. 0 if there are none."""
-        sizes_mm = [self._sources[view].get("pixel_mm", 0) * step for view, step in self._whole]
-        return max(sizes_mm, default=0) / 1000
-
-    def is_copy_of(self, other: "Imagery") -> bool:
-        names = sorted(self._names)
-        sampled = names[:: len(names) // 20 + 1]
-        is_alike = names == sorted(other._names)
-        return is_alike and all(self._read(name) == other._read(name) for name in sampled)
+        sizes_mm = [
+            self._sources[view].get("pixel_mm", 0) * self.tiles.table[tiles[0], 1]
+            for view, (tiles, _) in self._whole.items()
+        ]
+        return float(max(sizes_mm, default=0)) / 1000
 
     def profiles(self, xy: Floats, steps: Floats, multiples: Floats, closely: bool) -> Floats:
         """The grey levels at multiples of a step from each point on the plane, or NaN.
@@ -91,16 +78,23 @@ class Imagery:
         `closely` reads full-size tiles, which a large picture has only around its cracks.
         """
         grey = np.full((len(xy), len(multiples)), np.nan, np.float32)
-        for (view, _), (tiles, tree) in reversed((self._close if closely else self._whole).items()):
+        on_map: dict[str, tuple[Floats, Floats]] = {}
+        for view, (tiles, bounds) in reversed((self._close if closely else self._whole).items()):
             with suppress(CRSError):
-                middles = self._to_pixels(xy, view)
-                moves = self._to_pixels(xy + steps, view) - middles
+                if (crs := self._sources[view]["crs"]) not in on_map:
+                    both = self._to_map(np.hstack([xy, xy + steps]).reshape(-1, 2), view)
+                    on_map[crs] = both, shapely.get_coordinates(shapely.box(*_bounds(both)))
+                both, around = on_map[crs]
+                if not _meets(bounds, _bounds(self._to_pixels(around, view))):
+                    continue
+                both = self._to_pixels(both, view)
+                middles, moves = both[::2], both[1::2] - both[::2]
                 reach = np.abs(moves) * np.abs(multiples).max()
-                row, tile = tree.query(shapely.box(*(middles - reach).T, *(middles + reach).T))
-                for each, rows in pd.Series(row).groupby(tile).indices.items():
-                    rows = row[rows]
-                    found = self._grey_at(int(tiles[each]), middles[rows], moves[rows], multiples)
-                    grey[rows] = np.where(np.isnan(found), grey[rows], found)
+                for tile, rows in self._under(tiles, middles - reach, middles + reach).items():
+                    image = self.tiles.grey(tile) if closely else self._kept_grey(tile)
+                    if image is not None:
+                        found = self._grey_at(tile, image, middles[rows], moves[rows], multiples)
+                        grey[rows] = np.where(np.isnan(found), grey[rows], found)
         return grey
 
     @cached_property
@@ -113,51 +107,61 @@ class Imagery:
         return self._widest(_STEPS[:1])
 
     def _widest(self, steps: tuple[int, ...]) -> _Levels:
-        view, step, top, left, bottom, right = self._tiles.T
-        boxes = shapely.box(left, top, right, bottom)
+        view, step, top, left, bottom, right = (table := self.tiles.table).T
+        areas = (bottom - top) * (right - left).astype(float)
         found: _Levels = {}
-        for index in np.unique(view):
-            levels = {s: (view == index) & (step == s) for s in steps}
-            whole = max(levels, key=lambda s: shapely.area(boxes[levels[s]]).sum())
-            tiles = np.flatnonzero(levels[whole])
-            found[index, whole] = tiles, shapely.STRtree(boxes[tiles])
+        for index, rows in pd.Series(view).groupby(view).indices.items():
+            levels = [rows[step[rows] == each] for each in steps]
+            if len(tiles := max(levels, key=lambda level: areas[level].sum())):
+                found[index] = tiles, np.r_[table[tiles, 2:4].min(0), table[tiles, 4:].max(0)]
         return found
 
-    def _grey_at(self, tile: int, middles: Floats, moves: Floats, multiples: Floats) -> Floats:
-        _, step, top, left, bottom, right = self._tiles[tile].tolist()
-        if (image := self._decoded(self._names[tile], cv2.IMREAD_GRAYSCALE)) is None:
-            return np.full((len(middles), len(multiples)), np.nan)
+    def _under(self, tiles: Ints, low: Floats, high: Floats) -> dict[int, Ints]:
+        """For each of some tiles, the boxes that meet it, given their corners in pixels."""
+        tiles = tiles[_meets(self.tiles.table[tiles, 2:].T, _bounds(np.vstack([low, high])))]
+        top, left, bottom, right = self.tiles.table[tiles, 2:].T
+        tree = shapely.STRtree(shapely.box(left, top, right, bottom))
+        # Most boxes are alike but for a few pixels, and each would cost a geometry.
+        cells = np.hstack([np.floor(low / _CELL_PX), np.ceil(high / _CELL_PX)])
+        starts = np.flatnonzero(np.r_[True, (cells[1:] != cells[:-1]).any(axis=1)])
+        group, tile = tree.query(shapely.box(*(cells[starts] * _CELL_PX + _INSET).T))
+        order = np.argsort(tile, kind="stable")
+        group, tile = group[order], tile[order]
+        sizes = np.diff(starts, append=len(cells))[group]
+        ends = np.cumsum(sizes)
+        rows = np.repeat(starts[group] - ends + sizes, sizes) + np.arange(sizes.sum())
+        lasts = np.flatnonzero(np.diff(tile, append=-1))
+        return dict(zip(tiles[tile[lasts]].tolist(), np.split(rows, ends[lasts]), strict=False))
+
+    def _grey_at(
+        self, tile: int, image: Bytes, middles: Floats, moves: Floats, multiples: Floats
+    ) -> Floats:
+        _, step, top, left, bottom, right = self.tiles.table[tile].tolist()
         starts = ((middles - (left, top)) / step).astype(np.float32).T[..., None]
         x, y = starts + (moves / step).astype(np.float32).T[..., None] * np.float32(multiples)
         is_on = (x >= 0) & (y >= 0) & (x < (right - left) / step) & (y < (bottom - top) / step)
-        if (ground := self._ground(tile)) is not None:
-            is_on &= _sampled(ground, x, y, cv2.INTER_NEAREST) > 0
-        return np.where(is_on, _sampled(image.astype(np.float32), x, y, cv2.INTER_LINEAR), np.nan)
+        grey = image.astype(np.float32) if image.all() else cv2.LUT(image, _GREY)
+        return np.where(is_on, _sampled(grey, x, y), np.nan)
 
-    def _ground(self, tile: int) -> Bytes | None:
-        """Zero on a tile's collar, where another picture may show the ground. None with none."""
-        name = self._names[tile].removesuffix("jpg") + "png"
-        return self._decoded(name, cv2.IMREAD_GRAYSCALE) if name in self._masks else None
-
-    def _decoded(self, name: str, mode: int) -> Bytes | None:
-        content = np.frombuffer(self._read(name), np.uint8)
-        return cv2.imdecode(content, mode) if content.size else None
-
-    def _to_pixels(self, xy: Floats, index: int) -> Floats:
-        source, xy = self._sources[index], self._plane.xy_to_layer(xy)
-        crs = self._crs if source["crs"] == self._sources[0]["crs"] else CRS(source["crs"])
+    def _to_map(self, xy: Floats, index: int) -> Floats:
+        """In a picture's own CRS."""
+        name, xy = self._sources[index]["crs"], in_cells(self._plane.xy_to_layer, xy)
+        crs = self._crs if name == self._sources[0]["crs"] else CRS(name)
         if crs != self._plane.crs:
             xy = np.column_stack(transformer(self._plane.crs, crs).transform(*xy.T))
-        matrix = np.reshape(source["transform"], (2, 3))
-        return np.linalg.solve(matrix[:, :2], (xy - matrix[:, 2]).T).T
+        return xy
+
+    def _to_pixels(self, xy: Floats, index: int) -> Floats:
+        matrix = np.reshape(self._sources[index]["transform"], (2, 3))
+        return (xy - matrix[:, 2]) @ np.linalg.inv(matrix[:, :2]).T
 
     def _paint(self, canvas: Bytes, tile: int, origin: Floats, steps: Floats) -> None:
         """`steps` is the matrix from a step on the canvas to one in the picture."""
-        if (image := self._decoded(self._names[tile], cv2.IMREAD_COLOR)) is None:
+        if (image := self.tiles.colour(tile)) is None:
             return
-        ground = self._ground(tile)
+        ground = self.tiles.ground(tile)
         image = np.dstack([image, np.full_like(image[..., 0], 255) if ground is None else ground])
-        _, step, top, left, _, _ = self._tiles[tile]
+        _, step, top, left, _, _ = self.tiles.table[tile]
         stored = np.array(image.shape[1::-1])
         size = np.ceil(stored * min(step / np.linalg.norm(steps, axis=0).min(), 1)).astype(int)
         image = cv2.resize(image, size.tolist(), interpolation=cv2.INTER_AREA)
@@ -173,8 +177,18 @@ class Imagery:
         np.copyto(canvas, warped[..., :3], where=warped[..., 3:] == 255)
 
 
-def _sampled(image: np.ndarray, x: Floats, y: Floats, method: int) -> np.ndarray:
+def _bounds(xy: Floats) -> Floats:
+    """Left, top, right and bottom."""
+    return np.array([extreme(axis) for extreme in (np.min, np.max) for axis in xy.T])
+
+
+def _meets(boxes: Ints | list[Ints], bounds: Floats) -> Flags:
+    (top, left, bottom, right), (west, north, east, south) = boxes, bounds
+    return (left < east) & (right > west) & (top < south) & (bottom > north)
+
+
+def _sampled(image: Floats, x: Floats, y: Floats) -> Floats:
     """At places that are measured from the corner of the first pixel."""
-    parts = (np.split(axis - 0.5, range(_ROWS, len(x), _ROWS)) for axis in (x, y))
-    edge = cv2.BORDER_REPLICATE
-    return np.vstack([cv2.remap(image, *xy, method, None, edge) for xy in zip(*parts, strict=True)])
+    parts = [(x[at : at + _ROWS] - 0.5, y[at : at + _ROWS] - 0.5) for at in range(0, len(x), _ROWS)]
+    how = cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
+    return np.concatenate([cv2.remap(image, *xy, *how) for xy in parts])

@@ -1,6 +1,7 @@
 """What changed between two results."""
 
 from datetime import UTC, datetime
+from functools import partial
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -21,6 +22,7 @@ from geocrack.formats.crops import Imagery
 from geocrack.formats.files import plain
 from geocrack.formats.findings import conformed
 from geocrack.ground.plane import GroundPlane
+from geocrack.ground.shortcut import in_cells
 from geocrack.pipeline.memory import give_back_freed
 from geocrack.pipeline.overlays import read_units
 from geocrack.pipeline.stored import Stored, read_result
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
     from geocrack.pipeline.running import OnNotice, OnProgress
 
 _FARTHEST_M = 10
+_THOROUGH_PX, _CLOSE_SHARE = 20_000_000, 0.03
+"""The length of cracks that is read at full size in about a minute, and the share read of more."""
 
 
 def compare(
@@ -42,6 +46,7 @@ def compare(
     max_offset: str = "0.75m",
     units: str | PathLike[str] | GeoDataFrame | None = None,
     id_field: str | None = None,
+    thorough: bool = False,
     overwrite: bool = False,
     on_progress: "OnProgress | None" = None,
     on_notice: "OnNotice | None" = None,
@@ -50,7 +55,8 @@ def compare(
 
     `old` and `new` are result folders, or what `segment` and `trace` returned. `tie_points` is a
     text file or a table with the columns old_x, old_y, new_x and new_y. `units` are polygons to
-    total by, named by `id_field`. Raises `GeocrackError` if the two cannot be aligned.
+    total by, named by `id_field`. `thorough` fits the walls of every loosely measured crack, even
+    in a long survey. Raises `GeocrackError` if the two cannot be aligned.
     """
     reach_m = parse_length(max_offset, "--max-offset")
     if reach_m > _FARTHEST_M:
@@ -67,7 +73,13 @@ def compare(
         polygons = None if units is None else read_units(units, after.plane, id_field, notices)
         report(0.2)
         comparison = _compared(
-            before, after, tie_points, reach_m, notices, lambda share: report(0.2 + 0.6 * share)
+            before,
+            after,
+            tie_points,
+            reach_m,
+            thorough,
+            notices,
+            lambda share: report(0.2 + 0.6 * share),
         )
         notices += _cautions(comparison)
         rows, plane = comparison.rows, after.plane
@@ -81,15 +93,16 @@ def compare(
             "notices": notices,
             "old": _described(before),
             "new": _described(after),
-            "settings": {"max_offset_m": reach_m},
+            "settings": {"max_offset_m": reach_m, "thorough": thorough},
             "versions": {"geocrack": version("geocrack")},
         }
         backdrop = after.folder, after.summary, _in_layer(after.coverage, plane)
         del before, after
         give_back_freed()
+        to_layer = partial(in_cells, plane.xy_to_layer)
         lines = change.Packed.joined(
             [
-                change.Packed.of(plane.to_layer(part["geometry"].to_numpy()))
+                change.Packed.of(shapely.transform(part["geometry"].to_numpy(), to_layer))
                 for part in comparison.parts()
             ]
         )
@@ -119,11 +132,21 @@ def _compared(
     after: Stored,
     tie_points: TiePoints | None,
     reach_m: float,
+    thorough: bool,
     notices: list[str],
     report: "OnProgress",
 ) -> change.Comparison:
-    old, new = _flights(before, after)
+    pixel_m = max(stored.summary["pixel_mm"] for stored in (before, after)) / 1000
+    is_long = after.cracks["length_m"].sum() > _THOROUGH_PX * pixel_m
+    close_share = _CLOSE_SHARE if is_long and not thorough else 1
+    old, new = _flights(before, after, close_share=close_share)
     give_back_freed()
+    if close_share < 1 and old.picture and new.picture:
+        notices.append(
+            "In so long a survey, all widths were compared at their stations, but only the "
+            f"{close_share:.0%} of cracks that read most changed were also measured wall to "
+            "wall. A shallow or filled crack may have widened unseen: --thorough measures them all."
+        )
     for stored in (before, after):
         if stored.coverage.empty:
             raise GeocrackError(stored.folder, "it covers no ground", "Check its layer coverage")
@@ -165,18 +188,21 @@ def _compared(
     return comparison
 
 
-def _flights(*both: Stored) -> list[change.Flight]:
+def _flights(*both: Stored, close_share: float) -> list[change.Flight]:
     """With their imagery, unless that is one picture, which cannot show what changed."""
     views = [Imagery(s.folder, s.summary["sources"], s.plane, s.crs) for s in both]
-    is_one = views[0].is_copy_of(views[1])
-    return [_flight(s, None if is_one else view) for s, view in zip(both, views, strict=True)]
+    is_one = views[0].tiles.is_copy_of(views[1].tiles)
+    pairs = zip(both, views, strict=True)
+    return [_flight(stored, None if is_one else view, close_share) for stored, view in pairs]
 
 
-def _flight(stored: Stored, view: Imagery | None) -> change.Flight:
+def _flight(stored: Stored, view: Imagery | None, close_share: float) -> change.Flight:
     picture = None
     if view and view.pixel_m:
         rejected = shapely.STRtree(stored.rejected)
-        picture = change.Picture(read=view.profiles, pixel_m=view.pixel_m, rejected=rejected)
+        picture = change.Picture(
+            read=view.profiles, pixel_m=view.pixel_m, rejected=rejected, close_share=close_share
+        )
     give_back_freed()
     assert isinstance(stored.lines, change.Packed)
     return change.Flight.of(stored.lines, stored.cracks, stored.widths(), stored.coverage, picture)

@@ -25,6 +25,7 @@ from geocrack.core.fields import FORMAT_VERSION, LAYERS, REVIEW_STATES
 from geocrack.core.pixels import Floats, Ints
 from geocrack.ground.frame import IDENTITY, UNPLACED, as_matrix
 from geocrack.ground.plane import GroundPlane, is_on_earth
+from geocrack.ground.shortcut import CELL_M, in_cells
 
 if TYPE_CHECKING:
     from geocrack.pipeline.results import Result
@@ -163,7 +164,7 @@ def _stored(
             "it has no scale, so its cracks are in pixels",
             "Run `geocrack segment` or `geocrack trace` again with --gsd, such as --gsd 2mm",
         )
-    parts = _parts(layer, "cracks")
+    parts = _parts(layer, "cracks", columns=["crack_id", *_USED])
     first, coverage = next(parts), layer("coverage")
     plane = _plane(path, summary, first, coverage)
     if beside and beside.centre and plane.centre:
@@ -257,8 +258,15 @@ def _plane(path: Path, summary: dict[str, Any], *layers: GeoDataFrame) -> Ground
 def _in_metres(table: GeoDataFrame, plane: GroundPlane) -> GeoDataFrame:
     if table.crs and plane.crs and table.crs != plane.crs:
         table = table.to_crs(plane.crs)
-    geometries = plane.to_metres(np.asarray(table.geometry.array))
+    geometries = shapely.transform(np.asarray(table.geometry.array), partial(_projected, plane))
     return GeoDataFrame(table.drop(columns=table.geometry.name), geometry=geometries)
+
+
+def _projected(plane: GroundPlane, xy: Floats) -> Floats:
+    if plane.centre is None:
+        return plane.xy_to_metres(xy)
+    north = np.diff(plane.xy_to_layer(np.array([(0, 0), (0, CELL_M)])), axis=0)
+    return in_cells(plane.xy_to_metres, xy, float(np.linalg.norm(north)))
 
 
 def _reviewed(path: Path, cracks: GeoDataFrame) -> GeoDataFrame:

@@ -214,3 +214,9 @@ class Compare(_FromResults):
         self.units("Units to total by")
         self.option("MAX_OFFSET", "How far apart the two may lie, such as 2m", advanced=True)
         self.option("TIE_POINTS", "Tie points", QgsProcessingParameterFile, advanced=True)
+        self.option(
+            "THOROUGH",
+            "Read all the imagery of a long road",
+            QgsProcessingParameterBoolean,
+            advanced=True,
+        )

@@ -6,6 +6,7 @@ import shutil
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pyogrio
 import pytest
 import shapely
@@ -15,14 +16,20 @@ from geopandas.testing import assert_geodataframe_equal
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from pyproj import CRS
 from segmenting.slabs import save
 
 import geocrack
-from geocrack.change import Packed, comparison
+from geocrack.change import Packed, breadths, comparison
+from geocrack.change.showing import ACROSS, Depths
 from geocrack.formats.crops import Imagery
 from geocrack.formats.page import read_page
+from geocrack.ground.frame import transformer
+from geocrack.ground.plane import GroundPlane
+from geocrack.ground.shortcut import in_cells
 from geocrack.pipeline import stored
 from geocrack.synthesis import fields
+from geocrack.tracing.runs import Runs
 
 SIZE = 2.4 + 2j
 GRID = sites.grid(SIZE, 0.004)
@@ -116,6 +123,48 @@ def test_a_dusty_crack_reads_too_fine_but_is_new(tmp_path):
     assert lone_change(old, new) == "uncertain"
 
 
+@pytest.mark.parametrize("stub", [(0, 0.35), (0.65, 1)])
+def test_a_crack_whose_start_was_missed_is_extended(tmp_path, stub):
+    new = visit(tmp_path / "later", [*KEPT, LONE], [LONE])
+    old = visit(tmp_path / "old", KEPT, [LONE.part(*stub)])
+    grown_m = pytest.approx(LONE.length_m - LONE.part(*stub).length_m, abs=0.06)
+
+    changes = geocrack.compare(old, new, tmp_path / "a").changes
+    [row] = changes.query("change != 'unchanged'").itertuples()
+    assert (row.change, row.length_change_m) == ("extended", grown_m)
+    assert row.length_m == pytest.approx(LONE.length_m, rel=0.05) and pd.isna(row.old_crack_id)
+
+    lost = geocrack.compare(new, old, tmp_path / "b").changes.groupby("change")["length_m"].sum()
+    assert (lost["gone"], set(lost.index)) == (grown_m, {"gone", "uncertain", "unchanged"})
+
+
+@given(st.integers(0, 9999), st.lists(st.integers(0, 40), min_size=1, max_size=4))
+def test_the_part_that_both_pictures_show_is_found(seed, starts):
+    """On lines of 50 samples that are dark and pale by turns, so that their mean is blank."""
+    rng, runs = np.random.default_rng(seed), Runs(np.full(len(starts), 50))
+    lines = np.outer(np.where(runs.rank // 10 % 2, 0.3, -0.2), np.abs(ACROSS) <= 1)
+    start = np.array(starts)[runs.owner]
+    shown = (runs.rank >= start) & (runs.rank < start + 10) & (runs.owner != 1)
+    ours, theirs = (
+        each + rng.normal(0, 0.01, each.shape) for each in (lines, lines * shown[:, None])
+    )
+    depths = Depths.of(ours, theirs, runs)
+    assert runs.sum(depths.part_shown(runs) != shown).max() <= 2
+    assert Depths.of(ours, lines, runs).share(runs) == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("crs", "centre"), [(32632, (9, 48)), (4326, (180, -17)), (4326, (20, 78)), (2263, (-74, 41))]
+)
+def test_a_projection_in_cells_is_exact_enough(crs, centre):
+    middle = np.array([transformer(CRS(4326), CRS(crs)).transform(*centre)])
+    plane = GroundPlane.around(middle, CRS(crs))
+    xy = np.random.default_rng(0).uniform(-30, 30, (20_000, 2))
+    there = in_cells(plane.xy_to_layer, xy)
+    assert np.abs(plane.xy_to_metres(there) - xy).max() < 5e-5
+    assert np.abs(stored._projected(plane, plane.xy_to_layer(xy)) - xy).max() < 5e-5
+
+
 @pytest.mark.parametrize(
     ("scatter_mm", "width_mm", "kind"),
     [(0.5, 18, "widened"), (0.5, 13, "unchanged"), (4, 18, "unchanged"), (4, 30, "widened")],
@@ -182,6 +231,19 @@ def test_a_groove_widens_though_its_shadow_does_not(tmp_path, monkeypatch, is_la
     (old.folder / "map.html").unlink()
     shutil.rmtree(old.folder / "map_tiles", ignore_errors=True)
     assert set(geocrack.compare(old, new, tmp_path / "b").changes["change"]) == {"unchanged"}
+
+
+def test_a_long_survey_fits_the_likeliest_walls_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("geocrack.pipeline.compare._THOROUGH_PX", 100)
+    chosen, is_control = breadths._chosen(np.arange(1000.0), 0.03)
+    assert set(chosen) - set(chosen[is_control]) == set(range(970, 1000))
+    assert np.median(chosen[is_control]) == pytest.approx(500, abs=50)
+
+    old, new = sunlit(tmp_path / "old", 12, 1.2), sunlit(tmp_path / "later", 22, 4.6)
+    for thorough in (False, True):
+        result = geocrack.compare(old, new, tmp_path / str(thorough), thorough=thorough)
+        assert (result.table["change"] == "widened").sum() == 1
+        assert any("--thorough" in notice for notice in result.summary["notices"]) != thorough
 
 
 @pytest.mark.parametrize(("sun", "softness_px"), [(4.6, 0), (0.4, 0), (1.2, 1.2)])
