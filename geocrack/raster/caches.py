@@ -85,16 +85,6 @@ class Memory:
                 self._entries.move_to_end(key)
             return self._entries.get(key)
 
-    def touching(self, token: str, box: Box) -> list[tuple[Box, Pixels]]:
-        with self._lock:
-            held = list(self._entries.items())
-        return [(at, x) for (file, at), x in held if file == token and at.clipped(box).area_px]
-
-    def pop(self, key: Key) -> None:
-        with self._lock:
-            if pixels := self._entries.pop(key, None):
-                self._held_bytes -= pixels.size_bytes
-
     def put(self, key: Key, pixels: Pixels) -> None:
         with self._lock:
             if self._entries.setdefault(key, pixels) is pixels:
@@ -102,10 +92,16 @@ class Memory:
             while self._held_bytes > self.budget_bytes:
                 self._held_bytes -= self._entries.popitem(last=False)[1].size_bytes
 
-    def forget(self, token: str) -> None:
+    def take(self, token: str) -> list[tuple[Box, Pixels]]:
+        """Remove and give all whose token begins with this one."""
         with self._lock:
-            for key in [key for key in self._entries if key[0] == token]:
-                self._held_bytes -= self._entries.pop(key).size_bytes
+            keys = [key for key in self._entries if key[0].startswith(token)]
+            taken = [(key[1], self._entries.pop(key)) for key in keys]
+            self._held_bytes -= sum(pixels.size_bytes for _, pixels in taken)
+        return taken
+
+    def forget(self, token: str) -> None:
+        self.take(token)
 
 
 class Spool:
@@ -166,7 +162,7 @@ class Caches:
         self.handles = Handles(most_idle=48)
         self.memory = Memory(budget_bytes=160 << 20)
         self.rims = Memory(budget_bytes=64 << 20)
-        """The lower halves of recent reads. More would save little, and break up the heap."""
+        """The lower half of what each thread last read from a file."""
         self.spool = Spool(budget_bytes=2 << 30)
         self._locks = [threading.Lock() for _ in range(64)]
 

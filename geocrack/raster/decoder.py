@@ -4,13 +4,14 @@ A file is cut into cells that follow its layout, and cells are kept for the bloc
 
 | layout | decoded together | kept |
 |---|---|---|
-| tiles | the missing cells of a row | in memory, if a later block may want it |
+| tiles | the missing cells of a row | in memory, if the next read may want it |
 | a photo, or a small striped file | everything | in memory |
 | strips | a full-width row of cells | in a temporary file |
 | a large JPEG, PNG or single strip | everything, a row of cells at a time | in a temporary file |
 """
 
 import sys
+import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -99,24 +100,20 @@ class Decoder:
 
     def _tiles(self, box: Box) -> Iterator[tuple[Box, Pixels]]:
         """Parts that cover `box`. A call to GDAL costs as much as half a cell, so make few."""
-        spans = CACHES.rims.touching(self._token, box)
-        yield from spans
-        step_px = self.cell_shape[1]
-        known = {(span.top, x) for span, _ in spans for x in range(span.left, span.right, step_px)}
-        # Reading goes down a picture, so only the lower half of this box will be wanted again.
-        middle = (box.top + box.bottom) // 2
-        for span, _ in spans:
-            is_own = 2 * span.clipped(box).shape[1] > span.shape[1]  # and not a neighbour's
-            if is_own and span.bottom <= middle:
-                CACHES.rims.pop((self._token, span))
+        token, step_px = f"{self._token} {threading.get_ident()} ", self.cell_shape[1]
+        held = [each for each in CACHES.rims.take(token) if each[0].clipped(box).area_px]
+        known = {(span.top, x) for span, _ in held for x in range(span.left, span.right, step_px)}
         cells = tiles_under(box, self.cell_shape, self.header.box)
+        runs = groupby(cells, key=lambda cell: (cell.top, cell[:2] in known))
+        missing = [hull(list(run)) for (_, is_known), run in runs if not is_known]
         with self.dataset() as dataset:
-            for (_, is_known), run in groupby(cells, key=lambda x: (x.top, x[:2] in known)):
-                if not is_known:
-                    span = hull(list(run))
-                    yield span, (decoded := self._decode(dataset, span))
-                    if span.bottom > middle:
-                        CACHES.rims.put((self._token, span), decoded)
+            while held or missing:
+                span, pixels = held.pop() if held else (missing.pop(0), None)
+                pixels = pixels or self._decode(dataset, span)
+                yield span, pixels
+                # Reading goes down a picture, so only the lower half will be wanted again.
+                if 2 * span.bottom > box.top + box.bottom:
+                    CACHES.rims.put((token, span), pixels)
 
     def _cells(self, box: Box) -> Iterator[tuple[Box, Pixels]]:
         """Rows that another thread is decoding come last, so that this one decodes others."""
