@@ -14,7 +14,10 @@ _MOST_JOINED = 3
 
 
 def widened(blocks: list[Box], is_empty: Callable[[Box], bool]) -> list[Box]:
-    """The blocks that hold ground. A corridor that slants from one into the next joins them."""
+    """The blocks that hold ground. Two side by side are joined if no row of it gets much wider.
+
+    So a slanting corridor, or a sliver at the raster's edge, is spared a cut and its halos.
+    """
     kept: list[Box] = []
     width_px = blocks[0].shape[1]
     for block in blocks:
@@ -25,7 +28,7 @@ def widened(blocks: list[Box], is_empty: Callable[[Box], bool]) -> list[Box]:
         if (
             is_beside
             and joined.shape[1] <= _MOST_JOINED * width_px
-            and all(row.shape[1] <= width_px for row in ground_in(joined, is_empty))
+            and all(row.shape[1] <= 1.2 * width_px for row in ground_in(joined, is_empty))
         ):
             kept[-1] = joined
         else:

@@ -138,6 +138,17 @@ def test_a_corridor_s_empty_blocks_are_not_decoded(kind, decoded, tmp_path):
     assert sum(box.area_px for box in decoded) <= 256**2
 
 
+def test_a_flat_tile_is_ground_where_its_mask_says_so(tmp_path):
+    grid = {"height": 512, "width": 1024, "crs": CRS, "transform": UTM, "tiled": True}
+    with rasterio.open(
+        path := tmp_path / "a.tif", "w", count=3, dtype="uint8", compress="deflate", **grid
+    ) as file:
+        file.write(np.full((3, 512, 1024), 128, np.uint8))
+        file.write_mask(np.tile(np.arange(1024) >= 512, (512, 1)))
+    with opened(path) as picture:
+        assert [picture.is_empty(box) for box in picture.box.split(512)] == [True, False]
+
+
 def test_five_gigapixels_open_on_a_few_tiles(decoded, tmp_path):
     profile = {"dtype": "uint16", "nodata": 0, "sparse_ok": True, "bigtiff": "yes"}
     with opened(corridor(tmp_path / "a.tif", 71_680, **profile)) as picture:

@@ -285,6 +285,11 @@ def test_blocks_are_joined_only_along_a_narrow_corridor(slope, half_px):
     assert len(blocks) == 2 or (slope, half_px) != (1, 1)
 
 
+def test_a_sliver_joins_its_neighbour():
+    grid = Box(0, 0, 512, 5472).split(2560)
+    assert widened(grid, lambda _: False) == [grid[0], Box(0, 2560, 512, 5472)]
+
+
 @given(rows=st.integers(1, 9000), columns=st.integers(1, 9000), workers=st.integers(1, 16))
 def test_the_last_blocks_are_small_and_all_cover_the_raster_once(rows, columns, workers):
     whole = Box(0, 0, rows, columns)
