@@ -2,7 +2,8 @@
 
 python benchmarks/speed.py [ROW]... [--cache FOLDER] [--device NAME] [--model FILE]
 
-With no ROW it runs all but `huge`, in under five minutes on two cores. It needs Linux or macOS.
+With no ROW it leaves out `huge` and the `vast` ones, and takes five minutes on two cores. It needs
+Linux or macOS.
 """
 
 import json
@@ -37,12 +38,14 @@ CASES = {
     "corridor": Case("Corridor, 5% of its raster", "corridor.tif"),
     "huge-corridor": Case("Corridor, 5% of its raster", "huge-corridor.tif"),
     "huge": Case("Road", "huge.tif"),
+    "vast-corridor": Case("Corridor, 5% of its raster", "vast-corridor.tif"),
+    "vast": Case("Road", "vast.tif"),
     "photo": Case("One photo", "photo.jpg", ("--gsd", "2mm")),
     "photos": Case("1,000 photos of 320 x 256 px", "photos", ("--gsd", "2mm")),
 }
 RECIPES = {"baseline": "Baseline, on a crop", "recipe": "Its recipe with fast-unet, on a crop"}
 ROWS = ["baseline", *CASES, "help"]
-FULL = {"corridor": "road", "huge-corridor": "huge"}
+FULL = {"corridor": "road", "huge-corridor": "huge", "vast-corridor": "vast"}
 AFTER_NETWORK = ["preparing", "tracing", "measuring", "writing", "other"]
 _NOT_INHERITED = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "PYTHONDONTWRITEBYTECODE")
 
@@ -102,7 +105,7 @@ def note(name: str, runs: dict[str, Run]) -> str:
         return f"{run.seconds / runs[FULL[name]].seconds:.1%} of the full raster's time"
     if name == "photos":
         return f"{run.seconds / 1000:.3f} s a photo"
-    smaller = runs.get({"road": "small", "huge": "road"}.get(name))
+    smaller = runs.get({"road": "small", "huge": "road", "vast": "huge"}.get(name))
     if smaller:
         return (
             f"{run.peak_gb / smaller.peak_gb:.2f} times the memory of {smaller.megapixels:.0f} MP"
@@ -113,7 +116,7 @@ def note(name: str, runs: dict[str, Run]) -> str:
 def breakdown(runs: dict[str, Run]) -> list[list[str]]:
     """CPU milliseconds a megapixel. The floor is `decoding` and the bare `network`."""
     columns = {}
-    for name in [name for name in ("road", "alligator", "float32", "huge") if name in runs]:
+    for name in [name for name in ("road", "alligator", "float32", "huge", "vast") if name in runs]:
         run = runs[name]
         seconds = Counter(other=run.cpu_s - sum(run.stages["seconds"].values()))
         for stage, spent_s in run.stages["seconds"].items():
@@ -147,7 +150,7 @@ def show(table: list[list[str]]) -> None:
     "--cache",
     type=Path,
     default=Path(tempfile.gettempdir(), "geocrack-speed"),
-    help="Where the generated inputs are kept: 0.4 GB, and 1 GB more for `huge`.",
+    help="Where the generated inputs are kept: 0.4 GB, and 6 GB with all rows.",
 )
 @click.option("--device", default="cpu", show_default=True)
 @click.option(
@@ -155,7 +158,7 @@ def show(table: list[list[str]]) -> None:
 )
 def main(rows: tuple[str, ...], cache: Path, device: str, model: str) -> None:
     options = ["--device", device, "--model", model]
-    wanted = rows or set(ROWS) - {"huge"}
+    wanted = rows or set(ROWS) - {"huge", "vast", "vast-corridor"}
     rows = [row for row in ROWS if row in wanted or "all" in wanted]
     cache = cache.resolve()
     cache.mkdir(parents=True, exist_ok=True)

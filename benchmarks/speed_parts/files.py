@@ -85,6 +85,8 @@ RECIPES = {
     "corridor.tif": partial(orthomosaic, side_px=16_128, share=0.05),
     "huge.tif": partial(orthomosaic, side_px=70_912),
     "huge-corridor.tif": partial(orthomosaic, side_px=70_912, share=0.05),
+    "vast.tif": partial(orthomosaic, side_px=141_568),
+    "vast-corridor.tif": partial(orthomosaic, side_px=141_568, share=0.05),
     "photo.jpg": photo,
     "photos": photos,
 }

@@ -21,6 +21,7 @@ STAGES = {
     "writing": [
         "formats:block_imagery",
         "pipeline.blocks:BlockTask.unload",
+        "pipeline.running:digest",
         "formats.staging:_seal",
     ],
 }

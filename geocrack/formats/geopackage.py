@@ -24,6 +24,8 @@ _NO_CRS = "'crs' was not provided"
 # For good, too, since another thread's `catch_warnings` can undo the one in `write_layer`.
 warnings.filterwarnings("ignore", _NO_CRS, module=r"geocrack\.|pyogrio\.geopandas")
 
+_ARROW = {"int64": na.Type.INT64, "float64": na.Type.DOUBLE}
+
 _STYLE_TABLE = """
     CREATE TABLE layer_styles (
         id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL,
@@ -65,15 +67,15 @@ def _write_points(table: pd.DataFrame, path: Path, crs: CRS | None, **options: A
     """As `write_dataframe` would, but with no Shapely object for each of millions."""
     wkb = np.empty(len(table), [("little_endian", "u1"), ("type", "<u4"), ("xy", "<f8", 2)])
     wkb["little_endian"], wkb["type"], wkb["xy"] = 1, 1, table[["x", "y"]]
-    starts = np.arange(len(table) + 1, dtype=np.int64) * wkb.itemsize
+    count, fields = len(table), table.drop(columns=["x", "y"])
     columns = {
-        name: na.c_array(np.ascontiguousarray(table[name]))
-        for name in table.columns.drop(["x", "y"])
-    } | {
-        "geom": na.c_array_from_buffers(na.large_binary(), len(wkb), [None, starts, wkb.tobytes()])
+        name: na.c_array_from_buffers(_ARROW[values.dtype.name], count, [None, np.array(values)])
+        for name, values in fields.items()
     }
+    starts = np.arange(count + 1, dtype=np.int64) * wkb.itemsize
+    columns["geom"] = na.c_array_from_buffers(na.large_binary(), count, [None, starts, bytes(wkb)])
     schema = na.struct({name: column.schema for name, column in columns.items()})
-    rows = na.c_array_from_buffers(schema, len(table), [None], children=columns.values())
+    rows = na.c_array_from_buffers(schema, count, [None], children=columns.values())
     epsg = crs and crs.to_epsg()
     pyogrio.raw.write_arrow(
         na.ArrayStream(rows),
