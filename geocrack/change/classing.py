@@ -42,7 +42,8 @@ def new_rows(look: Look, old_look: Look, match: Match, kept: Flags) -> Rows:
         "extended": share_grown > 0,
         "widened": share_widened > 0,
     }
-    change = np.select(list(classes.values()), list(classes), "unchanged").astype(object)
+    names = np.array([*classes, "unchanged"], object)
+    change = names[np.select(list(classes.values()), range(len(classes)), len(classes))]
     partner = _commonest(spans.owner[paired], old_row, len(spans))
     partner = np.where(partner < 0, _commonest(row[paired], old_row, len(kept))[spans.row], partner)
     compared = np.where(spans.spread(share_widened > 0), widths.widened, True)

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from geocrack.core.fields import CHANGES, Field, Layer
 from geocrack.core.pixels import Ints
 from geocrack.formats.files import Summary, gdal_folder, unwritten, write_csv, write_json
-from geocrack.formats.findings import Findings
+from geocrack.formats.findings import LINES_AT_ONCE, Findings
 from geocrack.formats.geopackage import Styled, write_geopackage, write_layer
 from geocrack.formats.legend import CHANGE_SYMBOLS, Symbol
 from geocrack.formats.page import read_page, write_page
@@ -92,9 +92,32 @@ class Changes:
 
 
 def write_changes(
-    staging: Path, result: Changes, new_folder: Path, new_summary: Summary, coverage: GeoDataFrame
+    staging: Path,
+    result: Changes,
+    new_folder: Path,
+    new_summary: Summary,
+    coverage: GeoDataFrame,
+    between_steps: Callable[[], None],
 ) -> None:
     """Write into `staging` what will lie in `result.folder`. The rest is of the new result."""
+    first = _write_layers(staging, result)
+    new = Findings(cracks=first, stations=GeoDataFrame(), coverage=coverage, summary=new_summary)
+    between_steps()
+    plane, imagery = _backdrop(new, new_folder, result.folder)
+    between_steps()
+    data = _drawn(result, plane, coverage)
+    between_steps()
+    title = f"Crack changes: {result.summary['name']}"
+    write_page(
+        staging / "map.html", "changes", title=title, mercator=plane.mercator, data=imagery | data
+    )
+    if result.units is not None:
+        write_csv(staging / "units.csv", result.units.drop(columns="geometry").round(3))
+    write_json(staging / "summary.json", result.summary)
+
+
+def _write_layers(staging: Path, result: Changes) -> GeoDataFrame:
+    """Returns a few of the rows."""
     parts = result.parts()
     first = next(parts)
     layers = {
@@ -108,11 +131,7 @@ def write_changes(
             write_layer(part, folder / path.name, layer="changes", append=True)
         if pyogrio.read_info(folder / path.name, "changes")["features"] != len(result.table):
             raise unwritten(path, "rows of changes are missing")
-    if result.units is not None:
-        write_csv(staging / "units.csv", result.units.drop(columns="geometry").round(3))
-    new = Findings(cracks=first, stations=GeoDataFrame(), coverage=coverage, summary=new_summary)
-    _write_map(staging / "map.html", result, new, new_folder)
-    write_json(staging / "summary.json", result.summary)
+    return first[:LINES_AT_ONCE].copy()
 
 
 def _style(layer: str) -> Style:
@@ -138,27 +157,23 @@ def _style(layer: str) -> Style:
     return Style()
 
 
-def _write_map(path: Path, result: Changes, new: Findings, new_folder: Path) -> None:
+def _drawn(result: Changes, plane: Plane, coverage: GeoDataFrame) -> dict[str, Any]:
     """A crack that grew is drawn as unchanged, under its stretches, whose pop-ups are its own."""
-    plane, imagery = _backdrop(new, new_folder, result.folder)
     changes, kinds = result.table, list(CHANGE_SYMBOLS)
     fields = pd.concat([changes, result.stretches.drop(columns="geometry").assign(sealed=False)])
     parts = chain(result.parts(), [result.stretches])
     kind = [changes["change"].replace(_GROWN, "unchanged"), result.stretches["change"]]
     symbol = pd.Index(kinds).get_indexer(pd.concat(kind))
     symbols = list(CHANGE_SYMBOLS.values())
-    data = {
+    return {
         "summary": {key: result.summary[key] for key in ("name", "totals", "alignment", "notices")},
         "scaled": True,
-        **imagery,
-        **drawing(plane, fields, parts, CHANGE_LAYERS["changes"], symbols, symbol, new.coverage),
+        **drawing(plane, fields, parts, CHANGE_LAYERS["changes"], symbols, symbol, coverage),
         "widthClasses": 0,
         "kinds": kinds,
         "rows": len(changes),
         "parents": result.stretches["change_id"].to_numpy() - 1,
     }
-    title = f"Crack changes: {result.summary['name']}"
-    write_page(path, "changes", title=title, mercator=plane.mercator, data=data)
 
 
 def _backdrop(new: Findings, new_folder: Path, folder: Path) -> tuple[Plane, dict[str, Any]]:

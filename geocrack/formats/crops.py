@@ -27,7 +27,6 @@ _ROWS = 32_000
 _KEPT = 256
 """Reduced tiles that stay decoded, since a comparison looks at each several times."""
 _CELL_PX, _INSET = 32, (0.5, 0.5, -0.5, -0.5)
-_GREY = np.r_[np.nan, 1:256].astype(np.float32)
 _Levels = dict[int, tuple[Ints, Ints]]
 """By picture: some of its tiles, and the top, left, bottom and right of them all."""
 
@@ -139,9 +138,12 @@ class Imagery:
         _, step, top, left, bottom, right = self.tiles.table[tile].tolist()
         starts = ((middles - (left, top)) / step).astype(np.float32).T[..., None]
         x, y = starts + (moves / step).astype(np.float32).T[..., None] * np.float32(multiples)
-        is_on = (x >= 0) & (y >= 0) & (x < (right - left) / step) & (y < (bottom - top) / step)
-        grey = image.astype(np.float32) if image.all() else cv2.LUT(image, _GREY)
-        return np.where(is_on, _sampled(grey, x, y), np.nan)
+        grey = _sampled(image, x, y).astype(np.float32)
+        is_off = (x < 0) | (y < 0) | (x >= (right - left) / step) | (y >= (bottom - top) / step)
+        if self.tiles.is_masked[tile]:
+            is_off |= _sampled(cv2.compare(image, 0, cv2.CMP_EQ), x, y) > 0
+        grey[is_off] = np.nan
+        return grey
 
     def _to_map(self, xy: Floats, index: int) -> Floats:
         """In a picture's own CRS."""
@@ -187,7 +189,7 @@ def _meets(boxes: Ints | list[Ints], bounds: Floats) -> Flags:
     return (left < east) & (right > west) & (top < south) & (bottom > north)
 
 
-def _sampled(image: Floats, x: Floats, y: Floats) -> Floats:
+def _sampled(image: Bytes, x: Floats, y: Floats) -> Bytes:
     """At places that are measured from the corner of the first pixel."""
     parts = [(x[at : at + _ROWS] - 0.5, y[at : at + _ROWS] - 0.5) for at in range(0, len(x), _ROWS)]
     how = cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE

@@ -32,7 +32,7 @@ class Tiles:
             parts = [_listed([name.removeprefix(f"{FOLDER}/") for name in self._embedded])]
         rows = np.concatenate(parts)
         rows = rows[np.lexsort(rows.T[::-1])]
-        self.table, self._is_masked = rows[:, :-1], rows[:, -1] > 0
+        self.table, self.is_masked = rows[:, :-1], rows[:, -1] > 0
         """For each tile: its picture, its step, and its top, left, bottom and right."""
 
     def is_copy_of(self, other: "Tiles") -> bool:
@@ -48,12 +48,12 @@ class Tiles:
         """Zero where there is no ground, and only there."""
         if (image := self._decoded(tile, "jpg", cv2.IMREAD_GRAYSCALE)) is None:
             return None
-        image[image == 0] = 1
+        cv2.max(image, 1, image)
         return image if (ground := self.ground(tile)) is None else image & ground
 
     def ground(self, tile: int) -> Bytes | None:
         """Zero on a tile's collar, where another picture may show the ground. None with none."""
-        return self._decoded(tile, "png", cv2.IMREAD_GRAYSCALE) if self._is_masked[tile] else None
+        return self._decoded(tile, "png", cv2.IMREAD_GRAYSCALE) if self.is_masked[tile] else None
 
     def _decoded(self, tile: int, suffix: str, mode: int) -> Bytes | None:
         content = np.frombuffer(self._read(tile, suffix), np.uint8)

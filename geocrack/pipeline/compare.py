@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from geocrack.pipeline.running import OnNotice, OnProgress
 
 _FARTHEST_M = 10
-_THOROUGH_PX, _CLOSE_SHARE = 20_000_000, 0.03
+_THOROUGH_PX, _CLOSE_SHARE = 20_000_000, 0.02
 """The length of cracks that is read at full size in about a minute, and the share read of more."""
 
 
@@ -119,7 +119,7 @@ def compare(
         )
         del rows, comparison
         give_back_freed()
-        write_changes(staging, result, *backdrop)
+        write_changes(staging, result, *backdrop, give_back_freed)
     report(1)
     if on_notice:
         for notice in notices:

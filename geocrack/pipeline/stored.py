@@ -1,8 +1,7 @@
 """A result as its reviewer left it, in true ground metres."""
 
 import json
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import chain, count
@@ -12,17 +11,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import pyogrio
 import shapely
 from geopandas import GeoDataFrame
 from numpy.typing import NDArray
-from pyogrio.errors import DataLayerError, DataSourceError
 from pyproj import CRS
 
 from geocrack.change.packed import Packed
 from geocrack.core.errors import GeocrackError
 from geocrack.core.fields import FORMAT_VERSION, LAYERS, REVIEW_STATES
 from geocrack.core.pixels import Floats, Ints
+from geocrack.formats.layers import NOT_A_RESULT, read_layer, read_numbers
 from geocrack.ground.frame import IDENTITY, UNPLACED, as_matrix
 from geocrack.ground.plane import GroundPlane, is_on_earth
 from geocrack.ground.shortcut import CELL_M, in_cells
@@ -30,7 +28,6 @@ from geocrack.ground.shortcut import CELL_M, in_cells
 if TYPE_CHECKING:
     from geocrack.pipeline.results import Result
 
-_NOT_A_RESULT = "Give a folder that `geocrack segment` or `geocrack trace` wrote"
 _ONE = "Give one of the results inside its folder"
 _WIDTHS = ["crack_id", "along_m", "width_mm"]
 _USED = ["stored_id", "source", "length_m", "width_mean_mm", "width_max_mm", "width_error_mm"]
@@ -67,6 +64,8 @@ class Stored:
     notices: list[str]
     layer: Callable[..., GeoDataFrame] = field(repr=False)
     """Reads a layer as it is stored, given its name and any options of pyogrio's."""
+    stations: Callable[[], Iterable[pd.DataFrame]] = field(repr=False)
+    """Reads the numbers of that layer in parts, indexed as `layer` takes them in `fids`."""
 
     @property
     def is_unplaced(self) -> bool:
@@ -99,8 +98,9 @@ class Stored:
         cracks = self.cracks
         rows = cracks.loc[cracks["edited"], ["crack_id", "stored_id"]].dropna()
         unedited, kept, moved = pd.Index(cracks["crack_id"][~cracks["edited"]]), [], []
-        options = {"columns": _WIDTHS, "read_geometry": False, "fid_as_index": True}
-        for part in _parts(self.layer, "stations", **options):
+        for part in chain(
+            [pd.DataFrame(columns=_WIDTHS, index=pd.RangeIndex(0), dtype=float)], self.stations()
+        ):
             kept.append(part.loc[unedited.get_indexer(part["crack_id"]) >= 0, _WIDTHS])
             kept[-1] = kept[-1].reset_index(drop=True)
             moved.append(part.index[part["crack_id"].isin(rows["stored_id"])])
@@ -128,17 +128,21 @@ def read_result(
 
     If the result and `beside` are both on Earth, it is read into that plane.
     """
-    stored = partial(_stored, beside=beside, packed=packed)
+
+    def on_disk(path: Path, summary: dict[str, Any], notices: list[str]) -> Stored:
+        stations = partial(read_numbers, path, "stations", _WIDTHS, _ROWS["stations"])
+        return _stored(path, summary, partial(read_layer, path), stations, notices, beside, packed)
+
     if isinstance(result, str | PathLike):
         path = Path(result)
         path = path / "cracks.gpkg" if path.is_dir() else path
-        return stored(path, _read_summary(path), partial(_read_layer, path), [])
+        return on_disk(path, _read_summary(path), [])
     if not hasattr(result, "cracks"):
         raise GeocrackError(getattr(result, "folder", "RESULT"), "it is not one result", _ONE)
     path = result.folder / "cracks.gpkg"
     if result.is_edited_on_disk():
         notice = f"{path} has been edited, and was read in place of the layers in memory."
-        return stored(path, result.summary, partial(_read_layer, path), [notice])
+        return on_disk(path, result.summary, [notice])
 
     def held(
         name: str, fids: Ints | None = None, skip_features: int = 0, **options: Any
@@ -147,13 +151,15 @@ def read_result(
         table = table[skip_features:][: options.get("max_features")]
         return (table if fids is None else table.loc[fids]).copy()
 
-    return stored(path, result.summary, held, [])
+    stations = partial(_parts, held, "stations")
+    return _stored(path, result.summary, held, stations, [], beside, packed)
 
 
 def _stored(
     path: Path,
     summary: dict[str, Any],
     layer: Callable[..., GeoDataFrame],
+    stations: Callable[[], Iterable[pd.DataFrame]],
     notices: list[str],
     beside: GroundPlane | None,
     packed: bool,
@@ -196,17 +202,18 @@ def _stored(
         rejected=np.asarray(struck.geometry.array),
         notices=notices,
         layer=layer,
+        stations=stations,
     )
 
 
 def _read_summary(geopackage: Path) -> dict[str, Any]:
     path = geopackage.with_name("summary.json")
     if geopackage.suffix.lower() != ".gpkg" and geopackage.exists():
-        raise GeocrackError(geopackage, "it is not a result", _NOT_A_RESULT)
+        raise GeocrackError(geopackage, "it is not a result", NOT_A_RESULT)
     if not geopackage.exists():
         if geopackage.with_name("index.csv").exists():
             raise GeocrackError(geopackage.parent, "it holds a result for each picture", _ONE)
-        raise GeocrackError(geopackage, "it does not exist", _NOT_A_RESULT)
+        raise GeocrackError(geopackage, "it does not exist", NOT_A_RESULT)
     try:
         summary = json.loads(path.read_bytes())
         version = summary["format_version"]
@@ -217,18 +224,6 @@ def _read_summary(geopackage: Path) -> dict[str, Any]:
         cause = f"its format is version {version}, and this geocrack reads {FORMAT_VERSION}"
         raise GeocrackError(path, cause, "Upgrade geocrack")
     return summary
-
-
-def _read_layer(path: Path, name: str, **options: Any) -> GeoDataFrame:
-    try:
-        # pyogrio takes what precedes a "!" for an archive.
-        source = path.read_bytes() if "!" in str(path.absolute()) else path.absolute()
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            options |= {"layer": name, "force_2d": True, "on_invalid": "fix"}
-            return pyogrio.read_dataframe(source, **options)
-    except (DataLayerError, DataSourceError) as error:
-        cause = f"its layer {name} cannot be read ({str(error).split(';')[0]})"
-        raise GeocrackError(path, cause, _NOT_A_RESULT) from error
 
 
 def _parts(layer: Callable[..., GeoDataFrame], name: str, **options: Any) -> Iterator[GeoDataFrame]:
@@ -280,6 +275,8 @@ def _reviewed(path: Path, cracks: GeoDataFrame) -> GeoDataFrame:
         cause = f"its field review holds {min(unknown)!r}"
         raise GeocrackError(path, cause, f"Use {', '.join(REVIEW_STATES)}")
     cracks["review"] = np.array(states, object)[codes]
+    codes, names = pd.factorize(cracks["source"], use_na_sentinel=False)
+    cracks["source"] = np.asarray(names, object)[codes]  # one text for each, not one for each row
     cracks["stored_id"] = cracks["crack_id"].astype(float)
     return cracks
 
