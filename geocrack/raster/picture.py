@@ -75,7 +75,7 @@ class Picture(View):
     def _completed(self, box: Box, known: Patch | None, empty: Empty) -> Patch:
         parts = [
             self.read(part.grown(REACH_PX).clipped(self.box)).part(part)
-            for part in box.without(known and known.box)
+            for part in box.without(known.box if known else None)
         ]
         parts += [known] if known and known.box.area_px else []
         if len(parts) == 1:
