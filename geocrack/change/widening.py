@@ -72,16 +72,14 @@ def _by_stations(look: Look, match: Match, paired: Flags) -> tuple[Widths, Flags
     count = spans.sum(known)
     bound_mm = spans.mean(error_mm, known) * np.sqrt(_WINDOW / np.clip(count, 1, _WINDOW))
     growth_mm = spans.mean(change_mm, known)
+    if look.pictures:  # the sun moves loose widths, so within their own bounds the walls decide
+        bound_mm = np.maximum(bound_mm, spans.mean(stated_mm, known))
     is_wider = spans.value & (count >= _FEWEST) & (growth_mm > bound_mm)
-    # The pictures must show some of it, since a width may jump from a crack's to a stain's.
-    # Where they show no plain line, the widths' own bounds hold.
+    # The pictures must not deny it, since a width may jump from a crack's to a stain's.
     growth = growth_mm / np.maximum(spans.mean(new.width_mm, known), 1e-9)
-    shown = 1 - look.share_shown(spans, is_wider)
-    is_sure = (growth_mm > spans.mean(stated_mm, known)) | (not look.pictures)
-    is_borne_out = np.where(np.isnan(shown), is_sure, shown >= _LEAST_SHOWN * growth)
+    is_denied = 1 - look.share_shown(spans, is_wider) < _LEAST_SHOWN * growth
     error_mm = np.where(spans.spread(spans.value) & known, spans.spread(bound_mm), error_mm)
-    widths = Widths(change_mm, error_mm, spans.spread(is_wider & is_borne_out))
-    return widths, spans.spread(is_wider & ~is_borne_out)
+    return Widths(change_mm, error_mm, spans.spread(is_wider & ~is_denied)), spans.spread(is_denied)
 
 
 def _scatter_mm(new: Side, change_mm: Floats, before_mm: Floats) -> Floats:
