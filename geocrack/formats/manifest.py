@@ -117,8 +117,11 @@ def _digest_tables(connect: Callable[[], sqlite3.Connection], helpers: Executor 
             content.update(_as_bytes((table, rows.description)))
             pieces = _in_batches(rows)
             if helpers:
-                [count] = database.execute(f"SELECT count(*) FROM ({query})").fetchone()
-                pieces = helpers.map(partial(_piece, connect, query), range(0, count, _PIECE_ROWS))
+                extent = query.replace("*", "min(rowid), max(rowid), count(*)", 1)
+                first, last, count = database.execute(extent).fetchone()
+                if (first, last) == (1, count):
+                    starts = range(0, count, _PIECE_ROWS)
+                    pieces = helpers.map(partial(_piece, connect, query), starts)
             for piece in pieces:
                 content.update(piece)
     return content.hexdigest()[:32]
@@ -126,7 +129,8 @@ def _digest_tables(connect: Callable[[], sqlite3.Connection], helpers: Executor 
 
 def _piece(connect: Callable[[], sqlite3.Connection], query: str, start: int) -> bytes:
     with closing(connect()) as database:
-        return b"".join(_in_batches(database.execute(f"{query} LIMIT {start}, {_PIECE_ROWS}")))
+        rows = database.execute(f"{query} WHERE rowid > {start} LIMIT {_PIECE_ROWS}")
+        return b"".join(_in_batches(rows))
 
 
 def _in_batches(rows: sqlite3.Cursor) -> Iterator[bytes]:

@@ -34,6 +34,10 @@ class Blanks:
         self._sheets: dict[Box, Flags] = {}
         self._verdicts: dict[tuple[tuple[int, int], bytes], bool] = {}
 
+    def __getstate__(self) -> dict[str, object]:
+        """It is sent with each block, and a worker needs few of the sheets."""
+        return vars(self) | {"_sheets": {}}
+
     def cover(self, box: Box, test: Test | None) -> bool:
         """Whether `box` lies on tiles that are all stored in a few bytes, and pass any `test`."""
         if not self._can_tell:

@@ -66,7 +66,7 @@ class Decoder:
         return room // self._pixel_bytes
 
     def read(self, box: Box, empty: Empty = np.empty) -> Pixels:
-        """New, contiguous arrays."""
+        """Contiguous arrays that the caller may change."""
         try:
             return self._read(box, empty)
         except UntidyError:

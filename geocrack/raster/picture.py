@@ -56,6 +56,7 @@ class Picture(View):
         last = None
         for box in boxes:
             if self.is_all_ground(box):
+                last = None  # its memory may be the same
                 yield self.read(box, empty)
                 continue
             last = last and deepcopy(last.part(box))  # which frees the rest

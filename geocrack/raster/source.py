@@ -96,8 +96,8 @@ class Source:
             return True
         if not self.decoder.is_tiled or self.is_all_ground:
             return False
-        if (is_blank := self._blanks.cover(box, self._is_blank)) or not header.bands.has_mask:
-            return is_blank
+        if not header.bands.has_mask:
+            return self._blanks.cover(box, self._is_blank)
         first = next(tiles_under(box, header.block_shape, box))  # ground mostly shows there
         with self.decoder.dataset() as dataset:
             band, rows = header.bands.colour[0], (self.decoder.cell_shape[0], box.right)
@@ -155,10 +155,7 @@ class Source:
 
     def _is_blank(self, tile: Box) -> bool:
         values, hidden = self.decoder.read(tile)
-        rgb = self._to_rgb(values)
-        if self.header.bands.has_mask:  # another tile of these bytes may have another mask
-            return bool(rgb.max() == collar.BLACK or rgb.min() == collar.WHITE)
-        return bool(_or(self._fill(values, rgb), hidden).all())
+        return bool(_or(self._fill(values, self._to_rgb(values)), hidden).all())
 
 
 def scattered(count: int) -> Iterator[int]:

@@ -13,6 +13,7 @@ from rasterio.windows import Window
 from segmenting.slabs import UTM
 
 from geocrack.core.grid import Box
+from geocrack.core.pixels import Patch
 from geocrack.pipeline.inputs import plan
 from geocrack.raster import decoder
 from geocrack.raster.backdrop import RIM_PX
@@ -100,6 +101,21 @@ def test_reading_box_after_box_gives_the_pixels_of_the_whole_picture(collared, c
         assert (expected.valid == (True if patch.valid is None else patch.valid)).all()
 
 
+def test_boxes_may_all_be_read_into_the_same_memory(collared, monkeypatch):
+    (picture, whole), room = collared, np.empty(1 << 20, np.uint8)
+    boxes = [Box(top, 0, top + 208, 272) for top in (0, 32, 64, 96)]
+    monkeypatch.setattr(picture, "is_all_ground", lambda box: box == boxes[2])
+    monkeypatch.setattr(picture, "read", lambda box, empty=np.empty: copied(box, empty))
+
+    def copied(box, empty):
+        (values := empty((*box.shape, 3), np.uint8))[:] = whole.part(box).rgb
+        return Patch(box=box, rgb=values)
+
+    patches = picture.read_each(boxes, lambda shape, dtype: np.ndarray(shape, dtype, room))
+    for box, patch in zip(boxes, patches, strict=True):
+        assert np.array_equal(patch.rgb, whole.part(box).rgb)
+
+
 def corridor(path, side_px, *, dtype="uint8", count=3, masked=False, **profile):
     """A road of 256 px squares down the diagonal."""
     square = np.dstack([rgb()[:256, :256], np.full((256, 256), 255)])[..., :count].astype(dtype)
@@ -138,12 +154,13 @@ def test_a_corridor_s_empty_blocks_are_not_decoded(kind, decoded, tmp_path):
     assert sum(box.area_px for box in decoded) <= 256**2
 
 
-def test_a_flat_tile_is_ground_where_its_mask_says_so(tmp_path):
+@pytest.mark.parametrize("level", [0, 128, 255])
+def test_a_flat_tile_is_ground_where_its_mask_says_so(level, tmp_path):
     grid = {"height": 512, "width": 1024, "crs": CRS, "transform": UTM, "tiled": True}
     with rasterio.open(
         path := tmp_path / "a.tif", "w", count=3, dtype="uint8", compress="deflate", **grid
     ) as file:
-        file.write(np.full((3, 512, 1024), 128, np.uint8))
+        file.write(np.full((3, 512, 1024), level, np.uint8))
         file.write_mask(np.tile(np.arange(1024) >= 512, (512, 1)))
     with opened(path) as picture:
         assert [picture.is_empty(box) for box in picture.box.split(512)] == [True, False]
