@@ -1,6 +1,6 @@
 """How much `geocrack compare` calls changed on surfaces that did not change, and what it finds.
 
-python benchmarks/repeat_flights.py [--roads 32] [--data FOLDER] [--keep FOLDER]
+python benchmarks/repeat_flights.py [--roads 32] [--data FOLDER] [--as-large] [--keep FOLDER]
 
 Each drawn road is photographed twice, with another sun, exposure, lens, noise and offset, and some
 with another pixel size. Every second road's cracks are weathered: dusty, damp or shallow. Beside
@@ -22,6 +22,7 @@ import shapely
 
 import geocrack
 from geocrack.core.pixels import LINEAR
+from geocrack.formats import imagery
 from geocrack.synthesis import fields
 from geocrack.synthesis.camera import Camera
 
@@ -30,7 +31,7 @@ from compare import sites  # noqa: E402
 
 SIZE = 4.2 + 3.6j
 FIRST_SEED = 6000
-"""The thresholds were chosen on seeds under 12000."""
+"""The thresholds were chosen on seeds under 20000."""
 REAL = ["open/uav_dam", "open/uav75", "open/masonry", "open/ceramic_facade"]
 REAL += ["research/cfd", "research/deepcrack", "research/paveseg", "research/tunnel_lining"]
 SIDE_PX = 256
@@ -112,7 +113,10 @@ def real_trial(folder, seed, data):
 @click.option("--data", type=Path, help="The folder that holds open/ and research/.")
 @click.option("--keep", type=Path, help="Write the flights here, or use those that are here.")
 @click.option("--first-seed", default=FIRST_SEED)
-def main(roads, data, keep, first_seed):
+@click.option("--as-large", is_flag=True, help="Keep only the imagery that a large mosaic would.")
+def main(roads, data, keep, first_seed, as_large):
+    if as_large:
+        imagery._GLANCE_PX = 50_000
     with tempfile.TemporaryDirectory() as scratch:
         folder = keep or Path(scratch)
         folder.mkdir(exist_ok=True)

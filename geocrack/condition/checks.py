@@ -46,7 +46,7 @@ def checked(
             "gauge_mm": gauges["gauge_mm"].to_numpy(),
             "width_mm": width_mm,
             "difference_mm": width_mm - gauges["gauge_mm"].to_numpy(),
-            "width_error_mm": found["width_error_mm"],
+            "width_error_mm": found["width_error_mm"].where(np.isfinite(width_mm)),
         }
     )
 

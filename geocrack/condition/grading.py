@@ -57,10 +57,9 @@ def entries_of(
             entries.loc[is_across, "width_mm"] = np.fmax(worst_mm, mean_mm[is_across])
     width_mm = entries["width_mm"].to_numpy()
     entries["narrowest_mm"], entries["widest_mm"] = bounds_mm(width_mm, cracks, row)
-    is_over_mildest = standard.linear.classes(width_mm, np.full(len(row), np.nan)) > 0
-    entries["graded_mm"] = entries["width_mm"].mask(
-        is_over_mildest & may_be_a_stain(width_mm, cracks, row)
-    )
+    is_unusable = may_be_a_stain(width_mm, cracks, row) & ~profiles.is_typed_over[row]
+    is_unusable &= standard.linear.classes(width_mm, np.full(len(row), np.nan)) > 0
+    entries["graded_mm"] = entries["width_mm"].mask(is_unusable)
     return entries
 
 

@@ -25,6 +25,7 @@ class Profiles:
         count = np.bincount(row[used], minlength=len(cracks))
         mean_mm = np.bincount(row[used], width_mm[used], len(cracks)) / np.maximum(count, 1)
         agrees = np.isclose(mean_mm, cracks["width_mean_mm"], rtol=_AGREEMENT)
+        self.is_typed_over = (count > 0) & ~agrees & ~cracks["edited"].to_numpy()
         used[used] = agrees[row[used]] & (along_m[used] < room_m[row[used]] - 1)
         positions = self._zero[row[used]] + along_m[used]
         order = np.argsort(positions, kind="stable")

@@ -213,8 +213,9 @@ def pictures(unit: pd.Series, tables: Tables, imagery: Imagery, course_at: Cours
     cracks = cracks.assign(
         grade=cracks["severity"].cat.codes.where(cracks["severity"] != "unclassed", -1),
         is_net=cracks["type"] == "alligator",
+        is_sure=~cracks["uncertain"],
     )
-    worst = cracks.sort_values(["grade", "is_net", "length_m"]).iloc[-1]
+    worst = cracks.sort_values(["grade", "is_net", "is_sure", "length_m"]).iloc[-1]
     focus = worst[["x", "y"]].to_numpy(float)
     near, right = unit["geometry"] & shapely.Point(focus).buffer(12), course_at(focus)
     axes = np.array([right, (-right[1], right[0])])

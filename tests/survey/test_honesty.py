@@ -201,7 +201,8 @@ def test_the_share_in_a_wheel_path_is_by_area(tmp_path, columns, is_either):
 def test_a_width_that_could_be_a_stain_is_not_billed(tmp_path):
     def surveyed(width_mm, error_mm):
         line = crack(along(0, 20), width_mm, width_error_mm=error_mm, width_resolved=False)
-        return ROAD.survey(ROAD.result(tmp_path, [line]), interval="90m")
+        read = stations(1, along(0, 20), lambda m: 76)
+        return ROAD.survey(ROAD.result(tmp_path, [line], stations=read), interval="90m")
 
     low, high, doubted, vague = (surveyed(*mm) for mm in ((3, 4), (76, 0), (76, 40), (76, 95)))
     kinds = [found.distresses["severity"][0] for found in (low, doubted, vague)]
@@ -211,6 +212,7 @@ def test_a_width_that_could_be_a_stain_is_not_billed(tmp_path):
     assert unit.seal_m == unit.too_wide_m == 0
     assert vague.summary["totals"]["seal_high_m"] == pytest.approx(20)
     assert vague.register["width_mm"].tolist() == [76]
+    assert surveyed(12, 95).units["seal_m"][0] == pytest.approx(20)  # gauged, and typed in
 
 
 def test_units_that_are_all_half_unseen_say_why_none_is_rated(tmp_path):
