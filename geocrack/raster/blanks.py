@@ -3,11 +3,14 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from rasterio.enums import Interleaving
 
+from geocrack.core.errors import GeocrackError
 from geocrack.core.grid import Box
 from geocrack.core.pixels import Flags
 from geocrack.raster.access import block_extent
@@ -20,6 +23,8 @@ _MOST_SINGLES = 256
 """After so many tiles have been decoded, only those whose bytes repeat are."""
 _SHEET_TILES = 16
 """The side of the squares of tiles that are looked at together."""
+_MASK_PAGE = 2
+"""Where GDAL puts a mask, unless overviews were added before it."""
 
 Test = Callable[[Box], bool]
 
@@ -27,10 +32,9 @@ Test = Callable[[Box], bool]
 class Blanks:
     """It remembers its answers, so it must always be given the same test."""
 
-    def __init__(self, decoder: Decoder) -> None:
-        self._decoder, header = decoder, decoder.header
-        is_local_tiff = header.driver == "GTiff" and isinstance(header.location, Path)
-        self._can_tell = is_local_tiff and header.is_tiled and min(header.block_shape) >= THICK_PX
+    def __init__(self, decoder: Decoder, *, by_mask: bool = False) -> None:
+        """`by_mask` goes by the bytes of the mask's tiles, and not by those of the colours."""
+        self._decoder, self._page = decoder, _MASK_PAGE if by_mask else 1
         self._sheets: dict[Box, Flags] = {}
         self._verdicts: dict[tuple[tuple[int, int], bytes], bool] = {}
 
@@ -38,9 +42,24 @@ class Blanks:
         """It is sent with each block, and a worker needs few of the sheets."""
         return vars(self) | {"_sheets": {}}
 
+    @cached_property
+    def can_tell(self) -> bool:
+        header = self._decoder.header
+        is_local_tiff = header.driver == "GTiff" and isinstance(header.location, Path)
+        if not (is_local_tiff and header.is_tiled and min(header.block_shape) >= THICK_PX):
+            return False
+        if self._page != _MASK_PAGE:
+            return True
+        if not any(file.suffix.lower() == ".msk" for file in header.companions):
+            with suppress(GeocrackError), self._decoder.dataset(_MASK_PAGE) as page:
+                bits = page.tags(1, "IMAGE_STRUCTURE").get("NBITS")
+                layout = page.shape, page.block_shapes, bits
+                return layout == (header.box.shape, [header.block_shape], "1")
+        return False
+
     def cover(self, box: Box, test: Test | None) -> bool:
         """Whether `box` lies on tiles that are all stored in a few bytes, and pass any `test`."""
-        if not self._can_tell:
+        if not self.can_tell:
             return False
         whole, (rows, columns) = self._decoder.header.box, self._decoder.header.block_shape
         for sheet in tiles_under(box, (_SHEET_TILES * rows, _SHEET_TILES * columns), whole):
@@ -70,7 +89,7 @@ class Blanks:
 
     def _small_tiles(self, sheet: Box) -> Iterator[tuple[Box, bytes]]:
         header = self._decoder.header
-        with self._decoder.dataset() as dataset, Path(header.location).open("rb") as file:
+        with self._decoder.dataset(self._page) as dataset, Path(header.location).open("rb") as file:
             bands = dataset.indexes if dataset.interleaving == Interleaving.band else [1]
             pixel_bytes = dataset.count * np.dtype(dataset.dtypes[0]).itemsize
             room = _BLANK_SHARE * pixel_bytes * header.block_shape[0] * header.block_shape[1]

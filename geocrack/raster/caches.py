@@ -65,7 +65,7 @@ class Handles:
 
     def forget(self, token: str) -> None:
         with self._lock:
-            for entry in [entry for entry in self._idle if entry[0] == token]:
+            for entry in [entry for entry in self._idle if entry[0].startswith(token)]:
                 self._idle.remove(entry)
                 entry[1].close()
 

@@ -16,6 +16,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import groupby
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -86,12 +87,14 @@ class Decoder:
         return Pixels(values, hidden if hidden is not None and hidden.any() else None)
 
     @contextmanager
-    def dataset(self) -> Iterator[DatasetReader]:
-        """A handle that no other thread is using."""
+    def dataset(self, page: int = 1) -> Iterator[DatasetReader]:
+        """A handle that no other thread is using. Only a local TIFF has later pages."""
         location, driver = self.header.location, self.header.driver
+        token = f"{self._token} {page}"
+        name = location if page == 1 else f"GTIFF_DIR:{page}:{Path(location).absolute()}"
         with (
             reading(location, strict=self._is_strict),
-            CACHES.handles.lend(self._token, lambda: open_dataset(location, driver)) as dataset,
+            CACHES.handles.lend(token, lambda: open_dataset(name, driver)) as dataset,
         ):
             yield dataset
 

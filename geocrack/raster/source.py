@@ -41,7 +41,8 @@ class Source:
         self.white = header.bands.white or 1.0
         is_photo = header.georeference is None and header.camera.focal_mm is not None
         self.known_collars: tuple[int, ...] | None = () if is_photo else None
-        self._blanks, self._likely_blanks = Blanks(self.decoder), Blanks(self.decoder)
+        self._blanks = Blanks(self.decoder, by_mask=header.bands.has_mask)
+        self._likely_blanks = Blanks(self.decoder)
 
     @property
     def collars(self) -> tuple[int, ...]:
@@ -91,13 +92,18 @@ class Source:
 
     def is_empty(self, box: Box) -> bool:
         """True only where that is certain, and can be told without decoding the colours."""
-        header = self.header
         if self._is_gap(box):
             return True
         if not self.decoder.is_tiled or self.is_all_ground:
             return False
-        if not header.bands.has_mask:
+        if not self.header.bands.has_mask:
             return self._blanks.cover(box, self._is_blank)
+        if self._blanks.can_tell:
+            return self._blanks.cover(box, self._is_masked)
+        return self._is_masked(box)
+
+    def _is_masked(self, box: Box) -> bool:
+        header = self.header
         first = next(tiles_under(box, header.block_shape, box))  # ground mostly shows there
         with self.decoder.dataset() as dataset:
             band, rows = header.bands.colour[0], (self.decoder.cell_shape[0], box.right)

@@ -155,15 +155,21 @@ def test_a_corridor_s_empty_blocks_are_not_decoded(kind, decoded, tmp_path):
 
 
 @pytest.mark.parametrize("level", [0, 128, 255])
-def test_a_flat_tile_is_ground_where_its_mask_says_so(level, tmp_path):
+@pytest.mark.parametrize("place", ["second page", "after overviews", "beside"])
+def test_a_flat_tile_is_ground_where_its_mask_says_so(level, place, tmp_path):
     grid = {"height": 512, "width": 1024, "crs": CRS, "transform": UTM, "tiled": True}
-    with rasterio.open(
-        path := tmp_path / "a.tif", "w", count=3, dtype="uint8", compress="deflate", **grid
-    ) as file:
+    path, grid = tmp_path / "a b!.tif", grid | {"count": 3, "dtype": "uint8", "compress": "lzw"}
+    with (
+        rasterio.Env(GDAL_TIFF_INTERNAL_MASK=place != "beside"),
+        rasterio.open(path, "w", **grid) as file,
+    ):
         file.write(np.full((3, 512, 1024), level, np.uint8))
+        if place == "after overviews":
+            file.build_overviews([2])
         file.write_mask(np.tile(np.arange(1024) >= 512, (512, 1)))
     with opened(path) as picture:
         assert [picture.is_empty(box) for box in picture.box.split(512)] == [True, False]
+        assert picture.sources[0]._blanks.can_tell == (place == "second page")
 
 
 def test_five_gigapixels_open_on_a_few_tiles(decoded, tmp_path):
