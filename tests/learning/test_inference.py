@@ -1,5 +1,9 @@
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import zip_longest
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,6 +17,7 @@ from geocrack import GeocrackError, networks
 from geocrack.core.grid import Box
 from geocrack.core.pixels import Handover, Patch
 from geocrack.inference import Predictor, choose_devices, devices, predictor, share_cores
+from geocrack.inference.launching import Launcher
 from geocrack.inference.probabilities import download_sparse, from_logits, from_squares
 from geocrack.inference.squaring import squares_on_cpu
 from geocrack.networks.fast_unet import squares
@@ -185,6 +190,21 @@ def test_squares_that_are_skipped_hold_only_zeros(precision):
     logits = logits.to(precision)
     expected = from_logits(torch.pixel_shuffle(logits, 4))[0].numpy()
     assert np.array_equal(from_squares(logits), expected)
+
+
+def test_a_launcher_queues_on_one_thread_and_keeps_each_caller_s_output(monkeypatch):
+    for name in ("Stream", "Event", "stream", "device"):
+        monkeypatch.setattr(torch.cuda, name, mock.MagicMock())
+    launcher, reused, threads = Launcher(CPU), torch.zeros(9, dtype=torch.uint8), set()
+
+    def work(number):
+        threads.add(threading.get_ident())
+        return reused.fill_(number), reused[:1]  # as a graph overwrites its outputs
+
+    with ThreadPoolExecutor(4) as callers:
+        found = list(callers.map(lambda number: launcher(partial(work, number)), range(20)))
+    assert [crack.tolist() for crack, _ in found] == [[number] * 9 for number in range(20)]
+    assert len(threads) == 1
 
 
 def test_a_sparse_download_loses_nothing(expected):
