@@ -1,7 +1,7 @@
 """A second look, in the pictures, at each stretch that seems to have changed.
 
 A detector can miss a crack that its picture shows, and a dusty crack reads finer than it is. So
-the dark line along the stretch is measured in both pictures, in the same way.
+the line along the stretch is measured in both pictures, in the same way.
 """
 
 from dataclasses import dataclass
@@ -98,9 +98,8 @@ class Look:
         own = self.own
         reach_px = _BESIDE * max(picture.pixel_m for picture in self.pictures) / own.pixel_m
         points = as_xy(own.samples.points[sample])
-        near = own.samples.tree.query(points, _NEIGHBOURS, distance_upper_bound=reach_px + STEP_PX)[
-            1
-        ]
+        bound_px = reach_px + STEP_PX
+        _, near = own.samples.tree.query(points, _NEIGHBOURS, distance_upper_bound=bound_px)
         rows = np.append(np.where(matched, own.row, -1), -1)[near]
         return ((rows >= 0) & (rows != own.row[sample, None])).any(axis=1)
 

@@ -41,34 +41,34 @@ class Depths(NamedTuple):
         ours, theirs = (_darkness(np.where(known[:, None], each, 0)) for each in (ours, theirs))
         lines, item = ours.mean(axis=2), np.arange(len(ours))
         others = (runs.shifted(step) for step in (-2, -1, 1, 2))
-        around = sum(lines[other] * (other != item)[:, None] for other in others)
+        around = np.sum([lines[other] * (other != item)[:, None] for other in others], axis=0)
         place = np.add.reduceat(lines * around, runs.first).argmax(axis=1)
         tone = around[item, place[runs.owner]]
         weight = np.clip(tone / (runs.mean(np.abs(tone))[runs.owner] + 1e-9), -1, 1) * known
-        turned = (each * weight[:, None, None] for each in (ours, theirs))
-        return cls(*turned, np.abs(weight), known)
+        ours, theirs = (each * weight[:, None, None] for each in (ours, theirs))
+        return cls(ours, theirs, np.abs(weight), known)
 
     def share(self, runs: Runs) -> Floats:
         """For each run, the depth of their line over that of ours. NaN tells nothing."""
         # A line differs from both sides, and an edge from one.
-        own, shown = (
-            np.add.reduceat(each, runs.first).min(axis=2).max(axis=1) for each in self[:2]
-        )
+        sums = (np.add.reduceat(each, runs.first) for each in (self.ours, self.theirs))
+        own, shown = (each.min(axis=2).max(axis=1) for each in sums)
         tells = (runs.mean(self.known) > 0.5) & (own > _FAINTEST * runs.sum(self.weight))
         return np.where(tells, shown / np.maximum(own, 1e-9), np.nan)
 
     def part_shown(self, runs: Runs) -> Flags:
-        """The samples of each run's one stretch in which their line is plain, if it has one."""
+        """The samples of each run's one stretch in which their line is plain, if it has one.
+
+        That is the stretch over which their depth passes `ABSENT` of ours by the greatest sum.
+        """
         item = np.arange(len(self.known))
         ours, theirs = self.ours.mean(axis=2), self.theirs.mean(axis=2)
         own = ours[item, np.add.reduceat(ours, runs.first).argmax(axis=1)[runs.owner]]
         gain = theirs - ABSENT * own[:, None]
         # Each run begins below all the sums before it, so that one running minimum serves all.
         drops = np.cumsum(np.add.reduceat(np.abs(gain), runs.first).max(axis=1))
-        after = (
-            np.cumsum(gain, axis=0, dtype=float)
-            - (np.r_[0, drops[:-1]] + runs.last)[runs.owner, None]
-        )
+        drops = np.r_[0, drops[:-1]] + runs.last
+        after = np.cumsum(gain, axis=0, dtype=float) - drops[runs.owner, None]
         lowest = np.minimum.accumulate(after - gain, axis=0)
         last = best_of_each(runs.owner, -(after - lowest).max(axis=1))
         place = (after - lowest)[last].argmax(axis=1)[runs.owner]

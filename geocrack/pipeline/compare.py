@@ -62,6 +62,11 @@ def compare(
     if reach_m > _FARTHEST_M:
         raise UsageError("--max-offset", f"it is over {_FARTHEST_M} m", "Give --tie-points instead")
     report = on_progress or (lambda _: None)
+
+    def after_block(share: float) -> None:
+        give_back_freed()
+        report(0.2 + 0.6 * share)
+
     after = read_result(new, packed=True)
     folder = Path(f"{after.folder.resolve().name.removesuffix('_cracks')}_changes")
     folder = folder if output is None else Path(output)
@@ -72,15 +77,7 @@ def compare(
         notices = [*before.notices, *after.notices]
         polygons = None if units is None else read_units(units, after.plane, id_field, notices)
         report(0.2)
-        comparison = _compared(
-            before,
-            after,
-            tie_points,
-            reach_m,
-            thorough,
-            notices,
-            lambda share: report(0.2 + 0.6 * share),
-        )
+        comparison = _compared(before, after, tie_points, reach_m, thorough, notices, after_block)
         notices += _cautions(comparison)
         rows, plane = comparison.rows, after.plane
         by_unit = None if polygons is None else _by_unit(polygons, comparison, notices)
