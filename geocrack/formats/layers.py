@@ -31,6 +31,7 @@ def read_numbers(
 
     Through Arrow, that is eight times as fast as `read_layer`.
     """
+    yield pd.DataFrame(columns=columns, index=pd.RangeIndex(0), dtype=float)  # for an empty layer
     options = {"read_geometry": False, "return_fids": True, "batch_size": rows}
     with (
         _source(path, name) as source,

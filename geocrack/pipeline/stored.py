@@ -65,7 +65,7 @@ class Stored:
     layer: Callable[..., GeoDataFrame] = field(repr=False)
     """Reads a layer as it is stored, given its name and any options of pyogrio's."""
     stations: Callable[[], Iterable[pd.DataFrame]] = field(repr=False)
-    """Reads the numbers of that layer in parts, indexed as `layer` takes them in `fids`."""
+    """Reads the numbers of `stations` in one part or more, indexed as `layer` takes them in `fids`."""
 
     @property
     def is_unplaced(self) -> bool:
@@ -98,9 +98,7 @@ class Stored:
         cracks = self.cracks
         rows = cracks.loc[cracks["edited"], ["crack_id", "stored_id"]].dropna()
         unedited, kept, moved = pd.Index(cracks["crack_id"][~cracks["edited"]]), [], []
-        for part in chain(
-            [pd.DataFrame(columns=_WIDTHS, index=pd.RangeIndex(0), dtype=float)], self.stations()
-        ):
+        for part in self.stations():
             kept.append(part.loc[unedited.get_indexer(part["crack_id"]) >= 0, _WIDTHS])
             kept[-1] = kept[-1].reset_index(drop=True)
             moved.append(part.index[part["crack_id"].isin(rows["stored_id"])])
