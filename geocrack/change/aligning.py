@@ -24,6 +24,8 @@ _LOCK_MARKS = 5
 _SMALLEST_TILE_PX = 384
 _TRIES = 100
 """Tiles of one size that are searched before two flights are taken to be unrelated."""
+_PLENTY = 10_000
+"""With more marks, the parts of a long strip each have enough, and no one offset would fit all."""
 _VOTERS = 160
 _PAIRS = 400_000
 _UNRIVALLED = 0.6
@@ -59,7 +61,8 @@ class Alignment:
             return
         extent_px = max(np.ptp(self._points.real), np.ptp(self._points.imag)) + 1
         sides = _SMALLEST_TILE_PX * 2.0 ** np.array([8, 6, 4, 3, 2, 1, 0])
-        for side_px in [extent_px, *sides[sides < extent_px]]:
+        is_corridor = len(marks) > _PLENTY and extent_px > 2 * sides[1]
+        for side_px in [*[extent_px] * (not is_corridor), *sides[sides < extent_px]]:
             self._search(side_px)
         if self.locked.any() and self.locked.mean() < 0.95:
             self.locked, self._nearest = self._lock(slice(None), self.offsets, slack=2)

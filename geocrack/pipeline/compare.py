@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from functools import partial
 from importlib.metadata import version
+from itertools import count
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
     from geocrack.pipeline.running import OnNotice, OnProgress
 
 _FARTHEST_M = 10
+_TIDY_BLOCKS = 64
+"""Memory that is given back must be faulted in again, so that is done only now and then."""
 _THOROUGH_PX, _CLOSE_SHARE = 20_000_000, 0.02
 """The length of cracks that is read at full size in about a minute, and the share read of more."""
 
@@ -62,9 +65,11 @@ def compare(
     if reach_m > _FARTHEST_M:
         raise UsageError("--max-offset", f"it is over {_FARTHEST_M} m", "Give --tie-points instead")
     report = on_progress or (lambda _: None)
+    blocks = count(1)
 
     def after_block(share: float) -> None:
-        give_back_freed()
+        if next(blocks) % _TIDY_BLOCKS == 0:
+            give_back_freed()
         report(0.2 + 0.6 * share)
 
     after = read_result(new, packed=True)

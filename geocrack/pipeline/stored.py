@@ -65,7 +65,7 @@ class Stored:
     layer: Callable[..., GeoDataFrame] = field(repr=False)
     """Reads a layer as it is stored, given its name and any options of pyogrio's."""
     stations: Callable[[], Iterable[pd.DataFrame]] = field(repr=False)
-    """Reads the numbers of `stations` in one part or more, indexed as `layer` takes them in `fids`."""
+    """Reads the numbers of `stations` in one part or more, indexed by `fids`."""
 
     @property
     def is_unplaced(self) -> bool:
