@@ -1,7 +1,6 @@
 """Two flights in, their changes out, or the reason that they cannot be compared."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -51,12 +50,12 @@ def compare_flights(
     frames: Similarity | None,
     is_tied: bool,
     reach_m: float,
-    executor: Executor,
+    spread: Callable[[Callable[[Block], Outcome], list[Block]], Iterator[Outcome]],
     on_progress: Callable[[float], None],
 ) -> Comparison:
     """`frames` takes the old frame to within `reach_m` of the new. With None, it is fitted.
 
-    `is_tied` says that it came from tie points. Raises `Unaligned`.
+    `is_tied` says that it came from tie points. `spread` works as `map`. Raises `Unaligned`.
     """
     is_guess = frames is None
     if frames is None:
@@ -72,7 +71,7 @@ def compare_flights(
     blocks = list(blocks_of(flights, pixel_m, reach_m)) or [nothing]
     outcomes: list[Outcome] = []
     work = partial(compare_block, flights, reach_m=reach_m, is_tied=is_tied)
-    for outcome in executor.map(work, blocks):
+    for outcome in spread(work, blocks):
         outcomes.append(outcome)
         on_progress(len(outcomes) / len(blocks))
 

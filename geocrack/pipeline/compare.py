@@ -1,5 +1,6 @@
 """What changed between two results."""
 
+import sys
 from datetime import UTC, datetime
 from functools import partial
 from importlib.metadata import version
@@ -173,14 +174,16 @@ def _compared(
         method, frames = "fitted", None
         remedy = "Check that both show the same surface, and give --tie-points"
     try:
-        with runner.threads(min(runner.usable_cores(), 4)) as workers:
+        cores = min(runner.usable_cores(), 4)
+        forked = is_long and cores > 1 and sys.platform == "linux"  # threads take turns in Python
+        with runner.spreading(cores, forked=forked) as spread:
             comparison = change.compare_flights(
                 old,
                 new,
                 frames=frames,
                 is_tied=tie_points is not None,
                 reach_m=reach_m,
-                executor=workers.executor,
+                spread=spread,
                 on_progress=report,
             )
     except change.Unaligned as error:

@@ -3,10 +3,11 @@
 import operator
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from geocrack.core.errors import GeocrackError
@@ -18,6 +19,7 @@ _MOST_AWAITED = 4096
 """A thread waits for each block that is on a cluster."""
 
 _thread = threading.local()
+_inherited: dict[int, Callable[[Any], Any]] = {}
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,26 @@ def processes(count: int) -> AbstractContextManager[Workers]:
     """For Linux. They start with all that is imported, and take no turns at Python's lock."""
     executor = Forked(count)
     return closing(Workers(executor, lambda: count, executor.kill))
+
+
+@contextmanager
+def spreading(count: int, *, forked: bool) -> Iterator[Callable[..., Iterator[Any]]]:
+    """A `map` on several cores. Forked workers inherit its function, which so need not pickle."""
+    with ExitStack() as stack:
+
+        def spread(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+            if not forked:
+                return stack.enter_context(threads(count)).executor.map(function, items)
+            _inherited[key := id(function)] = function
+            stack.callback(_inherited.pop, key)
+            executor = stack.enter_context(processes(count)).executor
+            return executor.map(partial(_call_inherited, key), items)
+
+        yield spread
+
+
+def _call_inherited(key: int, item: Any) -> Any:
+    return _inherited[key](item)
 
 
 @contextmanager

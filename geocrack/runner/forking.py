@@ -1,4 +1,4 @@
-"""Worker processes that can call back into their parent, which alone holds the GPU.
+"""Worker processes that can call back into their parent, which alone holds any GPU.
 
 They are forked, since a spawned one would import everything again, and would run a user's script
 again too. Each has a thread in the parent that hands it work and answers its calls.
@@ -20,6 +20,7 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any, NoReturn, TypeVar
 
+import cv2
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -112,6 +113,8 @@ class Forked(ThreadPoolExecutor):
         self._children: list[int] = []
         self._idle: SimpleQueue[_Line] = SimpleQueue()
         lines: list[_Line] = []
+        opencv_threads = cv2.getNumThreads()
+        cv2.setNumThreads(1)  # a child would wait for threads that it does not have
         try:
             for _ in range(count):
                 (ours, theirs), shared = multiprocessing.Pipe(), mmap.mmap(-1, _SHARED_BYTES)
@@ -124,6 +127,8 @@ class Forked(ThreadPoolExecutor):
         except BaseException:
             self.kill()
             raise
+        finally:
+            cv2.setNumThreads(opencv_threads)
 
     def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
         return super().submit(self._hand_out, partial(fn, *args, **kwargs))
@@ -141,7 +146,7 @@ class Forked(ThreadPoolExecutor):
             return line.call(work)
         except (EOFError, ConnectionError) as error:
             cause = "a worker process was killed, perhaps for lack of memory"
-            remedy = "Run the same command again, and it goes on from the finished blocks"
+            remedy = "Free some memory, and run the same command again"
             raise GeocrackError("geocrack", cause, remedy) from error
         finally:
             self._idle.put(line)

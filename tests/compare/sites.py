@@ -10,7 +10,7 @@ from affine import Affine
 from segmenting.slabs import save
 
 import geocrack
-from geocrack import change, runner
+from geocrack import change
 from geocrack.change.lines import as_points, as_xy
 from geocrack.synthesis import cracks, fields, paths, surfaces
 from geocrack.synthesis.camera import Camera
@@ -114,16 +114,10 @@ def flight(rng, site, size, pixel_m=0.004, coverage=None):
 
 
 def compared(old, new, fit=False):
-    with runner.threads(1) as workers:
-        return change.compare_flights(
-            old,
-            new,
-            frames=None if fit else change.Similarity(),
-            is_tied=False,
-            reach_m=0.75,
-            executor=workers.executor,
-            on_progress=lambda _: None,
-        )
+    frames = None if fit else change.Similarity()
+    return change.compare_flights(
+        old, new, frames=frames, is_tied=False, reach_m=0.75, spread=map, on_progress=lambda _: None
+    )
 
 
 def share(changes, kinds=CHANGED):

@@ -246,6 +246,15 @@ def test_a_long_survey_fits_the_likeliest_walls_and_says_so(tmp_path, monkeypatc
         assert any("--thorough" in notice for notice in result.summary["notices"]) != thorough
 
 
+def test_forked_workers_give_what_threads_do(tmp_path, monkeypatch):
+    old, new = sunlit(tmp_path / "old", 12, 1.2), sunlit(tmp_path / "later", 22, 4.6)
+    by_threads = geocrack.compare(old, new, tmp_path / "threads", thorough=True)
+    monkeypatch.setattr("geocrack.pipeline.compare._THOROUGH_PX", 100)
+    monkeypatch.setattr("geocrack.runner.usable_cores", lambda: 2)
+    forked = geocrack.compare(old, new, tmp_path / "forked", thorough=True)
+    assert_geodataframe_equal(forked.changes, by_threads.changes)
+
+
 @pytest.mark.parametrize(("sun", "softness_px"), [(4.6, 0), (0.4, 0), (1.2, 1.2)])
 def test_another_sun_or_a_soft_patch_is_no_widening(tmp_path, sun, softness_px):
     old, new = sunlit(tmp_path / "old", 12, 1.2), sunlit(tmp_path / "later", 12, sun, softness_px)
