@@ -1,12 +1,15 @@
 """Gathering blocks into a result folder. A run imports this once its first blocks are under way."""
 
+import io
+import pickle
+import tempfile
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import folium  # noqa: F401  The map would otherwise import it last, with the other cores idle.
 import numpy as np
@@ -43,12 +46,21 @@ def _finished(parts: list[Fragments], view: View, settings: Settings) -> tuple[L
 
 
 class _Gatherer:
-    """The layers of one subject. A worker measures each crack soon after its last block."""
+    """The layers of one subject. A worker measures each crack soon after its last block.
+
+    It then waits in `shelf`, until the blocks' memory is free.
+    """
 
     def __init__(
-        self, view: View, cores: Sequence[Box], settings: Settings, workers: runner.Workers
+        self,
+        view: View,
+        cores: Sequence[Box],
+        settings: Settings,
+        workers: runner.Workers,
+        shelf: IO[bytes],
     ) -> None:
-        self._view, self._settings, self._workers = view, settings, workers
+        self._view, self._settings, self._workers, self._shelf = view, settings, workers, shelf
+        self._places: list[int] = []
         self._assembler = Assembler(cores, settings.cleaning)
         self._seen: list[shapely.Geometry] = []
         self._batches: deque[Future[tuple[Layers, Floats]]] = deque()
@@ -59,15 +71,21 @@ class _Gatherer:
         if parts := self._assembler.add(core, block.fragments if block else None):
             submit = self._workers.executor.submit
             self._batches.append(submit(_finished, parts, self._view, self._settings))
-            if len(self._batches) > _MOST_WAITING:
-                self._batches[-_MOST_WAITING].result()
+        while self._batches and (self._batches[0].done() or len(self._batches) > _MOST_WAITING):
+            self._places.append(self._shelf.seek(0, io.SEEK_END))
+            pickle.dump(self._batches.popleft().result(), self._shelf)
 
     def layers(self) -> Layers:
         last = _finished(self._assembler.finish(), self._view, self._settings)
-        batches = [*(self._batches.popleft().result() for _ in range(len(self._batches))), last]
+        batches = [*map(self._shelved, self._places), *(x.result() for x in self._batches), last]
+        self._batches.clear()
         measured, keys = map(list, zip(*batches, strict=True))
         del batches, last
         return in_order(measured, np.lexsort(np.concatenate(keys).T))
+
+    def _shelved(self, place: int) -> tuple[Layers, Floats]:
+        self._shelf.seek(place)
+        return pickle.load(self._shelf)
 
     def coverage(self) -> GeoDataFrame:
         """The picture's row of the layer `coverage`, or no row if nothing was seen."""
@@ -102,13 +120,13 @@ class Collector(ExitStack):
         super().__init__()
         self._folder, self._subjects, self._settings = folder, subjects, settings
         self._helpers = workers.helpers
-        self._gatherers = [
-            _Gatherer(each.view, [box for at, box in cores if at == each.index], settings, workers)
-            for each in subjects
-        ]
+        self._gatherers: list[_Gatherer] = []
         self._masks = []
         folder.mkdir(exist_ok=True)
+        shelf = self.enter_context(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
         for subject in subjects:
+            own = [box for at, box in cores if at == subject.index]
+            self._gatherers.append(_Gatherer(subject.view, own, settings, workers, shelf))
             self.callback(subject.close)
             if settings.mask:
                 name = f"mask_{subject.index + 1}.tif" if subject.index else "mask.tif"
