@@ -52,15 +52,21 @@ class Styled(NamedTuple):
     """Of a layer of points that has columns `x` and `y` in place of a geometry."""
 
 
-def write_layer(table: pd.DataFrame, path: Path, crs: CRS | None = None, **options: Any) -> None:
+def write_layer(
+    table: pd.DataFrame,
+    path: Path,
+    crs: CRS | None = None,
+    *,
+    promote_to_multi: bool | None = None,
+    **options: Any,
+) -> None:
     """Write one layer through GDAL. A picture with no place rightly has no CRS."""
     with writing(path), warnings.catch_warnings():
         warnings.filterwarnings("ignore", _NO_CRS)
         if options.get("geometry_type") == "Point" and not isinstance(table, GeoDataFrame):
-            del options["promote_to_multi"]
             _write_points(table, path, crs, **options)
         else:
-            pyogrio.write_dataframe(table, path, **options)
+            pyogrio.write_dataframe(table, path, promote_to_multi=promote_to_multi, **options)
 
 
 def _write_points(table: pd.DataFrame, path: Path, crs: CRS | None, **options: Any) -> None:

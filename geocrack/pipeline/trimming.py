@@ -11,10 +11,12 @@ _SMALLEST_PX = 2_500_000
 """The halves of a smaller block would lose more to their halos than they save."""
 _MOST_JOINED = 3
 """A block's mask takes a bit for each pixel, with or without ground."""
+_WIDEST_ROW = 1.2
+"""Of ground in a joined block, in blocks. The network's memory follows it."""
 
 
 def widened(blocks: list[Box], is_empty: Callable[[Box], bool]) -> list[Box]:
-    """The blocks that hold ground. Two side by side are joined if no row of it gets much wider.
+    """The blocks that hold ground. Two side by side are joined if their ground stays narrow.
 
     So a slanting corridor, or a sliver at the raster's edge, is spared a cut and its halos.
     """
@@ -28,7 +30,7 @@ def widened(blocks: list[Box], is_empty: Callable[[Box], bool]) -> list[Box]:
         if (
             is_beside
             and joined.shape[1] <= _MOST_JOINED * width_px
-            and all(row.shape[1] <= 1.2 * width_px for row in ground_in(joined, is_empty))
+            and all(row.shape[1] <= _WIDEST_ROW * width_px for row in ground_in(joined, is_empty))
         ):
             kept[-1] = joined
         else:
