@@ -15,7 +15,7 @@ from scipy.special import ndtr
 from geocrack.change.looks import Look
 from geocrack.change.samples import Spans
 from geocrack.core.pixels import Flags, Floats, Ints, to_linear
-from geocrack.tracing.runs import Runs
+from geocrack.core.runs import Runs
 
 _STEP = 0.5
 """Sizes here are in pixels of the coarser picture, or in quarters of a wider crack's width."""
@@ -58,7 +58,7 @@ def broadening(new: Look, old: Look, partner: Ints, asked: Flags, hint_mm: Float
     if not (new.pictures and len(sample)):
         return growth
     chosen, is_control = _chosen(stretches.mean(hint_mm[sample]), new.pictures[0].close_share)
-    item, stretches = stretches.gather(chosen, np.zeros(len(chosen), bool))
+    item, stretches = stretches.gather(chosen)
     sample, is_control = sample[item], is_control[stretches.owner]
     width_m = stretches.mean(new.own.width_mm[sample]) / 1000
     unit_m = np.maximum(width_m / 4, new.own.pixel_m)[stretches.owner]
@@ -114,7 +114,7 @@ def _grown(
     # A mosaic is sharp in one place and soft in the next. Blur too makes a line broader, but it
     # never makes it plainer.
     if (is_doubted := is_wider & (gain < _PLAINER)).any():
-        item, runs = stretches.gather(np.flatnonzero(is_doubted), np.zeros(is_doubted.sum(), bool))
+        item, runs = stretches.gather(np.flatnonzero(is_doubted))
         fits, _ = _growth_fits(before[item], after[item], _BLURS)
         is_wider[is_doubted] = _lead(fits[..., extra > 1], fits[..., extra <= 0], runs) > _NOT_BLUR
     return np.where(is_wider, growth, np.nan), usual

@@ -12,7 +12,7 @@ from geocrack.change.matching import Match, Side, State
 from geocrack.change.samples import Spans, without_blips
 from geocrack.change.widening import compare_widths
 from geocrack.core.pixels import Flags, Floats, Ints
-from geocrack.tracing.runs import best_of_each
+from geocrack.core.runs import best_of_each
 
 
 class Rows(NamedTuple):

@@ -12,7 +12,7 @@ from geocrack.change.lines import Points, as_xy, tree_of
 from geocrack.change.matching import SLACK_PX, Match, Side, State
 from geocrack.change.samples import STEP_PX, Spans
 from geocrack.core.pixels import Flags, Floats
-from geocrack.tracing.runs import largest
+from geocrack.core.runs import largest
 
 _CROWD_PX, _CROWD_CRACKS = 1024, 4
 _MOST = 0.6

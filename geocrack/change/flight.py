@@ -11,7 +11,7 @@ from geocrack.change.lines import Geometries, Points, as_xy, moved
 from geocrack.change.packed import Packed
 from geocrack.change.similarity import Similarity
 from geocrack.core.pixels import Floats, Ints
-from geocrack.tracing.runs import Runs
+from geocrack.core.runs import Runs
 
 _FINEST_SHARE = 0.05
 """The share of a flight's cracks, by length, that are taken to be as fine as its model sees."""

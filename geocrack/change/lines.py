@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from geocrack.core.pixels import Floats, Ints
-from geocrack.tracing.runs import Runs
+from geocrack.core.runs import Runs
 
 Points = NDArray[np.complexfloating]
 Geometries = NDArray[np.object_]

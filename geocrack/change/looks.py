@@ -14,7 +14,7 @@ from geocrack.change.matching import SLACK_PX, VISIBLE, Match, Side, State
 from geocrack.change.samples import STEP_PX, Spans
 from geocrack.change.showing import ABSENT, ACROSS, Depths
 from geocrack.core.pixels import Flags, Floats, Ints
-from geocrack.tracing.runs import Runs
+from geocrack.core.runs import Runs
 
 _ALONG = np.array([-1, 0, 1]) / 3
 _SHOWN = 0.55
@@ -61,7 +61,7 @@ class Look:
         """
         share = np.full(len(spans), np.nan)
         if self.pictures and asked.any():
-            sample, runs = spans.gather(np.flatnonzero(asked), np.zeros(asked.sum(), bool))
+            sample, runs = spans.gather(np.flatnonzero(asked))
             share[asked] = self._depths(sample, runs).share(runs)
         return share
 
@@ -72,7 +72,7 @@ class Look:
         loose = np.flatnonzero(is_loose & (spans.sizes * STEP_PX > SLACK_PX))
         if not (self.pictures and len(loose)):
             return
-        sample, whole = spans.gather(loose, np.zeros(len(loose), bool))
+        sample, whole = spans.gather(loose)
         depths = self._depths(sample, whole)
         could_show = own.width_mm[sample] + own.error_mm[sample] >= VISIBLE * finest_mm[sample]
         could_show &= finest_mm[sample] <= _COARSEST * own.flight.finest_mm.max()

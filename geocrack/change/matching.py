@@ -10,7 +10,7 @@ from geocrack.change.flight import Flight
 from geocrack.change.lines import Lines, Points
 from geocrack.change.samples import STEP_PX, Nearest, Samples, Spans, without_blips
 from geocrack.core.pixels import Flags, Floats, Ints
-from geocrack.tracing.runs import Runs
+from geocrack.core.runs import Runs
 
 SLACK_PX = 24
 """An end may move by this, and by its crack's width, from one flight to the next."""

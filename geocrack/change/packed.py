@@ -8,7 +8,7 @@ import shapely
 
 from geocrack.change.lines import Geometries, Points, as_points, as_xy
 from geocrack.core.pixels import Floats, Ints
-from geocrack.tracing.runs import Runs
+from geocrack.core.runs import Runs
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,12 @@ class Packed:
         return len(self.starts)
 
     def __getitem__(self, rows: Ints) -> Geometries:
-        vertex, runs = self.runs.gather(rows, np.zeros(len(rows), bool))
+        vertex, runs = self.runs.gather(rows)
         xy = as_xy(self.starts[rows][runs.owner] + self.vertices[vertex])
         return shapely.linestrings(xy, indices=runs.owner, out=np.empty(len(rows), object))
 
     def take(self, rows: Ints) -> "Packed":
-        vertex, runs = self.runs.gather(rows, np.zeros(len(rows), bool))
+        vertex, runs = self.runs.gather(rows)
         return Packed(self.starts[rows], self.vertices[vertex], Runs(runs.sizes))
 
     def moved(self, factor: complex, shift: complex) -> "Packed":

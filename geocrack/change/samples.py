@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from geocrack.change.lines import Lines, Points, as_xy, tree_of
 from geocrack.core.pixels import Flags, Floats, Ints
-from geocrack.tracing.runs import Runs
+from geocrack.core.runs import Runs
 
 STEP_PX = 6
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from geocrack.core.pixels import Flags, Floats
-from geocrack.tracing.runs import Runs, best_of_each
+from geocrack.core.runs import Runs, best_of_each
 
 ACROSS = np.arange(-10, 11) / 2
 """Where a profile is read, in pixels of the coarser picture or in half widths of the crack."""

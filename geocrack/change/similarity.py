@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from geocrack.change.lines import Geometries, Lines, Points, as_xy, tree_of
 from geocrack.change.samples import STEP_PX, Samples
 from geocrack.core.pixels import Floats, Ints
-from geocrack.tracing.runs import Runs
+from geocrack.core.runs import Runs
 
 SCALES = (0.5, 2.0)
 """The range that is searched."""

@@ -9,7 +9,7 @@ from geocrack.change.looks import Look
 from geocrack.change.matching import Match, Side, State
 from geocrack.change.samples import Spans, without_blips
 from geocrack.core.pixels import Flags, Floats
-from geocrack.tracing.runs import Runs
+from geocrack.core.runs import Runs
 
 _WINDOW = 24
 """Widths are averaged over this many samples on either side: about 18 stations in all."""

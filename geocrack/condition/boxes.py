@@ -3,7 +3,7 @@
 import numpy as np
 
 from geocrack.core.pixels import Floats, Ints
-from geocrack.tracing.runs import Runs
+from geocrack.core.runs import Runs
 
 
 def boxes_of(start: Floats, end: Floats) -> Floats:

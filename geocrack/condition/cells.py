@@ -10,7 +10,7 @@ from geocrack.condition.areas import polygonal
 from geocrack.condition.boxes import boxes_of, overlapping
 from geocrack.condition.lines import cross, meeting
 from geocrack.core.pixels import Floats, Ints
-from geocrack.tracing.runs import Runs, best_of_each, distinct, dot, largest, norm, unit
+from geocrack.core.runs import Runs, best_of_each, distinct, dot, largest, norm, unit
 
 _JITTER_M = 1e-5
 """Moves every vertex, so that no lines overlap, end on one another, or meet in threes."""

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from geocrack.condition.cells import groups
 from geocrack.core.pixels import Floats, Ints
-from geocrack.tracing.runs import dot, unit
+from geocrack.core.runs import dot, unit
 
 JOIN_M = 0.05
 _UNSNAPPED_M = 2.0

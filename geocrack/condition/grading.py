@@ -12,7 +12,7 @@ from geocrack.condition.pieces import geometry_of
 from geocrack.condition.standard import ALLIGATOR, BLOCK, EDGE, TRANSVERSE, Grading, Standard
 from geocrack.condition.widths import Profiles, bounds_mm, may_be_a_stain
 from geocrack.core.pixels import Flags, Floats, Ints
-from geocrack.tracing.runs import best_of_each, largest, turned, unit
+from geocrack.core.runs import best_of_each, largest, turned, unit
 
 _LEAST_M = 0.5
 """A shorter part of a crack takes the width of the whole."""

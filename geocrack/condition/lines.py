@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from geocrack.condition.boxes import boxes_of, overlapping
 from geocrack.core.pixels import Floats, Ints
-from geocrack.tracing.runs import Runs, distinct, norm
+from geocrack.core.runs import Runs, distinct, norm
 
 _SPACING_M = 1.0
 """Between one line's end and the next one's start."""
@@ -41,7 +41,7 @@ class Lines:
     def corners(self, tolerance_m: float) -> Floats:
         """Where lines start, end, or turn off their course by more than the tolerance."""
         long = np.flatnonzero(self.end - self.start > 2 * tolerance_m)
-        vertex, runs = self.runs.gather(long, np.zeros(len(long), bool))
+        vertex, runs = self.runs.gather(long)
         tagged = np.column_stack([self.xy[vertex], self.positions[vertex]])
         simple = shapely.simplify(_linestrings(tagged, runs), tolerance_m, preserve_topology=False)
         turns = shapely.get_coordinates(simple, include_z=True)[:, 2]
@@ -90,7 +90,7 @@ class Areas:
         near = distinct(self.tree.query(geometries)[1])
         with self._lock:
             segments, runs = self._borders
-        segments = segments[runs.gather(near, np.zeros(len(near), bool))[0]]
+        segments = segments[runs.gather(near)[0]]
         if len(segments):
             west, south, east, north = shapely.total_bounds(geometries)
             (x, y), step = segments[:, 0].T, _BORDER_STEP_M

@@ -9,7 +9,7 @@ from geocrack.condition.axes import heading
 from geocrack.condition.layout import Layout
 from geocrack.condition.lines import Areas, Lines, divided, run_starts
 from geocrack.condition.standard import Parallel, Standard
-from geocrack.tracing.runs import Runs, dot
+from geocrack.core.runs import Runs, dot
 
 _BIN_M = 0.25
 _SAME_M = 0.02

@@ -27,7 +27,7 @@ from geocrack.condition.standard import (
     Standard,
 )
 from geocrack.core.pixels import Flags, Floats, Ints
-from geocrack.tracing.runs import Runs, dot
+from geocrack.core.runs import Runs, dot
 
 _STEP_M = 0.5
 _MARGIN_M = 0.03

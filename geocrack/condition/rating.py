@@ -10,7 +10,7 @@ from geocrack.condition.indices import Deducts, Densities, Weighted, WheelPaths,
 from geocrack.condition.layout import Layout
 from geocrack.condition.standard import TYPES, Standard
 from geocrack.core.pixels import Floats, Ints
-from geocrack.tracing.runs import largest
+from geocrack.core.runs import largest
 
 LEAST_SEEN = 0.5
 NO_CRACKS = "No cracks"

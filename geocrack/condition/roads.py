@@ -15,7 +15,7 @@ from geocrack.condition.chains import JOIN_M, chained
 from geocrack.condition.lines import Lines, cross, divided
 from geocrack.condition.standard import Geometry
 from geocrack.core.pixels import Floats, Ints
-from geocrack.tracing.runs import dot, turned, unit
+from geocrack.core.runs import dot, turned, unit
 
 _SAMPLE_M = 1.0
 _JUMP_M = 1.0

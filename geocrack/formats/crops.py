@@ -14,6 +14,7 @@ from pyproj import CRS
 from pyproj.exceptions import CRSError
 
 from geocrack.core.pixels import Bytes, Flags, Floats, Ints
+from geocrack.core.runs import Runs
 from geocrack.formats.tiles import Tiles
 from geocrack.ground.frame import transformer
 from geocrack.ground.plane import GroundPlane
@@ -126,11 +127,10 @@ class Imagery:
         group, tile = tree.query(shapely.box(*(cells[starts] * _CELL_PX + _INSET).T))
         order = np.argsort(tile, kind="stable")
         group, tile = group[order], tile[order]
-        sizes = np.diff(starts, append=len(cells))[group]
-        ends = np.cumsum(sizes)
-        rows = np.repeat(starts[group] - ends + sizes, sizes) + np.arange(sizes.sum())
+        rows, taken = Runs(np.diff(starts, append=len(cells))).gather(group)
         lasts = np.flatnonzero(np.diff(tile, append=-1))
-        return dict(zip(tiles[tile[lasts]].tolist(), np.split(rows, ends[lasts]), strict=False))
+        parts = np.split(rows, taken.last[lasts] + 1)
+        return dict(zip(tiles[tile[lasts]].tolist(), parts, strict=False))
 
     def _grey_at(
         self, tile: int, image: Bytes, middles: Floats, moves: Floats, multiples: Floats

@@ -13,13 +13,13 @@ import numpy as np
 import shapely
 
 from geocrack import formats, runner
+from geocrack.core.cells import cells_of, per_cell
 from geocrack.core.grid import Box
 from geocrack.core.pixels import CELL_PX, Bytes, Evidence, Flags, Handover, Patch
 from geocrack.formats.manifest import Manifest, digest_of
 from geocrack.pipeline.coverage import polygons, seen_in
 from geocrack.pipeline.trimming import STEP_PX, covering, ground_in, widened
 from geocrack.raster import Picture
-from geocrack.raster.cells import cells_of, per_cell
 from geocrack.raster.decoder import tiles_under
 from geocrack.raster.view import View
 from geocrack.runner import Arrays

@@ -10,12 +10,12 @@ from affine import Affine
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.features import shapes
 
+from geocrack.core.cells import cells_of, sampled
 from geocrack.core.grid import Box
 from geocrack.core.pixels import CELL_PX, Bytes, Evidence, Flags, Patch
-from geocrack.raster.cells import cells_of, sampled
+from geocrack.core.runs import Runs
 from geocrack.raster.collar import matching
 from geocrack.raster.view import outline
-from geocrack.tracing.runs import Runs
 
 # `shapes` silences this itself, but in a way that fails when two threads call it.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio.features")

@@ -9,9 +9,9 @@ import shapely
 from geocrack.condition.axes import FlatAxis
 from geocrack.core.errors import UsageError
 from geocrack.core.positions import format_chainage, parse_position
+from geocrack.core.runs import turned, unit
 from geocrack.ground.plane import is_on_earth
 from geocrack.pipeline.stored import Stored
-from geocrack.tracing.runs import turned, unit
 
 if TYPE_CHECKING:
     from geocrack.pipeline.layouts import LayoutOptions

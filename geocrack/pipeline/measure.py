@@ -9,9 +9,9 @@ import shapely
 
 from geocrack.core.fields import LAYERS, REVIEW_STATES
 from geocrack.core.pixels import Floats, Ints
+from geocrack.core.runs import Runs, norm
 from geocrack.ground import Frame
 from geocrack.tracing import Traced
-from geocrack.tracing.runs import Runs, norm
 
 _BATCH_VERTICES = 100_000
 """About 25 MB of working memory."""

@@ -8,9 +8,9 @@ edge, and farther out only its colour goes on.
 import cv2
 import numpy as np
 
+from geocrack.core.cells import cells_of, per_cell, sampled
 from geocrack.core.grid import Box
 from geocrack.core.pixels import CELL_PX, Bytes, Flags, Patch
-from geocrack.raster.cells import cells_of, per_cell, sampled
 
 RIM_PX = 2
 """The edge of the ground that is given up. Resampling darkens it, which would now leave a line."""

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from geocrack.core.cells import cells_of, per_cell
 from geocrack.core.grid import Box
 from geocrack.core.pixels import Flags
 from geocrack.raster.bands import Values
-from geocrack.raster.cells import cells_of, per_cell
 
 THICK_PX = 33
 """Fill that holds a square of this side is no crack."""

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from geocrack.core.grid import Box
 from geocrack.core.pixels import Floats
+from geocrack.core.runs import Runs, dot, unit
 from geocrack.tracing import joining, widths
 from geocrack.tracing.batching import batches, settled
 from geocrack.tracing.branches import Branches
@@ -15,7 +16,6 @@ from geocrack.tracing.cleaning import clean
 from geocrack.tracing.fragments import Fragments
 from geocrack.tracing.lines import Course, lay_out
 from geocrack.tracing.outline import REACH_PX
-from geocrack.tracing.runs import Runs, dot, unit
 from geocrack.tracing.settings import CLEANING, Cleaning
 from geocrack.tracing.traced import Stations, Traced
 

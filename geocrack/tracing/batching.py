@@ -8,10 +8,10 @@ import scipy
 
 from geocrack.core.grid import Box
 from geocrack.core.pixels import Flags, Ints
+from geocrack.core.runs import distinct
 from geocrack.tracing import graph
 from geocrack.tracing.fragments import Fragments, Kind, positions
 from geocrack.tracing.joining import NEAR_MISS_PX
-from geocrack.tracing.runs import distinct
 
 _BATCH_VERTICES = 100_000
 """About 45 MB of working memory. A single network that is larger than this is not split."""

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geocrack.core.pixels import Flags, Floats, Ints
+from geocrack.core.runs import Runs, largest, unit
 from geocrack.tracing import graph
 from geocrack.tracing.fragments import Kind, positions
-from geocrack.tracing.runs import Runs, largest, unit
 
 
 class Branches:

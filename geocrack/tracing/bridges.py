@@ -4,9 +4,9 @@ import numpy as np
 import scipy
 
 from geocrack.core.pixels import Floats, Ints
+from geocrack.core.runs import best_of_each, dot, norm, unit
 from geocrack.tracing import graph
 from geocrack.tracing.branches import Branches
-from geocrack.tracing.runs import best_of_each, dot, norm, unit
 from geocrack.tracing.settings import Cleaning
 
 _GOES_ON = 0.3

@@ -3,12 +3,12 @@
 import numpy as np
 
 from geocrack.core.pixels import Flags, Floats, Ints
+from geocrack.core.runs import Runs, best_of_each, dot, largest, norm, unit
 from geocrack.tracing import graph
 from geocrack.tracing.branches import Branches, both, either
 from geocrack.tracing.bridges import bridges
 from geocrack.tracing.fragments import Kind
 from geocrack.tracing.loops import without_eyelets
-from geocrack.tracing.runs import Runs, best_of_each, dot, largest, norm, unit
 from geocrack.tracing.settings import Cleaning
 
 _PRUNING_ROUNDS = 64

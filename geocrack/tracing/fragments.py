@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from geocrack.core.grid import TILE_PX, Box
 from geocrack.core.pixels import CELL_PX, Evidence, Flags, Floats, Ints, Patch
+from geocrack.core.runs import unit
 from geocrack.tracing import graph, outline, profiles, thinning
 from geocrack.tracing.light import Light
-from geocrack.tracing.runs import unit
 from geocrack.tracing.sampling import Rays, Sampler
 from geocrack.tracing.settings import CLEANING, Cleaning
 

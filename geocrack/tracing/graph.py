@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csgraph, csr_array
 
 from geocrack.core.pixels import Flags, Floats, Ints
-from geocrack.tracing.runs import Runs, best_of_each, distinct
+from geocrack.core.runs import Runs, best_of_each, distinct
 
 
 def degrees(links: Ints, count: int) -> Ints:

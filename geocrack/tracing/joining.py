@@ -5,9 +5,9 @@ import scipy
 from numpy.typing import NDArray
 
 from geocrack.core.pixels import Flags, Ints
+from geocrack.core.runs import distinct, norm
 from geocrack.tracing import graph
 from geocrack.tracing.fragments import MASK_HALO_PX, Fragments, Kind
-from geocrack.tracing.runs import distinct, norm
 
 NEAR_MISS_PX = 2 * MASK_HALO_PX
 

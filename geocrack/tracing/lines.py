@@ -7,10 +7,10 @@ import shapely
 from numpy.typing import NDArray
 
 from geocrack.core.pixels import Flags, Floats, Ints
+from geocrack.core.runs import Runs, best_of_each, dot, largest, norm, turned, unit
 from geocrack.tracing import graph
 from geocrack.tracing.branches import Branches, both, either, pairs_at_nodes
 from geocrack.tracing.fragments import Kind
-from geocrack.tracing.runs import Runs, best_of_each, dot, largest, norm, turned, unit
 from geocrack.tracing.settings import Cleaning
 
 _BLUNTING_DEG = 8

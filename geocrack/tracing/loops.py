@@ -3,9 +3,9 @@
 import numpy as np
 
 from geocrack.core.pixels import Flags, Ints
+from geocrack.core.runs import Runs, best_of_each, dot, largest, turned
 from geocrack.tracing import graph
 from geocrack.tracing.branches import Branches, either
-from geocrack.tracing.runs import Runs, best_of_each, dot, largest, turned
 from geocrack.tracing.settings import Cleaning
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from geocrack.core.grid import Box
 from geocrack.core.pixels import Bytes, Flags, Floats, Ints
-from geocrack.tracing.runs import turned
+from geocrack.core.runs import turned
 
 _ROUNDER = np.float32(2**18)
 """Adding this rounds a float32 to 1/32, so a sample is the same from any block's origin."""

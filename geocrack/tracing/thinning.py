@@ -3,8 +3,8 @@
 import numpy as np
 
 from geocrack.core.pixels import Bytes, Flags, Ints
+from geocrack.core.runs import Runs, distinct, largest
 from geocrack.tracing import graph
-from geocrack.tracing.runs import Runs, distinct, largest
 
 HOLE_PX = 7
 """Holes no wider and no taller than this are flaws of the mask, not islands between cracks."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from geocrack.core.pixels import Flags, Floats, Ints
-from geocrack.tracing.runs import Runs, largest
+from geocrack.core.runs import Runs, largest
 from geocrack.tracing.widths import SMALLEST_WIDTH_PX
 
 _TRUSTED_SHARE = 0.7
@@ -107,7 +107,7 @@ class Traced:
     def take(self, which: Ints | Flags) -> "Traced":
         """Some of the cracks, in the order given, with their networks numbered afresh."""
         which = np.arange(len(self))[which]
-        item, runs = self._by_crack.gather(which, np.zeros(len(which), bool))
+        item, runs = self._by_crack.gather(which)
         _, first, network = np.unique(self.network[which], return_index=True, return_inverse=True)
         taken = {name: getattr(self, name)[which] for name in _PER_CRACK}
         taken["network"] = np.argsort(np.argsort(first))[network]

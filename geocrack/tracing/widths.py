@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from geocrack.core.pixels import Flags, Floats
+from geocrack.core.runs import Runs
 from geocrack.tracing.profiles import CORE_DEPTH
-from geocrack.tracing.runs import Runs
 
 SMALLEST_WIDTH_PX = 1.0
 """Below this a crack cannot be told from a wider, paler one. Its width is still estimated."""

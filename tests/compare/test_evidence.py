@@ -22,6 +22,7 @@ from segmenting.slabs import save
 import geocrack
 from geocrack.change import Packed, breadths, comparison
 from geocrack.change.showing import ACROSS, Depths
+from geocrack.core.runs import Runs
 from geocrack.formats.crops import Imagery
 from geocrack.formats.page import read_page
 from geocrack.ground.frame import transformer
@@ -29,7 +30,6 @@ from geocrack.ground.plane import GroundPlane
 from geocrack.ground.shortcut import in_cells
 from geocrack.pipeline import stored
 from geocrack.synthesis import fields
-from geocrack.tracing.runs import Runs
 
 SIZE = 2.4 + 2j
 GRID = sites.grid(SIZE, 0.004)

@@ -14,9 +14,9 @@ from tracing import truth
 from geocrack import tracing
 from geocrack.core.grid import Box
 from geocrack.core.pixels import LINEAR, Evidence, Patch
+from geocrack.core.runs import Runs, unit
 from geocrack.tracing import assembly, batching, thinning
 from geocrack.tracing.light import Light
-from geocrack.tracing.runs import Runs, unit
 from geocrack.tracing.sampling import Rays, Sampler, steps
 
 seeds = st.integers(0, 2**32)

@@ -45,9 +45,11 @@ class Runs:
             return np.maximum(index, self.first[self.owner])
         return np.minimum(index, self.last[self.owner])
 
-    def gather(self, runs: Ints, backwards: Flags) -> tuple[Ints, "Runs"]:
+    def gather(self, runs: Ints, backwards: Flags | None = None) -> tuple[Ints, "Runs"]:
         """The items of `runs` in that order, some of them reversed, and their new layout."""
         taken = Runs(self.sizes[runs])
+        if backwards is None:
+            return self.first[runs][taken.owner] + taken.rank, taken
         start = np.where(backwards, self.last[runs], self.first[runs])
         return start[taken.owner] + np.where(backwards[taken.owner], -taken.rank, taken.rank), taken
 
