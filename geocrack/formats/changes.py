@@ -16,6 +16,7 @@ from geopandas import GeoDataFrame
 from numpy.typing import NDArray
 
 from geocrack.core.fields import CHANGES, Field, Layer
+from geocrack.core.memory import give_back_freed
 from geocrack.core.pixels import Ints
 from geocrack.formats.files import Summary, gdal_folder, unwritten, write_csv, write_json
 from geocrack.formats.findings import LINES_AT_ONCE, Findings
@@ -97,16 +98,15 @@ def write_changes(
     new_folder: Path,
     new_summary: Summary,
     coverage: GeoDataFrame,
-    between_steps: Callable[[], None],
 ) -> None:
     """Write into `staging` what will lie in `result.folder`. The rest is of the new result."""
     first = _write_layers(staging, result)
     new = Findings(cracks=first, stations=GeoDataFrame(), coverage=coverage, summary=new_summary)
-    between_steps()
+    give_back_freed()
     plane, imagery = _backdrop(new, new_folder, result.folder)
-    between_steps()
+    give_back_freed()
     data = _drawn(result, plane, coverage)
-    between_steps()
+    give_back_freed()
     title = f"Crack changes: {result.summary['name']}"
     write_page(
         staging / "map.html", "changes", title=title, mercator=plane.mercator, data=imagery | data

@@ -17,6 +17,7 @@ from geopandas import GeoDataFrame
 from geocrack import change, runner
 from geocrack.core.errors import GeocrackError, UsageError
 from geocrack.core.fields import FORMAT_VERSION
+from geocrack.core.memory import give_back_freed
 from geocrack.core.units import format_length, parse_length
 from geocrack.formats import staged
 from geocrack.formats.changes import CHANGE_FILES, CHANGE_LAYERS, Changes, write_changes
@@ -25,7 +26,6 @@ from geocrack.formats.files import plain
 from geocrack.formats.findings import conformed
 from geocrack.ground.plane import GroundPlane
 from geocrack.ground.shortcut import in_cells
-from geocrack.pipeline.memory import give_back_freed
 from geocrack.pipeline.overlays import read_units
 from geocrack.pipeline.stored import Stored, read_result
 from geocrack.pipeline.ties import TiePoints, tied_frames
@@ -122,7 +122,7 @@ def compare(
         )
         del rows, comparison
         give_back_freed()
-        write_changes(staging, result, *backdrop, give_back_freed)
+        write_changes(staging, result, *backdrop)
     report(1)
     if on_notice:
         for notice in notices:

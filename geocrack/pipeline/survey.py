@@ -23,6 +23,7 @@ from geocrack.condition.summary import method_of, summarise
 from geocrack.condition.widths import Profiles
 from geocrack.core.errors import GeocrackError, UsageError
 from geocrack.core.fields import FORMAT_VERSION
+from geocrack.core.memory import give_back_freed
 from geocrack.core.positions import parse_band
 from geocrack.formats.files import plain, write_json
 from geocrack.formats.report import write_report
@@ -32,7 +33,6 @@ from geocrack.formats.survey_sheets import write_sheets
 from geocrack.formats.typed_table import as_decimals
 from geocrack.pipeline.gauges import Gauges, read_gauges
 from geocrack.pipeline.layouts import LayoutOptions, lay_out
-from geocrack.pipeline.memory import give_back_freed
 from geocrack.pipeline.stored import Stored, read_result
 
 if TYPE_CHECKING:
