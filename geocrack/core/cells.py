@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from geocrack.core.grid import Box
-from geocrack.core.pixels import CELL_PX, Bytes
+from geocrack.core.pixels import CELL_PX, Bytes, Flags
 
 
 def per_cell(values: np.ndarray, extreme: np.ufunc, side: int = CELL_PX) -> np.ndarray:
@@ -24,6 +24,28 @@ def sampled(values: Bytes, step: int) -> Bytes:
     if values.shape[1] % step:
         return np.ascontiguousarray(rows[:, ::step])
     return cv2.resize(rows, (values.shape[1] // step, len(rows)), interpolation=cv2.INTER_NEAREST)
+
+
+def spread(cells: Flags | Bytes, reach: int) -> Flags:
+    """Those within `reach` rows and columns of one that is marked."""
+    return cv2.dilate(cells.view(np.uint8), np.ones((2 * reach + 1,) * 2, np.uint8)) > 0
+
+
+def boxes_over(cells: Flags, within: Box, rows: int, side_px: int = CELL_PX) -> list[Box]:
+    """Boxes of pixels that cover the marked cells of `within` once, and few others.
+
+    None is more than `rows` cells tall. With one row, they cover no others.
+    """
+    bands = np.zeros((-(-len(cells) // rows), rows, cells.shape[1] + 1), bool)
+    bands.reshape(-1, bands.shape[2])[: len(cells), :-1] = cells
+    end_to_end = bands.swapaxes(0, 1).reshape(rows, -1)  # an empty column parts each from the next
+    edges = np.flatnonzero(np.diff(end_to_end.any(axis=0), prepend=False))
+    starts, widths = edges[::2], edges[1::2] - edges[::2]
+    held = np.logical_or.reduceat(end_to_end, starts, axis=1)
+    band, left = np.divmod(starts, bands.shape[2])
+    top, bottom = band * rows + held.argmax(axis=0), (band + 1) * rows - held[::-1].argmax(axis=0)
+    corners = side_px * np.column_stack([top, left, bottom, left + widths]) + within[:2] * 2
+    return list(map(Box._make, np.minimum(corners, within[2:] * 2).tolist()))
 
 
 def cells_of(part: Box, outer: Box) -> tuple[slice, slice]:

@@ -5,8 +5,11 @@ transparency, so a tile with invalid ground has a one-bit PNG beside it.
 """
 
 import io
+import struct
+import zlib
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +17,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from geocrack.core.cells import boxes_over, per_cell, spread
 from geocrack.core.grid import Box
 from geocrack.core.pixels import CELL_PX, Bytes, Flags, Patch
 from geocrack.formats.manifest import files_in
@@ -22,6 +26,7 @@ from geocrack.ground import Frame
 FOLDER = "map_tiles"
 _DETAIL_PX = 256
 _MARGIN_CELLS = 3
+_EDGE_CELLS = 4
 _PYRAMID_PX = 512
 _PYRAMID_FACTOR = 4
 _QUALITY = 80
@@ -67,11 +72,10 @@ def block_imagery(view: Backdrop, core: Box, patch: Patch, detail: Flags) -> dic
     if view.box.area_px > _GLANCE_PX * step**2:  # or `build_pyramid` would decode it all again
         files |= _encode(view, step * _PYRAMID_FACTOR, core, *_shrink(*shrunk, _PYRAMID_FACTOR))
     if step > 1 and detail.any():
-        near = cv2.dilate(detail.astype(np.uint8), np.ones((2 * _MARGIN_CELLS + 1,) * 2, np.uint8))
-        for box in core.split(_DETAIL_PX):
+        near = per_cell(spread(detail, _MARGIN_CELLS), np.maximum, _DETAIL_PX // CELL_PX)
+        for box in compress(core.split(_DETAIL_PX), near.flat):
             part = box.within(core)
-            if near[box.reduced(CELL_PX).within(core.reduced(CELL_PX))].any():
-                files |= _encode(view, 1, box, rgb[part], None if valid is None else valid[part])
+            files |= _encode(view, 1, box, rgb[part], None if valid is None else valid[part])
     return files
 
 
@@ -126,9 +130,13 @@ def _shrink(rgb: Bytes, valid: Flags | None, step: int) -> tuple[Bytes, Flags | 
     if valid is None or valid.all():
         return _average(rgb, step), None
     weight = valid.view(np.uint8) * np.uint8(255)
-    total = _average(cv2.copyTo(rgb, weight), step)
-    share = _average(weight, step)
-    return cv2.divide(total, cv2.merge([share] * 3), scale=255).astype(np.uint8), share > 0
+    mean, share = _average(rgb, step), _average(weight, step)
+    is_mixed = per_cell((share > 0) & (share < 255), np.maximum)
+    for part in boxes_over(is_mixed, whole := Box(0, 0, *share.shape), _EDGE_CELLS):
+        small, large = part.within(whole), Box(*(edge * step for edge in part)).within(whole)
+        total = _average(cv2.copyTo(rgb[large], weight[large]), step)
+        mean[small] = cv2.divide(total, cv2.merge([share[small]] * 3), scale=255)
+    return mean, share > 0
 
 
 def _average(image: np.ndarray, step: int) -> Bytes:
@@ -152,11 +160,18 @@ def _encode(
         shown = valid.astype(np.uint8)
         plain = cv2.repeat(np.array([[cv2.mean(bgr, shown)[:3]]], np.uint8), *valid.shape)
         bgr = cv2.copyTo(bgr, shown, plain)
-        png = io.BytesIO()
-        Image.fromarray(valid).save(png, "PNG", transparency=0, compress_level=1)
-        mask = [png.getvalue()]
+        mask = [_as_png(valid)]
     jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, _QUALITY])[1].tobytes()
     return dict(zip(Tile(step, box, bool(mask)).names(view), [jpeg, *mask], strict=True))
+
+
+def _as_png(valid: Flags) -> bytes:
+    """One bit a pixel, and transparent where it is 0. Pillow takes fifteen times as long."""
+    rows = np.insert(np.packbits(valid, axis=1), 0, 0, axis=1)  # each begins with its filter
+    header = struct.pack(">IIB4x", *valid.shape[::-1], 1)
+    chunks = b"IHDR" + header, b"tRNS\0\0", b"IDAT" + zlib.compress(rows.tobytes(), 1), b"IEND"
+    framed = ((len(x) - 4).to_bytes(4) + x + zlib.crc32(x).to_bytes(4) for x in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
 
 
 def _decode(folder: Path, view: Backdrop, tile: Tile) -> tuple[Bytes, Flags | None]:

@@ -8,12 +8,11 @@ from itertools import repeat, zip_longest
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-import cv2
 import numpy as np
 import shapely
 
 from geocrack import formats, runner
-from geocrack.core.cells import cells_of, per_cell
+from geocrack.core.cells import cells_of, per_cell, spread
 from geocrack.core.grid import Box
 from geocrack.core.pixels import CELL_PX, Bytes, Evidence, Flags, Handover, Patch
 from geocrack.formats.manifest import Manifest, digest_of
@@ -215,5 +214,5 @@ def _wanted(box: Box, ground: list[Box], patch: Patch | None) -> Flags:
         wanted[cells_of(row.grown(MASK_HALO_PX).clipped(box), box)] = True
     if patch and patch.valid is not None:
         has_ground = per_cell(patch.valid[box.within(patch.box)], np.maximum)
-        wanted &= cv2.dilate(has_ground.view(np.uint8), np.ones((HALO_CELLS,) * 2)) > 0
+        wanted &= spread(has_ground, HALO_CELLS // 2)
     return wanted

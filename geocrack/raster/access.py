@@ -16,7 +16,6 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 
 from geocrack.core.errors import GeocrackError
-from geocrack.core.grid import Box
 
 Location = Path | str
 """A local file, or a URL that the user typed."""
@@ -150,10 +149,9 @@ def open_dataset(location: Location, driver: str | None = None) -> DatasetReader
     return dataset
 
 
-def block_extent(dataset: DatasetReader, block: Box, band: int) -> tuple[int, int]:
+def block_extent(dataset: DatasetReader, row: int, column: int, band: int) -> tuple[int, int]:
     """The offset and size of a TIFF's tile or strip. Both are 0 if a sparse file leaves it out."""
-    rows, columns = dataset.block_shapes[0]
-    place = f"{block.left // columns}_{block.top // rows}"
+    place = f"{column}_{row}"
     offset = dataset.get_tag_item(f"BLOCK_OFFSET_{place}", "TIFF", band)
     size = dataset.get_tag_item(f"BLOCK_SIZE_{place}", "TIFF", band)
     return int(offset or 0), int(size or 0)

@@ -8,7 +8,7 @@ edge, and farther out only its colour goes on.
 import cv2
 import numpy as np
 
-from geocrack.core.cells import cells_of, per_cell, sampled
+from geocrack.core.cells import boxes_over, cells_of, per_cell, sampled, spread
 from geocrack.core.grid import Box
 from geocrack.core.pixels import CELL_PX, Bytes, Flags, Patch
 
@@ -18,11 +18,11 @@ REACH_PX = 64
 """This close to the edge of a patch, what is painted depends on where the patch ends."""
 
 _MIRROR_PX = 24
-_PART_PX = 128
+_PART_CELLS = 8
 _STEP_PX = 4
 _GREY = 128
-_FADE = np.ones((9, 9), np.uint8)
-"""The cells around one of ground that take some of its colour."""
+_FADE_CELLS = 4
+"""This far from one of ground, cells take some of its colour."""
 _RIM = np.ones((2 * RIM_PX + 1,) * 2, np.uint8)
 
 
@@ -38,18 +38,16 @@ def painted(box: Box, rgb: Bytes, invalid: Flags) -> Patch:
     hidden = with_rim(invalid)
     valid = ~hidden
     whole, means = Box(0, 0, *box.shape), _nearest_means(rgb, valid)
-    near = cv2.dilate(per_cell(valid, np.maximum).view(np.uint8), _FADE)
-    is_near = per_cell(near, np.maximum, _PART_PX // CELL_PX)
-    for row, column in np.argwhere(per_cell(hidden, np.maximum, _PART_PX)).tolist():
-        top, left = row * _PART_PX, column * _PART_PX
-        index = np.s_[top : top + _PART_PX, left : left + _PART_PX]
-        if not is_near[row, column]:
-            rgb[index] = _GREY
-            continue
-        part = Box(top, left, top + _PART_PX, left + _PART_PX).clipped(whole)
-        around = part.grown(CELL_PX).clipped(whole)
+    has_ground, has_hidden = per_cell(valid, np.maximum), per_cell(hidden, np.maximum)
+    is_near = spread(has_ground, _FADE_CELLS)
+    for part in boxes_over(~is_near, whole, 1):
+        rgb[part.within(whole)] = _GREY
+    for part in boxes_over(is_near & has_hidden, whole, _PART_CELLS):
+        index, around = part.within(whole), part.grown(CELL_PX).clipped(whole)
         backdrop = cv2.resize(means[cells_of(around, whole)], None, fx=CELL_PX, fy=CELL_PX)
         cv2.copyTo(backdrop[part.within(around)], hidden[index].view(np.uint8), rgb[index])
+    is_mirrored = spread(has_ground, -(-_MIRROR_PX // CELL_PX)) & has_hidden
+    for part in boxes_over(is_mirrored, whole, _PART_CELLS):
         _mirror(rgb, valid, part)
     return Patch(box=box, rgb=rgb, valid=valid)
 
@@ -59,8 +57,6 @@ def _mirror(rgb: Bytes, valid: Flags, part: Box) -> None:
     whole = Box(0, 0, *valid.shape)
     around = part.grown(_MIRROR_PX).clipped(whole)
     ground = valid[around.within(whole)]
-    if not ground.any():
-        return
     distance, label = cv2.distanceTransformWithLabels(
         (~ground).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
     )

@@ -2,9 +2,10 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,8 @@ _MASK_PAGE = 2
 """Where GDAL puts a mask, unless overviews were added before it."""
 
 Test = Callable[[Box], bool]
+Content = tuple[tuple[int, int], bytes]
+"""A tile's shape, and its stored bytes or their digest."""
 
 
 class Blanks:
@@ -36,7 +39,7 @@ class Blanks:
         """`by_mask` goes by the bytes of the mask's tiles, and not by those of the colours."""
         self._decoder, self._page = decoder, _MASK_PAGE if by_mask else 1
         self._sheets: dict[Box, Flags] = {}
-        self._verdicts: dict[tuple[tuple[int, int], bytes], bool] = {}
+        self._verdicts: dict[Content, bool] = {}
 
     def __getstate__(self) -> dict[str, object]:
         """It is sent with each block, and a worker needs few of the sheets."""
@@ -73,33 +76,37 @@ class Blanks:
 
     def _judged(self, sheet: Box, test: Test | None) -> Flags:
         rows, columns = self._decoder.header.block_shape
-        alike = defaultdict(list)
-        for tile, stored in self._small_tiles(sheet):
-            alike[tile.shape, stored].append(tile)
         flags = np.zeros((_SHEET_TILES, _SHEET_TILES), bool)
-        for (shape, stored), tiles in alike.items():
+        for (shape, stored), places in self._small_tiles(sheet).items():
             key = shape, hashlib.sha256(stored).digest()
-            is_worth_decoding = len(tiles) > 1 or len(self._verdicts) < _MOST_SINGLES
+            is_worth_decoding = len(places) > 1 or len(self._verdicts) < _MOST_SINGLES
             if test and key not in self._verdicts and is_worth_decoding:
-                self._verdicts[key] = test(tiles[0])
+                row, column = places[0]
+                self._verdicts[key] = test(Box(0, 0, *shape).shifted(row * rows, column * columns))
             if self._verdicts.get(key, test is None):
-                down, across = (np.array(tiles)[:, :2] - sheet[:2]).T
-                flags[down // rows, across // columns] = True
+                flags[tuple(np.transpose(places) % _SHEET_TILES)] = True
         return flags
 
-    def _small_tiles(self, sheet: Box) -> Iterator[tuple[Box, bytes]]:
-        header = self._decoder.header
+    def _small_tiles(self, sheet: Box) -> dict[Content, list[tuple[int, int]]]:
+        """Their rows and columns among the file's tiles."""
+        header, alike = self._decoder.header, defaultdict(list)
+        rows, columns = header.block_shape
+        down, across = (
+            [(at // side, min(side, end - at)) for at in range(start, end, side)]
+            for start, end, side in zip(sheet[:2], sheet[2:], (rows, columns), strict=True)
+        )
         with self._decoder.dataset(self._page) as dataset, Path(header.location).open("rb") as file:
             bands = dataset.indexes if dataset.interleaving == Interleaving.band else [1]
             pixel_bytes = dataset.count * np.dtype(dataset.dtypes[0]).itemsize
-            room = _BLANK_SHARE * pixel_bytes * header.block_shape[0] * header.block_shape[1]
-            for tile in tiles_under(sheet, header.block_shape, sheet):
+            room = _BLANK_SHARE * pixel_bytes * rows * columns
+            for (row, height), (column, width) in product(down, across):
                 stored = b""
                 for band in bands:
-                    offset, size = block_extent(dataset, tile, band)
+                    offset, size = block_extent(dataset, row, column, band)
                     if len(stored) + size > room:
                         break
                     file.seek(offset)
                     stored += size.to_bytes(4) + file.read(size)
                 else:
-                    yield tile, stored
+                    alike[(height, width), stored].append((row, column))
+        return alike

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from geocrack.core.cells import cells_of, per_cell
+from geocrack.core.cells import boxes_over, per_cell, spread
 from geocrack.core.grid import Box
-from geocrack.core.pixels import Flags
+from geocrack.core.pixels import CELL_PX, Flags
 from geocrack.raster.bands import Values
 
 THICK_PX = 33
@@ -24,7 +24,7 @@ _FRINGE_PX = {False: 0, True: 2}
 MARGIN_PX = THICK_PX + _NOOK_PX + _FRINGE_PX[True]
 """How far around a box `thick_part` must see."""
 
-_PART_PX = 256
+_PART_CELLS = 16
 _FEW_PX = 300
 
 BLACK, WHITE = 0, 255
@@ -45,24 +45,37 @@ def matching(values: Values, colour: Sequence[float], tolerance: float) -> Flags
     return np.asarray((np.abs(values - np.array(colour, float)) <= tolerance).all(axis=2))
 
 
+def suspect_parts(samples: Flags, seen: Box, box: Box) -> list[Box]:
+    """The parts of `seen` whose fill may bear on `thick_part`, from the first pixel of each cell.
+
+    A thick square holds four such pixels, unless it hangs over the raster's edge.
+    """
+    fours = cv2.erode(samples.view(np.uint8), _square(2)) > 0
+    fours[-1] |= seen.bottom < box.bottom + MARGIN_PX
+    fours[:, -1] |= seen.right < box.right + MARGIN_PX
+    return boxes_over(spread(fours, 3), seen, _PART_CELLS)
+
+
 def thick_part(fill: Flags, seen: Box, box: Box, lossy: bool) -> Flags:
     """The fill in `box` that is no ground.
 
     `fill` covers `seen`, which is `box` grown by `MARGIN_PX` as far as the raster goes. What lies
     past the raster counts as fill, so a thin collar along the border is thick too.
     """
-    grown = box.grown(MARGIN_PX)
-    plane = np.ones(grown.shape, np.uint8)
+    grown = box.grown(3 * CELL_PX)
+    plane = np.zeros(grown.shape, np.uint8)
+    for past in box.grown(MARGIN_PX).without(seen):
+        plane[past.within(grown)] = 1
     plane[seen.within(grown)] = fill
-    is_full = per_cell(plane, np.minimum)  # a thick square holds at least one whole cell
-    thick = np.zeros(box.shape, bool)
-    for part in box.split(_PART_PX):
+    # A thick square holds at least one whole cell, and nine of them hold a thick square.
+    is_full = per_cell(plane, np.minimum)
+    is_sure = spread(cv2.erode(is_full, _square(3)), 1)[3:-3, 3:-3]
+    is_near = spread(is_full, 2)[3:-3, 3:-3]
+    thick = is_sure.repeat(CELL_PX, axis=1).repeat(CELL_PX, axis=0)[box.within(box)]
+    for part in boxes_over(is_near & ~is_sure, box, _PART_CELLS):
         around = part.grown(MARGIN_PX)
-        if (cells := is_full[cells_of(around, grown)]).all():
-            thick[part.within(box)] = True
-        elif cells.any():
-            found = _thick(plane[around.within(grown)], seen.clipped(around).within(around), lossy)
-            thick[part.within(box)] = found[part.within(around)]
+        found = _thick(plane[around.within(grown)], seen.clipped(around).within(around), lossy)
+        thick[part.within(box)] = found[part.within(around)]
     return thick
 
 

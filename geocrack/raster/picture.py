@@ -59,7 +59,8 @@ class Picture(View):
                 last = None  # its memory may be the same
                 yield self.read(box, empty)
                 continue
-            last = last and deepcopy(last.part(box))  # which frees the rest
+            # The copy frees the rest. Plain ground is read again sooner than it is copied.
+            last = deepcopy(last.part(box)) if last and last.valid is not None else None
             yield (last := self._completed(box, last, empty))
 
     def is_empty(self, box: Box) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from geocrack.core.grid import Box
-from geocrack.core.pixels import Bytes, Empty, Flags
+from geocrack.core.pixels import CELL_PX, Bytes, Empty, Flags
 from geocrack.raster import collar
 from geocrack.raster.bands import Values
 from geocrack.raster.blanks import Blanks
@@ -82,12 +82,17 @@ class Source:
             return Reading(self._to_rgb(values), hidden, None)
         seen = box.grown(collar.MARGIN_PX).clipped(self.header.box)
         values, hidden = self.decoder.read(seen)
-        rgb = self._to_rgb(values)
-        fill, thick = _without(self._fill(values, rgb), hidden), None
-        if fill.any():
-            fill = fill if hidden is None else fill | hidden
+        index, thick = box.within(seen), None
+
+        def is_void(where: tuple[slice, slice]) -> Flags:
+            return _or(self._fill(values[where]), None if hidden is None else hidden[where])
+
+        if parts := collar.suspect_parts(is_void(np.s_[::CELL_PX, ::CELL_PX]), seen, box):
+            fill = np.zeros(seen.shape, bool)
+            for part in parts:
+                fill[part.within(seen)] = is_void(part.within(seen))
             thick = collar.thick_part(fill, seen, box, self.header.is_lossy)
-        index = box.within(seen)
+        rgb = self._to_rgb(values)
         return Reading(rgb[index], None if hidden is None else hidden[index], thick)
 
     def is_empty(self, box: Box) -> bool:
@@ -144,7 +149,8 @@ class Source:
     def _to_rgb(self, values: Values) -> Bytes:
         return self.header.bands.to_rgb(values, self.white, self.linear)
 
-    def _fill(self, values: Values, rgb: Bytes) -> Flags:
+    def _fill(self, values: Values) -> Flags:
+        rgb = self._to_rgb(values)
         tolerance = collar.RINGING * self.header.is_lossy
         noise = max(tolerance, collar.NOISE)
         fills = [collar.matching(rgb, [colour] * 3, noise) for colour in self.collars]
@@ -161,7 +167,7 @@ class Source:
 
     def _is_blank(self, tile: Box) -> bool:
         values, hidden = self.decoder.read(tile)
-        return bool(_or(self._fill(values, self._to_rgb(values)), hidden).all())
+        return bool(_or(self._fill(values), hidden).all())
 
 
 def scattered(count: int) -> Iterator[int]:

@@ -55,7 +55,7 @@ def _read_blocks(
     held = None
     with path.open("rb") as file:
         for block in blocks:
-            offset, size = block_extent(dataset, block, 1)
+            offset, size = block_extent(dataset, block.top // shape[0], block.left // shape[1], 1)
             file.seek(offset)
             if (stored := file.read(min(size, _most_bytes(shape)))) != held:  # a collar repeats
                 decoded, held = _decode(tables + stored[2:], buffer), stored
