@@ -187,7 +187,7 @@ def _classify(pixel: Ints, links: Ints) -> tuple[Ints, Ints]:
     degree = graph.degrees(links, len(pixel))
     vertex, end = links.ravel(), np.arange(links.size)
     partner = graph.partners(links, degree == 2)
-    onward = np.where(partner[end ^ 1] < 0, end, partner[end ^ 1])
+    onward = graph.successors(partner)
     onward = onward[onward]
     onward = onward[onward]  # five links on, or the next tip or fork
 

@@ -44,6 +44,12 @@ def partners(links: Ints, through: Flags) -> Ints:
     return partner
 
 
+def successors(partner: Ints) -> Ints:
+    """For the end by which a link is entered, that of the next link, or itself if there is none."""
+    end = np.arange(len(partner))
+    return np.where((following := partner[end ^ 1]) < 0, end, following)
+
+
 def follow(partner: Ints) -> tuple[Ints, Runs]:
     """String links into paths. Gives the end by which each link is entered, path after path."""
     count = len(partner)
@@ -76,8 +82,11 @@ def chains(links: Ints, through: Flags) -> tuple[Ints, Runs]:
 
 def bypass(links: Ints, through: Flags) -> Ints:
     """The same graph without the vertices marked `through`, each of which has two links."""
-    vertex, paths = chains(links, through)
-    return tidy(vertex[paths.ends].reshape(-1, 2))
+    partner, vertex = partners(links, through), links.ravel()
+    onward, first = successors(partner), np.flatnonzero(partner < 0)
+    while (partner[onward[first] ^ 1] >= 0).any():
+        onward = onward[onward]
+    return tidy(np.column_stack([vertex[first], vertex[onward[first] ^ 1]]))
 
 
 def match(pairs: Ints, cost: Floats) -> Ints:
@@ -100,4 +109,6 @@ def find(keys: Ints, wanted: Ints) -> Ints:
 
 
 def _matrix(links: Ints, count: int) -> csr_array:
-    return csr_array((np.ones(len(links)), (links[:, 0], links[:, 1])), shape=(count, count))
+    starts = np.concatenate([[0], np.bincount(links[:, 0], minlength=count).cumsum()])
+    others = links[:, 1].take(np.argsort(links[:, 0], kind="stable"))
+    return csr_array((np.ones(len(links)), others, starts), shape=(count, count))

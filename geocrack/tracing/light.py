@@ -7,7 +7,7 @@ import numpy as np
 
 from geocrack.core.grid import Box
 from geocrack.core.pixels import LINEAR, Flags, Floats, Ints, Patch
-from geocrack.tracing.sampling import Rays, Sampler
+from geocrack.tracing.sampling import Aside, Rays, Sampler
 
 DARKEST = 1e-4
 
@@ -33,14 +33,14 @@ class Light(Sampler):
         light._convert(pixel, _CELL_PX)
         return light
 
-    def along(self, rays: Rays, distances: Floats, aside: tuple[float | Floats, ...]) -> Floats:
+    def lines(self, rays: Rays, distances: Floats, aside: Aside) -> Floats:
         ahead_px, aside_px = (
             np.fmax.reduce(np.abs(each), axis=None, initial=0)
             for each in (distances, np.hstack(aside))
         )
         if (reach_px := np.hypot(ahead_px, aside_px) + 2) > _CELL_PX:
             self._convert(rays.pixel, reach_px)
-        return Sampler.along(self, rays, distances, aside)
+        return Sampler.lines(self, rays, distances, aside)
 
     def _convert(self, pixel: Ints, reach_px: float) -> None:
         cells = np.zeros(self.is_known.shape, np.uint8)

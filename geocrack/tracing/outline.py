@@ -38,7 +38,7 @@ def run_out(evidence: Sampler, rays: Rays, low: int) -> Floats:
 def lingers(evidence: Sampler, outward: Rays, tip_px: Floats, low: int) -> Floats:
     """From 0 to 1, how much evidence is left just past each tip, over that on either side."""
     distance = np.minimum(tip_px + steps(3, 10, 8), REACH_PX - 1)
-    lines = np.array([evidence.along(outward, distance, (side,)) for side in (-6, -2, 0, 2, 6)])
+    lines = evidence.lines(outward, distance, (-6, -2, 0, 2, 6))
     left = lines[1:4].max(axis=0) - np.minimum(lines[0], lines[4])
     return np.sqrt(np.clip(left / low, 0, 1)).mean(axis=0)
 

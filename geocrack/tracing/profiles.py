@@ -96,8 +96,8 @@ def read(light: Sampler, across: Rays, middle_px: Floats, outline_px: Floats) ->
 def overrun_px(light: Sampler, outward: Rays, tip_px: Floats, outline_px: Floats) -> Floats:
     """How far each tip lies past the place where a plain, dark line stops short."""
     distance, flank = tip_px + steps(-_TIP_LOOK_PX, 2, _TIP_LOOK_PX + 3), outline_px / 2 + 2.5
-    left, right = (light.along(outward, distance, (side * flank,)) for side in (-1, 1))
-    middle = np.min([light.along(outward, distance, (drift,)) for drift in (-1.5, 0, 1.5)], axis=0)
+    left, right, *middles = light.lines(outward, distance, (-flank, flank, -1.5, 0, 1.5))
+    middle = np.min(middles, axis=0)
     dark = np.nan_to_num(1 - middle / np.minimum(left, right), nan=1)[::-1]
     usual = dark[-4:].mean(axis=0)
     overrun = fall(-dark, -usual / 2) - 2
@@ -109,18 +109,16 @@ def goes_on(light: Sampler, outward: Rays, tip_px: Floats, outline_px: Floats) -
     """How strong a line is just past each tip, as a share of its strength just before."""
     flank = outline_px / 2 + 2.5
 
-    def strength(distance: Floats, drift: float) -> Floats:
-        left, middle, right = (
-            light.along(outward, tip_px + distance, (drift + side * flank,)).mean(axis=0)
-            for side in (-1, 0, 1)
-        )
-        surface = _median(left, middle, right)
-        return 1 - middle / surface
+    def strengths(distance: Floats, drifts: tuple[float, ...]) -> Floats:
+        aside = [drift + side * flank for side in (-1, 0, 1) for drift in drifts]
+        means = light.lines(outward, tip_px + distance, aside).mean(axis=1)
+        left, middle, right = means.reshape(3, len(drifts), -1)
+        return 1 - middle / _median(left, middle, right)
 
-    before = strength(steps(-7, -2, 6), 0)
+    before = strengths(steps(-7, -2, 6), (0,))
     before = np.where(np.abs(before) > 0.03, before, np.nan)
-    past = [strength(steps(2, 9, 8), drift) / before for drift in (-1.2, 0, 1.2)]
-    return np.clip(np.nan_to_num(np.max(past, axis=0)), 0, 1)
+    past = strengths(steps(2, 9, 8), (-1.2, 0, 1.2)) / before
+    return np.clip(np.nan_to_num(past.max(axis=0)), 0, 1)
 
 
 def _locate(

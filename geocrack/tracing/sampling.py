@@ -1,6 +1,8 @@
 """Values along short straight lines through an image."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import cv2
 import numpy as np
@@ -8,6 +10,9 @@ import numpy as np
 from geocrack.core.grid import Box
 from geocrack.core.pixels import Bytes, Flags, Floats, Ints
 from geocrack.core.runs import turned
+
+Aside = Sequence[float | Floats]
+"""Displacements across rays, for all of them or for each."""
 
 _ROUNDER = np.float32(2**18)
 """Adding this rounds a float32 to 1/32, so a sample is the same from any block's origin."""
@@ -43,30 +48,31 @@ class Sampler:
     def at(self, pixel: Ints) -> Bytes | Floats:
         return self.image[pixel[:, 1] - self.box.top, pixel[:, 0] - self.box.left]
 
-    def along(self, rays: Rays, distances: Floats, aside: tuple[float | Floats, ...]) -> Floats:
-        """A (k, n) array of values at `distances`, which are (k, 1) or (k, n).
+    def along(self, rays: Rays, distances: Floats, aside: Aside) -> Floats:
+        """The mean of `lines`, as a (k, n) array."""
+        return self.lines(rays, distances, aside).sum(axis=0) / np.float32(len(aside))
 
-        Each is the mean over parallel lines, displaced by each entry of `aside`.
+    def lines(self, rays: Rays, distances: Floats, aside: Aside) -> Floats:
+        """For each entry of `aside`, the values on parallel lines that are displaced by it.
+
+        They are at `distances`, which are (k, 1) or (k, n).
         """
-        total = np.zeros((len(distances), len(rays)), np.float32)
+        shape = len(aside), len(distances), len(rays)
         if not len(rays):
-            return total
-        direction = np.ascontiguousarray(rays.direction.T, np.float32)
-        origin = (rays.pixel - (self.box.left, self.box.top)).T.astype(np.float32) - _ROUNDER
-        x, y = (distances.astype(np.float32) * step + _ROUNDER for step in direction)
-        for shift in aside:
-            dx, dy = (origin + np.rint(32 * shift * turned(rays.direction).T) / 32).astype("f4")
-            total += cv2.remap(
-                self.image,
-                x + dx,
-                y + dy,
-                cv2.INTER_LINEAR,
-                borderMode=cv2.BORDER_CONSTANT,
-                borderValue=(self.outside,),
-            )
-        return total / np.float32(len(aside))
+            return np.zeros(shape, np.float32)
+        direction = np.ascontiguousarray(rays.direction.T)
+        origin = (rays.pixel.T - [[self.box.left], [self.box.top]]).astype(np.float32) - _ROUNDER
+        normal = np.array([-direction[1], direction[0]])
+        starts = np.array([origin + np.rint(32 * shift * normal) / 32 for shift in aside], "f4")
+        x, y = (
+            (distances.astype(np.float32) * step + _ROUNDER + start[:, None]).reshape(-1, len(rays))
+            for step, start in zip(direction.astype(np.float32), starts.swapaxes(0, 1), strict=True)
+        )
+        how = cv2.INTER_LINEAR, None, cv2.BORDER_CONSTANT, (self.outside,)
+        return cv2.remap(self.image, x, y, *how).astype(np.float32, copy=False).reshape(shape)
 
 
+@cache
 def steps(first: float, last: float, count: int) -> Floats:
     """Evenly spaced distances, as a column."""
     return np.linspace(first, last, count, dtype=np.float32)[:, None]
@@ -88,7 +94,7 @@ def fall(values: Floats, level: Floats, start: Ints | int = 0) -> Floats:
     row = last - (stops * (last - rows)).max(axis=0).astype(np.intp)
     before, after = pick(values, row - 1), pick(values, row)
     share = (before - level) / np.maximum(before - after, 1e-6)
-    return row - 1 + np.where(after < level, np.clip(share, 0, 1), 1)
+    return row - 1 + np.where(after < level, share.clip(0, 1), 1)
 
 
 def span(values: Floats, level: Floats, peak: Ints) -> tuple[Floats, Floats]:
