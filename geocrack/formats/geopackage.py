@@ -1,9 +1,10 @@
 """GeoPackages, with their styles inside."""
 
 import sqlite3
+import threading
 import warnings
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,7 +27,11 @@ warnings.filterwarnings("ignore", _NO_CRS, module=r"geocrack\.|pyogrio\.geopanda
 
 _ARROW = {"int64": na.Type.INT64, "float64": na.Type.DOUBLE}
 
+_UNGUARDED = {"OGR_SQLITE_SYNCHRONOUS": "OFF", "OGR_SQLITE_JOURNAL": "MEMORY"}
+_OPTIONS_LOCK = threading.Lock()
+
 _STYLE_TABLE = """
+    PRAGMA synchronous=OFF; PRAGMA journal_mode=MEMORY; BEGIN;
     CREATE TABLE layer_styles (
         id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL,
         f_table_catalog TEXT(256) DEFAULT '', f_table_schema TEXT(256) DEFAULT '',
@@ -72,10 +77,10 @@ def write_layer(
 def _write_points(table: pd.DataFrame, path: Path, crs: CRS | None, **options: Any) -> None:
     """As `write_dataframe` would, but with no Shapely object for each of millions."""
     wkb = np.empty(len(table), [("little_endian", "u1"), ("type", "<u4"), ("xy", "<f8", 2)])
-    wkb["little_endian"], wkb["type"], wkb["xy"] = 1, 1, table[["x", "y"]]
-    count, fields = len(table), table.drop(columns=["x", "y"])
+    count, fields = len(table), {name: np.array(values) for name, values in table.items()}
+    wkb["little_endian"], wkb["type"], wkb["xy"].T[:] = 1, 1, (fields.pop("x"), fields.pop("y"))
     columns = {
-        name: na.c_array_from_buffers(_ARROW[values.dtype.name], count, [None, np.array(values)])
+        name: na.c_array_from_buffers(_ARROW[values.dtype.name], count, [None, values])
         for name, values in fields.items()
     }
     starts = np.arange(count + 1, dtype=np.int64) * wkb.itemsize
@@ -92,9 +97,21 @@ def _write_points(table: pd.DataFrame, path: Path, crs: CRS | None, **options: A
     )
 
 
+@contextmanager
+def _unguarded() -> Iterator[None]:
+    """Guarding against a crash doubles a small file's time, and `staged` drops half-made ones."""
+    with _OPTIONS_LOCK:
+        before = {name: pyogrio.get_gdal_config_option(name) for name in _UNGUARDED}
+        pyogrio.set_gdal_config_options(_UNGUARDED)
+        try:
+            yield
+        finally:
+            pyogrio.set_gdal_config_options(before)
+
+
 def write_geopackage(path: Path, layers: Mapping[str, Styled]) -> None:
     """Write a new GeoPackage whose layers open in QGIS with their styles."""
-    with gdal_folder(path.parent) as folder:
+    with gdal_folder(path.parent) as folder, _unguarded():
         for name, (table, layer, _, crs) in layers.items():
             write_layer(
                 conformed(layer, table),
@@ -108,14 +125,14 @@ def write_geopackage(path: Path, layers: Mapping[str, Styled]) -> None:
             )
 
     with writing(path), closing(sqlite3.connect(path)) as database, database:
-        database.executescript(f"PRAGMA synchronous=OFF; BEGIN; {_STYLE_TABLE}")
+        database.executescript(_STYLE_TABLE)
         for name, (table, layer, style, _) in layers.items():
             column = "geom" if layer.geometry_type else ""
             database.execute(_STYLE_ROW, (name, column, qml(layer, style)))
             # GDAL commits rows and builds the index as it closes, and is silent if that fails.
             rows = {name: len(table)}
             if column:
-                shapes = table.geometry if isinstance(table, GeoDataFrame) else None
+                shapes = table.geometry.array if isinstance(table, GeoDataFrame) else None
                 unplaced = 0 if shapes is None else (shapes.is_empty | shapes.isna()).sum()
                 rows[f"rtree_{name}_geom"] = len(table) - unplaced
             for part, count in rows.items():

@@ -15,6 +15,7 @@ import folium  # noqa: F401  The map would otherwise import it last, with the ot
 import numpy as np
 import shapely
 from geopandas import GeoDataFrame
+from geopandas.array import from_shapely
 
 from geocrack import formats, runner
 from geocrack.core.fields import FORMAT_VERSION
@@ -26,7 +27,7 @@ from geocrack.pipeline.coverage import polygons, with_corners_only
 from geocrack.pipeline.info import describe
 from geocrack.pipeline.measure import measure
 from geocrack.pipeline.results import Result, Settings, notices_of, versions
-from geocrack.pipeline.stitching import Layers, gathered, in_order, stitch, without_points
+from geocrack.pipeline.stitching import Layers, gathered, in_order, stitch
 from geocrack.raster.mosaic import polygons_of
 from geocrack.raster.view import View, outline
 from geocrack.tracing import SMALLEST_WIDTH_PX, Assembler, Fragments, assemble
@@ -41,8 +42,7 @@ def _finished(parts: list[Fragments], view: View, settings: Settings) -> tuple[L
     if view.region is not None:
         # A copy, since the workers are using the region, and clipping prepares it.
         traced = traced.clipped(shapely.from_wkb(view.region.wkb))
-    cracks, stations = measure(traced, view.frame, view.name)
-    return (cracks, without_points(stations)), traced.sort_keys
+    return measure(traced, view.frame, view.name), traced.sort_keys
 
 
 class _Gatherer:
@@ -103,7 +103,8 @@ class _Gatherer:
             "smallest_width_mm": [pixel_mm * SMALLEST_WIDTH_PX],
         }
         geometry = shapely.transform(shapely.MultiPolygon(list(parts)), frame.to_map)
-        return GeoDataFrame(row, geometry=[geometry], crs=frame.crs).iloc[: len(parts)]
+        layer = GeoDataFrame(row | {"geometry": from_shapely([geometry], frame.crs)})
+        return layer if len(parts) else layer.iloc[:0]
 
 
 class Collector(ExitStack):
@@ -170,9 +171,7 @@ class Collector(ExitStack):
         scaled = views[0].frame.scaled
         pixel_mm = max(view.frame.pixel_mm or 0 for view in views) or None
 
-        def total_m(rows: GeoDataFrame) -> float | None:
-            return float(rows["length_m"].sum()) if scaled else None
-
+        length_m, is_sealed = (cracks[name].to_numpy() for name in ("length_m", "sealed"))
         return {
             "format_version": FORMAT_VERSION,
             "name": name,
@@ -180,9 +179,9 @@ class Collector(ExitStack):
             "totals": {
                 "cracks": len(cracks),
                 "networks": int(cracks["network_id"].nunique()),
-                "length_m": total_m(cracks),
+                "length_m": float(np.nansum(length_m)) if scaled else None,
                 "length_px": float(cracks["length_px"].sum()),
-                "sealed_length_m": total_m(cracks[cracks["sealed"]]),
+                "sealed_length_m": float(np.nansum(length_m[is_sealed])) if scaled else None,
                 "widths_resolved": int(cracks["width_resolved"].sum()),
                 "area_m2": float(coverage["area_m2"].sum()) if scaled else None,
                 "megapixels": sum(view.box.area_px for view in views) / 1e6,

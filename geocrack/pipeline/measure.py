@@ -19,8 +19,11 @@ _BATCH_VERTICES = 100_000
 Columns = dict[str, Any]
 
 
-def measure(traced: Traced, frame: Frame, source: str) -> tuple[gpd.GeoDataFrame, gpd.GeoDataFrame]:
-    """The layers `cracks` and `stations`, in the frame's CRS. With no scale, metres are null."""
+def measure(traced: Traced, frame: Frame, source: str) -> tuple[gpd.GeoDataFrame, pd.DataFrame]:
+    """The layers `cracks` and `stations`, in the frame's CRS. With no scale, metres are null.
+
+    Stations have columns `x` and `y`, in a fifth of the memory that points take.
+    """
     batch = np.cumsum(shapely.get_num_coordinates(traced.lines)) // _BATCH_VERTICES
     batches = np.split(np.arange(len(traced)), np.flatnonzero(np.diff(batch)) + 1)
     parts = [_measured(traced.take(rows), rows + 1, frame) for rows in batches]
@@ -29,7 +32,11 @@ def measure(traced: Traced, frame: Frame, source: str) -> tuple[gpd.GeoDataFrame
         for layer in zip(*parts, strict=True)
     )
     labels = {"network_id": traced.network + 1, "source": source, "review": REVIEW_STATES[0]}
-    return _layer("cracks", {**cracks, **labels}, frame), _layer("stations", stations, frame)
+    lines = gpd.array.from_shapely(cracks["geometry"], frame.crs)
+    return (
+        gpd.GeoDataFrame(_fields("cracks", cracks | labels) | {"geometry": lines}),
+        pd.DataFrame(_fields("stations", stations) | {axis: stations[axis] for axis in "xy"}),
+    )
 
 
 def _measured(traced: Traced, crack_id: Ints, frame: Frame) -> tuple[Columns, Columns]:
@@ -76,7 +83,7 @@ def _measured(traced: Traced, crack_id: Ints, frame: Frame) -> tuple[Columns, Co
 
     # Shared vertices go through the same arithmetic, so branches still touch their parents.
     crack_fields["geometry"] = shapely.linestrings(frame.to_map(xy), indices=owner)
-    station_fields["geometry"] = shapely.points(frame.to_map(stations.xy))
+    station_fields["x"], station_fields["y"] = frame.to_map(stations.xy).T
     return crack_fields, station_fields
 
 
@@ -100,11 +107,9 @@ def _orientation_deg(points: Floats, lines: Runs) -> Floats:
     return np.round(bearing, 6) % 180
 
 
-def _layer(name: str, values: Columns, frame: Frame) -> gpd.GeoDataFrame:
-    count = len(values["geometry"])
-    columns = {
+def _fields(layer: str, values: Columns) -> Columns:
+    count = len(values["crack_id"])
+    return {
         field: pd.array(np.broadcast_to(values.get(field, np.nan), count).copy(), kind.dtype)
-        for field, kind in LAYERS[name].fields.items()
+        for field, kind in LAYERS[layer].fields.items()
     }
-    geometry = gpd.array.from_shapely(values["geometry"], frame.crs)
-    return gpd.GeoDataFrame(columns | {"geometry": geometry})

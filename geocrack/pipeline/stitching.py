@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 import shapely
 from geopandas import GeoDataFrame
 from numpy.typing import NDArray
 from pyproj import CRS
-from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
@@ -29,20 +29,17 @@ _TRIM_PX = 6
 """Lines hook sideways at a raster's edge, so a straight link replaces this much of each."""
 
 Layers = tuple[GeoDataFrame, pd.DataFrame]
-"""Cracks numbered from 1 in order, and their stations `without_points`."""
+"""Cracks numbered from 1 in order, and their stations with columns `x` and `y`."""
 Chain = list[tuple[int, bool]]
 """Rows in order along a crack, each with whether it is drawn the other way."""
 
 
 def gathered(layers: Sequence[GeoDataFrame], frame: Frame) -> GeoDataFrame:
     """One table, in the frame's CRS."""
+    if len(layers) == 1:
+        return layers[0]
     moved = [layer if layer.crs == frame.crs else layer.to_crs(frame.crs) for layer in layers]
     return pd.concat(moved, ignore_index=True)
-
-
-def without_points(stations: GeoDataFrame) -> pd.DataFrame:
-    x, y = shapely.get_coordinates(stations.geometry.array).T
-    return pd.DataFrame(stations.drop(columns="geometry")).assign(x=x, y=y)
 
 
 def in_order(parts: list[Layers], order: Ints) -> Layers:
@@ -131,7 +128,8 @@ def _partners(lines: NDArray, raster: Ints, network: Ints, coarseness: Floats) -
     # A crack that only grazes a finer raster is cut in two, with no piece of that one between.
     was_cut = (np.ptp(pairs, axis=1) == 1) & (np.ptp(network[rows], axis=1) == 0) & (distance > 0)
     usable = (distance <= reach) & ((np.ptp(raster[rows], axis=1) > 0) | (was_cut & is_facing))
-    partner, chains = np.full(len(ends), -1), DisjointSet(range(len(lines)))
+    partner = np.full(len(ends), -1)
+    chains = scipy.cluster.hierarchy.DisjointSet(range(len(lines)))
     for first, second in pairs[usable][np.argsort(distance[usable])]:
         # A short piece has both its ends in reach, which must not close a loop.
         if partner[first] < 0 and partner[second] < 0 and chains.merge(first // 2, second // 2):

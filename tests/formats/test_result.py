@@ -73,6 +73,12 @@ def test_geojson_keeps_the_length_of_a_finely_drawn_line(tmp_path, pixel_mm):
     assert length == pytest.approx(500 * size, rel=0.002)
 
 
+def test_the_caller_s_own_geopackages_stay_guarded_against_a_crash(tmp_path):
+    scenes.write(tmp_path, "utm", scenes.CRACKS)
+    for name in ("OGR_SQLITE_SYNCHRONOUS", "OGR_SQLITE_JOURNAL"):
+        assert pyogrio.get_gdal_config_option(name) is None
+
+
 def test_summary_is_strict_json(tmp_path):
     arguments = scenes.layers(scenes.frame_of("utm"))
     arguments["summary"] |= {"mean": np.float32("nan"), "count": np.int64(3), "at": tmp_path}

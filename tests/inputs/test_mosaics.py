@@ -12,6 +12,7 @@ from geopandas import GeoDataFrame
 from hypothesis import given
 from hypothesis import strategies as st
 from inputs.scene import COLUMNS, CRS, ROWS, assert_same, ground, rgb, vrt, write
+from pandas import DataFrame
 from rasterio.vrt import WarpedVRT
 from segmenting.slabs import PIXEL_M, UTM
 
@@ -19,7 +20,7 @@ import geocrack
 from geocrack.core.fields import LAYERS
 from geocrack.ground import Frame
 from geocrack.pipeline.inputs import plan
-from geocrack.pipeline.stitching import stitch, without_points
+from geocrack.pipeline.stitching import stitch
 
 AREA_M2 = ROWS * COLUMNS * PIXEL_M**2
 LOCAL = 'LOCAL_CS["Facade",UNIT["millimetre",0.001],AXIS["X",EAST],AXIS["Y",NORTH]]'
@@ -147,7 +148,7 @@ def layers(lines, frame):
     points = shapely.line_interpolate_point(geometry, 0.25, normalized=True)
     return (
         GeoDataFrame(cracks, geometry=geometry, crs=CRS),
-        without_points(GeoDataFrame(stations, geometry=points)),
+        DataFrame(stations | {"x": shapely.get_x(points), "y": shapely.get_y(points)}),
     )
 
 

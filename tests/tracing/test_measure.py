@@ -85,11 +85,12 @@ def test_doubt_about_the_scale_widens_the_bound(diagonal):
 def test_no_cracks_give_empty_layers_with_every_field(frame, diagonal):
     empty = measure(truth.trace(np.zeros((32, 32), np.uint8)), frame, "a")
 
-    for name, layer, full in zip(LAYERS, empty, measure(diagonal, frame, "a"), strict=False):
+    places = {"cracks": ["geometry"], "stations": ["x", "y"]}
+    for name, layer, full in zip(places, empty, measure(diagonal, frame, "a"), strict=True):
         assert layer.empty
-        assert list(layer) == [*LAYERS[name].fields, "geometry"]
+        assert list(layer) == [*LAYERS[name].fields, *places[name]]
         assert layer.dtypes.equals(full.dtypes)
-        assert layer.crs == frame.crs
+    assert empty[0].crs == frame.crs
 
 
 def test_clipping_cuts_lengths_and_stations_and_widths_follow():
