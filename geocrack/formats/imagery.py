@@ -8,6 +8,7 @@ import io
 import struct
 import zlib
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
@@ -30,6 +31,8 @@ _EDGE_CELLS = 4
 _PYRAMID_PX = 512
 _PYRAMID_FACTOR = 4
 _QUALITY = 80
+_MOST_READY_BYTES = 24_000
+"""About what a tile of coarse asphalt takes at that quality."""
 _GLANCE_PX = 2_500_000
 """As many pixels as a screen shows at once."""
 
@@ -63,19 +66,32 @@ class Tile(NamedTuple):
         return [f"{stem}.jpg", f"{stem}.png"] if self.masked else [f"{stem}.jpg"]
 
 
-def block_imagery(view: Backdrop, core: Box, patch: Patch, detail: Flags) -> dict[str, bytes]:
-    """The map's files for one block, by name. `detail` marks the cells of `core` with cracks."""
-    rgb, valid = (shown := patch.part(core)).rgb, shown.valid
-    step = view.base_step
-    shrunk = _shrink(rgb, valid, step)
+def block_imagery(
+    view: Backdrop,
+    core: Box,
+    patch: Patch,
+    detail: Flags,
+    jpegs_of: Callable[[list[Box]], dict[Box, bytes]] = lambda _: {},
+) -> dict[str, bytes]:
+    """The map's files for one block, by name. `detail` marks the cells of `core` with cracks.
+
+    `jpegs_of` gives the tiles that the input holds ready, which need not be compressed again.
+    """
+    shown, step = patch.part(core), view.base_step
+    shrunk = _shrink(shown.rgb, shown.valid, step)
     files = _encode(view, step, core, *shrunk)
     if view.box.area_px > _GLANCE_PX * step**2:  # or `build_pyramid` would decode it all again
         files |= _encode(view, step * _PYRAMID_FACTOR, core, *_shrink(*shrunk, _PYRAMID_FACTOR))
     if step > 1 and detail.any():
         near = per_cell(spread(detail, _MARGIN_CELLS), np.maximum, _DETAIL_PX // CELL_PX)
-        for box in compress(core.split(_DETAIL_PX), near.flat):
-            part = box.within(core)
-            files |= _encode(view, 1, box, rgb[part], None if valid is None else valid[part])
+        boxes = list(compress(core.split(_DETAIL_PX), near.flat))
+        ready = {box: x for box, x in jpegs_of(boxes).items() if len(x) <= _MOST_READY_BYTES}
+        for box in boxes:
+            part = patch.part(box)
+            if box in ready and (part.valid is None or part.valid.all()):
+                files[Tile(1, box, masked=False).names(view)[0]] = ready[box]
+            else:
+                files |= _encode(view, 1, box, part.rgb, part.valid)
     return files
 
 

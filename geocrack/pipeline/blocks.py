@@ -199,12 +199,11 @@ class BlockTask:
             subject.view.clip(mask, core)
             (rows, columns), bits = core.within(self.core), np.packbits(mask, axis=1)
             mask_bits[rows, columns.start // 8 :][:, : bits.shape[1]] = bits
-        detail = cracked[cells_of(core, box)]
-        return _Part(
-            trace_block(core, evidence, patch, self.threshold),
-            seen_in(core, evidence, patch, cracked),
-            formats.block_imagery(subject.imagery, core, patch, detail) if patch else {},
-        )
+        fragments, imagery = trace_block(core, evidence, patch, self.threshold), {}
+        if patch and subject.picture:
+            detail, jpegs_of = cracked[cells_of(core, box)], subject.picture.jpegs_of
+            imagery = formats.block_imagery(subject.imagery, core, patch, detail, jpegs_of)
+        return _Part(fragments, seen_in(core, evidence, patch, cracked), imagery)
 
 
 def _wanted(box: Box, ground: list[Box], patch: Patch | None) -> Flags:

@@ -18,6 +18,7 @@ from geocrack.raster.backdrop import REACH_PX, painted, with_rim
 from geocrack.raster.bands import white_level
 from geocrack.raster.header import Header
 from geocrack.raster.source import Reading, Source, scattered
+from geocrack.raster.turbo import stored_jpegs
 from geocrack.raster.view import View
 
 _GAIN_SAMPLES = 48
@@ -62,6 +63,14 @@ class Picture(View):
             # The copy frees the rest. Plain ground is read again sooner than it is copied.
             last = deepcopy(last.part(box)) if last and last.valid is not None else None
             yield (last := self._completed(box, last, empty))
+
+    def jpegs_of(self, boxes: list[Box]) -> dict[Box, bytes]:
+        """The boxes that the file holds as JPEGs of their own. They show any collar too."""
+        source, *others = self.sources
+        if others or source.linear or source.white != 255:
+            return {}
+        with source.decoder.dataset() as dataset:
+            return stored_jpegs(dataset, source.header, boxes)
 
     def is_empty(self, box: Box) -> bool:
         if super().is_empty(box):

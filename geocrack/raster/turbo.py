@@ -3,7 +3,8 @@
 Only plain, sound data is decoded here. GDAL reads all else, and says what is wrong with it.
 """
 
-from collections.abc import Iterable
+import struct
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -28,41 +29,67 @@ def read_jpeg(
     dataset: DatasetReader, header: Header, box: Box, blocks: Iterable[Box], rgb: Bytes
 ) -> bool:
     """Fill `rgb` with the pixels of `box`, which lies on the file's `blocks`, or return False."""
-    structure, path = dataset.tags(ns="IMAGE_STRUCTURE"), header.location
-    is_plain = dataset.dtypes == ("uint8",) * 3 and header.bands.colour == (1, 2, 3)
-    if not (is_plain and isinstance(path, Path) and structure.get("SOURCE_COLOR_SPACE") == "YCbCr"):
+    if not _is_plain(dataset, header):
         return False
     try:
         if header.driver == "JPEG" and box == header.box:
-            with path.open("rb") as file:
+            with Path(header.location).open("rb") as file:
                 return _decode(file.read(_most_bytes(box.shape)), rgb).shape == rgb.shape
-        is_tiff = header.driver == "GTiff" and structure.get("COMPRESSION") == "YCbCr JPEG"
-        if is_tiff and not header.is_stream:
-            _read_blocks(dataset, path, box, blocks, rgb)
+        if _has_jpeg_blocks(dataset, header):
+            _read_blocks(dataset, header, box, list(blocks), rgb)
             return True
     except ValueError:
         pass
     return False
 
 
-def _read_blocks(
-    dataset: DatasetReader, path: Path, box: Box, blocks: Iterable[Box], rgb: Bytes
-) -> None:
-    # The shared tables and each block are whole JPEG streams, so one end and one start must go.
-    tables = bytes.fromhex(dataset.get_tag_item("JPEGTABLES", "TIFF", 1) or "ffd8ffd9")[:-2]
-    shape = dataset.block_shapes[0]
-    buffer = np.empty((*shape, 3), np.uint8)
-    held = None
-    with path.open("rb") as file:
+def stored_jpegs(dataset: DatasetReader, header: Header, boxes: list[Box]) -> dict[Box, bytes]:
+    """Those of the boxes that a TIFF holds as baseline JPEGs, which any viewer shows."""
+    if not (header.is_tiled and _is_plain(dataset, header) and _has_jpeg_blocks(dataset, header)):
+        return {}
+    rows, columns = shape = header.block_shape
+    tiles = [x for x in boxes if x.shape == shape and x.top % rows == x.left % columns == 0]
+    frame = b"\xff\xc0" + struct.pack(">HBHHBB", 17, 8, rows, columns, 3, 1)
+    tables, stored = _tables(dataset), zip(tiles, _stored(dataset, header, tiles), strict=True)
+    return {tile: tables + data[2:] for tile, data in stored if frame in data}
+
+
+def _is_plain(dataset: DatasetReader, header: Header) -> bool:
+    is_rgb = dataset.dtypes == ("uint8",) * 3 and header.bands.colour == (1, 2, 3)
+    space = dataset.get_tag_item("SOURCE_COLOR_SPACE", "IMAGE_STRUCTURE")
+    return is_rgb and isinstance(header.location, Path) and space == "YCbCr"
+
+
+def _has_jpeg_blocks(dataset: DatasetReader, header: Header) -> bool:
+    compression = dataset.get_tag_item("COMPRESSION", "IMAGE_STRUCTURE")
+    return header.driver == "GTiff" and compression == "YCbCr JPEG" and not header.is_stream
+
+
+def _tables(dataset: DatasetReader) -> bytes:
+    """They and each block are whole JPEG streams, so one end and one start must go."""
+    return bytes.fromhex(dataset.get_tag_item("JPEGTABLES", "TIFF", 1) or "ffd8ffd9")[:-2]
+
+
+def _stored(dataset: DatasetReader, header: Header, blocks: list[Box]) -> Iterator[bytes]:
+    rows, columns = header.block_shape
+    with Path(header.location).open("rb") as file:
         for block in blocks:
-            offset, size = block_extent(dataset, block.top // shape[0], block.left // shape[1], 1)
+            offset, size = block_extent(dataset, block.top // rows, block.left // columns, 1)
             file.seek(offset)
-            if (stored := file.read(min(size, _most_bytes(shape)))) != held:  # a collar repeats
-                decoded, held = _decode(tables + stored[2:], buffer), stored
-            if decoded.shape[1] != shape[1] or len(decoded) < block.shape[0]:
-                raise ValueError("the block has another size")
-            part = block.clipped(box)
-            rgb[part.within(box)] = decoded[part.within(block)]
+            yield file.read(min(size, _most_bytes(header.block_shape)))
+
+
+def _read_blocks(
+    dataset: DatasetReader, header: Header, box: Box, blocks: list[Box], rgb: Bytes
+) -> None:
+    tables, buffer, held = _tables(dataset), np.empty((*header.block_shape, 3), np.uint8), None
+    for block, stored in zip(blocks, _stored(dataset, header, blocks), strict=True):
+        if stored != held:  # a collar repeats
+            decoded, held = _decode(tables + stored[2:], buffer), stored
+        if decoded.shape[1] != buffer.shape[1] or len(decoded) < block.shape[0]:
+            raise ValueError("the block has another size")
+        part = block.clipped(box)
+        rgb[part.within(box)] = decoded[part.within(block)]
 
 
 def _most_bytes(shape: tuple[int, int]) -> int:
