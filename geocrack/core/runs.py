@@ -1,4 +1,7 @@
-"""Many sequences held end to end in one array, so that none needs a Python loop."""
+"""Many sequences held end to end in one array, so that none needs a Python loop.
+
+For whole rows and records, `take` and `compress` are several times as fast as an index.
+"""
 
 from functools import cached_property
 
@@ -80,7 +83,7 @@ class Runs:
 
     def along(self, xy: Floats) -> Floats:
         """The distance of each point from the start of its line."""
-        travelled = np.cumsum(norm(xy - xy[self.shifted(-1)]))
+        travelled = np.cumsum(norm(xy - xy.take(self.shifted(-1), axis=0)))
         return travelled - travelled[self.first[self.owner]]
 
     def locate(self, along: Floats, run: Ints, distance: Floats) -> tuple[Ints, Floats]:
@@ -94,7 +97,8 @@ class Runs:
 
     def points_at(self, xy: Floats, along: Floats, run: Ints, distance: Floats) -> Floats:
         index, share = self.locate(along, run, distance)
-        return xy[index] + share[:, None] * (xy[index + 1] - xy[index])
+        start, end = xy.take(index, axis=0), xy.take(index + 1, axis=0)
+        return start + share[:, None] * (end - start)
 
 
 def largest(group: Ints, values: Floats, count: int, empty: float = 0) -> Floats:

@@ -38,7 +38,8 @@ class Journal:
         if time.monotonic() >= self._opens:
             content = safetensors.numpy.save(arrays)
             self._folder.mkdir(exist_ok=True)
-            (self._folder / key).write_bytes(_checksum(content) + content)
+            with (self._folder / key).open("wb") as file:
+                file.writelines([_checksum(content), content])
 
     def discard(self) -> None:
         with suppress(FileNotFoundError):

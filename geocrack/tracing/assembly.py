@@ -79,7 +79,7 @@ def _trace(fragments: Fragments, threshold: float, cleaning: Cleaning) -> Traced
         for name in ("probability", "sealed")
     )
     network = branches.network[course.branch[course.cracks.first]]
-    stations = _stations(course, branches.vertices[course.vertex], fragments.pictured)
+    stations = _stations(course, branches.vertices.take(course.vertex), fragments.pictured)
     # A link too short for a station is more like its neighbours than like its own outline.
     counts, sums = (
         np.bincount(network[stations.crack], weights, len(branches))[network]
@@ -111,7 +111,7 @@ def _stations(course: Course, vertices: NDArray[np.void], pictured: bool) -> Sta
         mostly_white = Runs.of(course.crack, count).mean(is_white, usable) > 0.5
         usable &= is_white == mostly_white[course.crack]
         estimate = widths.from_light(
-            readings[usable], outline[usable], slant[usable], Runs.of(course.crack[usable], count)
+            readings.compress(usable), outline[usable], slant[usable], Runs.of(course.crack[usable], count)
         )
     else:
         estimate = widths.from_outline(outline[usable])

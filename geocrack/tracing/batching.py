@@ -86,7 +86,7 @@ def _neighbours(parts: list[Fragments], pieces: list[Ints], reach_px: float) -> 
     pairs = [seam_piece[beyond.query_pairs(NEAR_MISS_PX + 3, output_type="ndarray")]]
     for part, piece in zip(parts, pieces, strict=True):
         tree = scipy.spatial.KDTree(
-            positions(part.vertices), balanced_tree=False, compact_nodes=False
+            positions(part.vertices), leafsize=64, balanced_tree=False, compact_nodes=False
         )
         near = tree.sparse_distance_matrix(ends, reach_px, output_type="ndarray")
         pairs.append(graph.tidy(np.column_stack([piece[near["i"]], end_piece[near["j"]]])))

@@ -22,7 +22,7 @@ class Branches:
         """The vertex at each end."""
         self.is_tip: Flags = self.degree[self.node] == 1
         self.is_junction: Flags = self.degree[self.node] > 2
-        self.points = xy[self.vertex]
+        self.points = xy.take(self.vertex, axis=0)
         self.along = self.runs.along(self.points)
         self.length = self.along[self.runs.last]
 

@@ -72,7 +72,8 @@ def _sideways(branches: Branches, tips: _Tips, free: Ints, cleaning: Cleaning) -
     item = np.flatnonzero((branches.degree[branches.vertex] > 1) & is_long[branches.runs.owner])
     if not len(free) or not len(item):
         return branches.links[:0]
-    tree = scipy.spatial.KDTree(branches.points[item], balanced_tree=False, compact_nodes=False)
+    points = branches.points.take(item, axis=0)
+    tree = scipy.spatial.KDTree(points, leafsize=64, balanced_tree=False, compact_nodes=False)
     near = scipy.spatial.KDTree(tips.xy[free]).sparse_distance_matrix(
         tree, furthest, output_type="ndarray"
     )

@@ -86,7 +86,7 @@ def _without_spurs(branches: Branches, spur_px: Floats) -> Branches:
 def _without_unseen_tails(branches: Branches, threshold: float, cleaning: Cleaning) -> Branches:
     """Cut loose ends back through the stretch where the picture is blank."""
     runs = branches.runs
-    reading = branches.vertices["reading"][branches.vertex]
+    reading = branches.vertices.take(branches.vertex)["reading"]
     is_read = np.isfinite(reading["missing_px"])
     is_sure = branches.field("probability") >= round(255 * threshold)
     depth = np.where(is_read, np.abs(reading["depth"]), 0).astype(float)

@@ -80,7 +80,7 @@ class Fragments:
         seams = self.seams[kept[self.seams[:, 0]]]
         seams[:, 0] = number[seams[:, 0]]
         links = number[self.links[kept[self.links[:, 0]]]]
-        return replace(self, vertices=self.vertices[kept], links=links, seams=seams)
+        return replace(self, vertices=self.vertices.compress(kept), links=links, seams=seams)
 
     @classmethod
     def merge(cls, parts: Iterable["Fragments"]) -> "Fragments":
@@ -126,7 +126,8 @@ def trace_block(
     band, pixel, links = _skeleton(core, box, evidence, low)
     kind, heading = _classify(pixel, links)
 
-    inside = ((pixel >= (core.left, core.top)) & (pixel < (core.right, core.bottom))).all(axis=1)
+    x, y = pixel.T
+    inside = (x >= core.left) & (x < core.right) & (y >= core.top) & (y < core.bottom)
     inside &= graph.degrees(links, len(pixel)) > 0
     ends_inside = inside[links]
     crossing = links[ends_inside[:, 0] != ends_inside[:, 1]]
@@ -135,19 +136,19 @@ def trace_block(
     kept[crossing[:, 0]] = True
     if not kept.any():
         return _NOTHING
-    links = graph.bypass(links[ends_inside[:, 0] & ends_inside[:, 1]], inside & ~kept)
+    links = graph.bypass(links.compress(ends_inside[:, 0] & ends_inside[:, 1], 0), inside & ~kept)
 
-    vertices = np.zeros(kept.sum(), VERTEX)
-    vertices["pixel"] = pixel[kept]
-    vertices["heading"] = heading[kept]
+    vertices, own = np.zeros(kept.sum(), VERTEX), pixel.compress(kept, axis=0)
+    vertices["pixel"] = own
+    vertices["heading"] = heading.compress(kept, axis=0)
     vertices["kind"] = kind[kept]
-    vertices["probability"] = band.at(pixel[kept])
-    column, row = ((pixel[kept] - (evidence.box.left, evidence.box.top)) // CELL_PX).T
+    vertices["probability"] = band.at(own)
+    column, row = ((own - (evidence.box.left, evidence.box.top)) // CELL_PX).T
     if evidence.sealed is not None:
         vertices["sealed"] = evidence.sealed[row, column]
     if evidence.surface is not None:
         vertices["hidden"] = cv2.blur(255 - evidence.surface, (HALO_CELLS,) * 2)[row, column]
-    light = Light.around(picture, pixel[kept], PICTURE_HALO_PX) if picture else None
+    light = Light.around(picture, own, PICTURE_HALO_PX) if picture else None
     for start in range(0, len(vertices), _BATCH):
         _describe(vertices[start : start + _BATCH], band, light, low)
 
@@ -163,7 +164,7 @@ def _skeleton(core: Box, box: Box, evidence: Evidence, low: int) -> tuple[Sample
         evidence.crack[box.within(evidence.box)], 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=(0,)
     ).astype(np.uint8, copy=False)
     mask = (crack >= low).view(np.uint8)
-    pixels = np.flatnonzero(mask.view(bool))
+    pixels = thinning.pixels_of(mask)
     holes = thinning.small_holes(mask, pixels)
     mask.ravel()[holes] = 1
     # A hole takes the value of the band to its left.
@@ -191,16 +192,17 @@ def _classify(pixel: Ints, links: Ints) -> tuple[Ints, Ints]:
     onward = onward[onward]
     onward = onward[onward]  # five links on, or the next tip or fork
 
+    ahead = pixel.take(vertex[onward ^ 1], axis=0)
     heading = np.zeros_like(pixel)
     one = np.flatnonzero(partner > end)
-    chord = pixel[vertex[onward[one] ^ 1]] - pixel[vertex[onward[partner[one]] ^ 1]]
-    backwards = (chord[:, 0] < 0) | (chord[:, 0] == 0) & (chord[:, 1] < 0)
-    heading[vertex[one]] = np.where(backwards[:, None], -chord, chord)
+    x, y = (ahead.take(one, axis=0) - ahead.take(partner[one], axis=0)).T
+    way = np.where((x < 0) | (x == 0) & (y < 0), -1, 1)
+    heading[vertex[one], 0], heading[vertex[one], 1] = way * x, way * y
     tip = np.flatnonzero(degree[vertex] == 1)
-    heading[vertex[tip]] = pixel[vertex[tip]] - pixel[vertex[onward[onward[tip]] ^ 1]]
+    heading[vertex[tip]] = pixel[vertex[tip]] - ahead[onward[tip]]
 
-    level = np.abs(heading[:, 0]) >= np.abs(heading[:, 1])
-    on_grid = (np.where(level, pixel[:, 0], pixel[:, 1]) % PITCH_PX == 0) & heading.any(axis=1)
+    x, y = np.abs(heading).T
+    on_grid = (np.where(x >= y, pixel[:, 0], pixel[:, 1]) % PITCH_PX == 0) & (x + y > 0)
     kind = np.select([degree > 2, degree == 1, on_grid], [Kind.FORK, Kind.TIP, Kind.PLAIN])
     return kind, heading
 

@@ -29,19 +29,17 @@ def link_groups(links: Ints) -> Ints:
 
 def tidy(links: Ints) -> Ints:
     """Links in one standard order, with no repeats and none from a vertex to itself."""
-    a, b = links[links[:, 0] != links[:, 1]].astype(np.int64).T
-    keys = distinct(np.minimum(a, b) << 32 | np.maximum(a, b))
+    a, b = links.astype(np.int64, copy=False).T
+    keys = distinct((np.minimum(a, b) << 32 | np.maximum(a, b))[a != b])
     return np.column_stack([keys >> 32, keys & 0xFFFFFFFF])
 
 
 def partners(links: Ints, through: Flags) -> Ints:
     """For each end, the other end at its vertex if that is marked `through`, or else -1."""
     vertex = links.ravel()
-    ends = np.flatnonzero(through[vertex])
-    a, b = ends[np.argsort(vertex[ends], kind="stable")].reshape(-1, 2).T
-    partner = np.full(len(vertex), -1)
-    partner[a], partner[b] = b, a
-    return partner
+    end = np.arange(len(vertex))
+    both = np.bincount(vertex, end).astype(int)
+    return np.where(through.take(vertex), both.take(vertex) - end, -1)
 
 
 def successors(partner: Ints) -> Ints:

@@ -18,7 +18,7 @@ def join(fragments: Fragments) -> tuple[NDArray[np.void], Ints]:
     order = np.argsort(keys, kind="stable")
     number = np.empty_like(order)
     number[order] = np.arange(len(order))
-    vertices = fragments.vertices[order]
+    vertices = fragments.vertices.take(order)
 
     here = number[fragments.seams[:, 0]]
     there = graph.find(keys[order], _keys(fragments.seams[:, 1:]))
@@ -29,7 +29,7 @@ def join(fragments: Fragments) -> tuple[NDArray[np.void], Ints]:
 
     through: Flags = (vertices["kind"] == Kind.SEAM) & (graph.degrees(links, len(vertices)) == 2)
     renumbered = np.cumsum(~through) - 1
-    return vertices[~through], renumbered[graph.bypass(links, through)]
+    return vertices.compress(~through), renumbered[graph.bypass(links, through)]
 
 
 def _near_misses(vertices: NDArray[np.void], loose: Ints, links: Ints) -> Ints:

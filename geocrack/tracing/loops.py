@@ -30,8 +30,8 @@ def _weakest_sides(branches: Branches, threshold: float, cleaning: Cleaning) -> 
 
     runs, points = branches.runs, branches.points
     start = points[runs.first]
-    points = points - start[runs.owner]
-    swept = runs.sum(dot(points[runs.shifted(-1)], turned(points)))
+    points = points - start.take(runs.owner, axis=0)
+    swept = runs.sum(dot(points.take(runs.shifted(-1), axis=0), turned(points)))
     swept += dot(start, turned(points[runs.last]))
     area = np.bincount(face, np.where(end & 1, -swept[branch], swept[branch]), count) / 2
     length = branches.length[branch]

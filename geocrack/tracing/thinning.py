@@ -30,6 +30,14 @@ def _removable() -> Flags:
 _REMOVABLE = _removable()
 
 
+def pixels_of(mask: Bytes) -> Ints:
+    """As `np.flatnonzero`, but passing over eight empty pixels at a time."""
+    eights = np.packbits(mask)
+    held = np.flatnonzero(eights != 0)
+    bits = np.flatnonzero(np.unpackbits(eights[held]).view(bool))
+    return 8 * held[bits >> 3] + (bits & 7)
+
+
 def small_holes(mask: Bytes, pixels: Ints) -> Ints:
     """The flat indices of the small holes in a mask whose outermost pixels are empty."""
     flat, stride = mask.ravel(), mask.shape[1]

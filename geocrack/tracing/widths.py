@@ -66,7 +66,7 @@ def from_light(
 
     def broadly(values: Floats) -> Floats:
         """Steadier still, for signs that the grain of a surface can mimic."""
-        return steady(values)[around].mean(axis=0)
+        return steady(values).take(around).mean(axis=0)
 
     missing, core, skirt = (
         steady(readings[name] * np.abs(slant)) for name in ("missing_px", "core_px", "skirt_px")
