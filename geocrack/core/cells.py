@@ -31,7 +31,7 @@ def spread(cells: Flags | Bytes, reach: int) -> Flags:
     return cv2.dilate(cells.view(np.uint8), np.ones((2 * reach + 1,) * 2, np.uint8)) > 0
 
 
-def boxes_over(cells: Flags, within: Box, rows: int, side_px: int = CELL_PX) -> list[Box]:
+def boxes_over(cells: Flags, within: Box, rows: int) -> list[Box]:
     """Boxes of pixels that cover the marked cells of `within` once, and few others.
 
     None is more than `rows` cells tall. With one row, they cover no others.
@@ -44,7 +44,7 @@ def boxes_over(cells: Flags, within: Box, rows: int, side_px: int = CELL_PX) -> 
     held = np.logical_or.reduceat(end_to_end, starts, axis=1)
     band, left = np.divmod(starts, bands.shape[2])
     top, bottom = band * rows + held.argmax(axis=0), (band + 1) * rows - held[::-1].argmax(axis=0)
-    corners = side_px * np.column_stack([top, left, bottom, left + widths]) + within[:2] * 2
+    corners = CELL_PX * np.column_stack([top, left, bottom, left + widths]) + within[:2] * 2
     return list(map(Box._make, np.minimum(corners, within[2:] * 2).tolist()))
 
 

@@ -67,7 +67,7 @@ class Picture(View):
     def jpegs_of(self, boxes: list[Box]) -> dict[Box, bytes]:
         """The boxes that the file holds as JPEGs of their own. They show any collar too."""
         source, *others = self.sources
-        if others or source.linear or source.white != 255:
+        if others or source.linear or source.white != 255 or not source.header.is_tiled:
             return {}
         with source.decoder.dataset() as dataset:
             return stored_jpegs(dataset, source.header, boxes)

@@ -45,7 +45,7 @@ def read_jpeg(
 
 def stored_jpegs(dataset: DatasetReader, header: Header, boxes: list[Box]) -> dict[Box, bytes]:
     """Those of the boxes that a TIFF holds as baseline JPEGs, which any viewer shows."""
-    if not (header.is_tiled and _is_plain(dataset, header) and _has_jpeg_blocks(dataset, header)):
+    if not (_is_plain(dataset, header) and _has_jpeg_blocks(dataset, header)):
         return {}
     rows, columns = shape = header.block_shape
     tiles = [x for x in boxes if x.shape == shape and x.top % rows == x.left % columns == 0]

@@ -110,8 +110,9 @@ def _stations(course: Course, vertices: NDArray[np.void], pictured: bool) -> Sta
         is_white = readings["depth"] < 0
         mostly_white = Runs.of(course.crack, count).mean(is_white, usable) > 0.5
         usable &= is_white == mostly_white[course.crack]
+        runs = Runs.of(course.crack[usable], count)
         estimate = widths.from_light(
-            readings.compress(usable), outline[usable], slant[usable], Runs.of(course.crack[usable], count)
+            readings.compress(usable), outline[usable], slant[usable], runs
         )
     else:
         estimate = widths.from_outline(outline[usable])
