@@ -16,7 +16,7 @@ from speed import python
 from speed_parts.files import orthomosaic
 
 import geocrack
-from geocrack.inference import choose_devices
+from geocrack.inference.devices import choose_devices
 from geocrack.runner import usable_cores
 
 TOLERANCE = 0.005

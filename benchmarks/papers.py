@@ -26,7 +26,7 @@ import geocrack
 from geocrack import networks
 from geocrack.core.grid import Box
 from geocrack.core.pixels import Patch
-from geocrack.inference import Predictor, fastest_precision, threads_each
+from geocrack.inference import Detector, threads_each
 from geocrack.synthesis import Scenes
 from geocrack.training import Recipe, load_recipe
 from geocrack.training.recipe import Frozen
@@ -48,7 +48,6 @@ COLUMNS = {
     "f1_2px": "F1 at 2 px",
     "centre_line_iou": "centre-line IoU",
 }
-CPU = torch.device("cpu")
 NARROW: dict[str, dict[str, Any]] = {
     "vs-unet": {"width": 8},
     "se-ru-net": {"width": 8},
@@ -75,7 +74,7 @@ def speed(name: str) -> float:
     rgb = np.tile(Scenes()(np.random.default_rng(0)).rgb, (3, 3, 1))
     box, seconds = Box(0, 0, *rgb.shape[:2]), []
     with threads_each(1):
-        predictor = Predictor(networks.load(name).network, CPU)
+        predictor = Detector.of(name, "cpu")
         for _ in range(4):
             started = time.thread_time()
             predictor(Patch(box=box, rgb=rgb), box)
@@ -159,14 +158,14 @@ def rows() -> dict[str, Callable[[Path, Path, float], Row]]:
 def write_card(name: str, row: Row) -> None:
     """Store the figures in the model's file, where `geocrack models` reads them."""
     model = networks.load(name)
-    precision = str(fastest_precision(CPU)).removeprefix("torch.")
+    precision = Detector.of(name, "cpu").precision
     card = {key: round(row[key], 3) for key in ("centre_line_iou", "megapixels_per_second")}
     card["measured_on"] = (
         f"MP/s is of the network on one {platform.machine()} core in {precision}. "
         "IoU is of centre lines on DeepCrack's test split, which no model has seen."
     )
     description = replace(model.description, card=card)
-    networks.Model(model.network, description).save(networks.locate(name))
+    replace(model, description=description).save(networks.locate(name))
 
 
 def markdown(results: dict[str, Row]) -> str:

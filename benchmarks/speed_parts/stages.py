@@ -76,7 +76,7 @@ def _with_timed_layers(layers_of):
         for number, layer in enumerate(layers):
 
             def area_px(features, step_px=layer.step_px):
-                return features.shape[2] * features.shape[3] * step_px**2
+                return features.shape[0] * features.shape[1] * step_px**2
 
             vars(layer)["compute"] = _timed(layer.compute, f"network {number}", area_px)
         return layers
@@ -102,7 +102,7 @@ def _main(command=geocrack.cli.main, **options) -> None:
     _replace(
         "raster.decoder:Decoder._decode", _timed, "decoding", lambda got: got.values[..., 0].size
     )
-    _replace("inference.predictor:layers_of", _with_timed_layers)
+    _replace("inference.sweeper:layers_of", _with_timed_layers)
     _replace("runner:run", _with_late_stages)
     _seconds["start-up"] = time.thread_time()
     try:

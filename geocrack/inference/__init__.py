@@ -1,16 +1,6 @@
-"""Runs a network on a device: an array in, probabilities out."""
+"""Runs a network on a device: an array in, probabilities out. These names need no torch."""
 
-from geocrack.inference.detector import Detector
-from geocrack.inference.devices import choose_devices, fastest_precision, share_cores, threads_each
-from geocrack.inference.fusing import for_inference
-from geocrack.inference.predictor import Predictor
+from geocrack.inference.detector import Detector, predictors_for
+from geocrack.inference.machine import kind_of, share_cores, threads_each
 
-__all__ = [
-    "Detector",
-    "Predictor",
-    "choose_devices",
-    "fastest_precision",
-    "for_inference",
-    "share_cores",
-    "threads_each",
-]
+__all__ = ["Detector", "kind_of", "predictors_for", "share_cores", "threads_each"]

@@ -7,6 +7,7 @@ from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 from queue import SimpleQueue
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,8 +15,11 @@ from geocrack import networks
 from geocrack.core.errors import GeocrackError
 from geocrack.core.grid import Box
 from geocrack.core.pixels import Evidence, Flags, Handover, Patch
-from geocrack.inference.devices import choose_devices, reuse_freed_memory
-from geocrack.inference.predictor import Predictor, halo_of
+from geocrack.inference.machine import kind_of, reuse_freed_memory
+from geocrack.inference.sweeper import Sweeper
+
+if TYPE_CHECKING:
+    from geocrack.inference.predictor import Predictor
 
 CALLERS = {"cpu": 64, "cuda": 4, "mps": 1}
 """How many threads may use a device at once. On CUDA some pin pixels while one computes."""
@@ -32,17 +36,33 @@ class Detector:
     device: str
     description: networks.Description
     halo_px: int
+    is_integer: bool
 
     @classmethod
     def of(cls, model: str | PathLike[str], device: str) -> "Detector":
         reuse_freed_memory()  # before any worker thread has a heap of its own
-        loaded = networks.load(model)
+        description, _, integers = networks.read(model)
+        if integers:
+            halo_px = integers.REACH_PX
+        else:
+            from geocrack.inference.predictor import halo_of
+
+            halo_px = halo_of(networks.load(model).network)
         name = str(model) if str(model) in networks.shipped() else str(Path(model).resolve())
-        return cls(name, _digest(name), device, loaded.description, halo_of(loaded.network))
+        return cls(name, _digest(name), device, description, halo_px, bool(integers))
 
     @property
     def is_quick(self) -> bool:
         return self.description.network == "fast-unet"
+
+    @property
+    def precision(self) -> str:
+        """Of the network's numbers on this machine."""
+        if self.is_integer:
+            return "int8"
+        from geocrack.inference.devices import choose_devices, fastest_precision
+
+        return str(fastest_precision(choose_devices(self.device)[0])).removeprefix("torch.")
 
     def __call__(
         self, patch: Patch, box: Box, wanted: Flags | None = None, handover: Handover | None = None
@@ -58,7 +78,9 @@ class Detector:
     def warm_up(self) -> None:
         """Start the devices, which takes CUDA seconds."""
         box = Box(0, 0, 256, 256)
-        for _ in choose_devices(self.device):
+        with _LOADING:
+            callers = _predictors(self.model, self.sha256, self.device).qsize()
+        for _ in range(callers // CALLERS[kind_of(self.device)]):
             self(Patch(box=box, rgb=np.zeros((*box.shape, 3), np.uint8)), box)
 
 
@@ -66,15 +88,26 @@ def _digest(model: str) -> str:
     return hashlib.sha256(networks.locate(model).read_bytes()).hexdigest()
 
 
+def predictors_for(
+    network: "networks.Network | networks.IntegerUNet", device: str
+) -> "list[Sweeper | Predictor]":
+    """One for each device of that name."""
+    if isinstance(network, networks.IntegerUNet) and kind_of(device) == "cpu":
+        return [Sweeper(network)]
+    from geocrack.inference.devices import choose_devices
+    from geocrack.inference.predictor import Predictor
+
+    return [Predictor(network, each) for each in choose_devices(device)]
+
+
 @lru_cache(maxsize=2)
-def _predictors(model: str, sha256: str, device: str) -> SimpleQueue[Predictor]:
+def _predictors(model: str, sha256: str, device: str) -> "SimpleQueue[Sweeper | Predictor]":
     reuse_freed_memory()
-    network = networks.load(model).network
+    network = networks.read(model).integers or networks.load(model).network
     if _digest(model) != sha256:
         remedy = "Give every worker the same model file and the same version of geocrack"
         raise GeocrackError(model, "the model differs from the one that the run began with", remedy)
-    predictors = [Predictor(network, each) for each in choose_devices(device)]
-    idle: SimpleQueue[Predictor] = SimpleQueue()
-    for predictor in predictors * CALLERS[predictors[0].device.type]:
+    idle: SimpleQueue[Sweeper | Predictor] = SimpleQueue()
+    for predictor in predictors_for(network, device) * CALLERS[kind_of(device)]:
         idle.put(predictor)
     return idle

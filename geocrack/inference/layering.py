@@ -1,70 +1,103 @@
-"""fast-unet as the layers that `sweep` takes."""
+"""The 8-bit fast-unet on a CPU, as the layers that `sweep` takes."""
 
-import copy
+from collections.abc import Callable, Sequence
 from functools import partial
 
-import torch
-from torch import Tensor, nn
+import cv2
+import numpy as np
 
-from geocrack.inference.fusing import Packed
-from geocrack.inference.squaring import squares_on_cpu
+from geocrack.core.pixels import Bytes, Floats
+from geocrack.inference.convolving import convolution
+from geocrack.inference.squaring import LOGS, Library, squares
 from geocrack.inference.sweeping import Layer
-from geocrack.networks.fast_unet import SQUARES_REACH_PX, FastUNet, Up, squares
+from geocrack.networks.integers import (
+    SIGNED_PARTS,
+    SIGNED_ZERO,
+    SQUARES_REACH_PX,
+    IntegerUNet,
+    Kernel,
+    wired,
+)
 
-_SIGNED = {2: torch.int16, 4: torch.int32}
+
+def _signed_bytes(values: Floats) -> Bytes:
+    rounded = cv2.add(values.reshape(len(values), -1), 0, dtype=cv2.CV_8S).view(np.uint8)
+    rounded ^= SIGNED_ZERO
+    return rounded.reshape(values.shape)
 
 
-def layers_of(network: FastUNet, packed: bool) -> list[Layer]:
-    """From a network that `for_inference` gave. The last two give its logits."""
-    layers: list[Layer] = []
+def _in_fours(planes: Sequence[Bytes]) -> Bytes:
+    return cv2.merge([plane.view(np.int32) for plane in planes]).view(np.uint8)
 
-    def then(layer: Layer) -> Layer:
-        layers.append(layer)
+
+OPENCV = Library(
+    grey=lambda rgb: cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY),
+    halved=lambda rgb: cv2.resize(rgb, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA),
+    logs=lambda values: cv2.LUT(values, LOGS),
+    sqrt=np.sqrt,
+    signed_bytes=_signed_bytes,
+    joined=np.concatenate,
+    merged=cv2.merge,
+    in_fours=_in_fours,
+    strip_px=250_000,  # they stay in a core's cache
+)
+
+
+def layers_of(network: IntegerUNet) -> list[Layer]:
+    """The last two give its logits."""
+    layering = _Layering(network)
+    wired(layering, network.scales)
+    return layering.layers
+
+
+class _Layering:
+    def __init__(self, network: IntegerUNet) -> None:
+        self.layers: list[Layer] = []
+        self._parts = network.parts
+        self._convolutions: dict[int, Callable[[Bytes], Bytes]] = {}
+
+    def squares(self, shrink: int) -> Layer:
+        compute = partial(_squares, shrink=shrink)
+        return self._then(Layer(compute, (), 4 * shrink, SQUARES_REACH_PX * shrink, SIGNED_ZERO))
+
+    def through(self, part: str, features: Layer) -> Layer:
+        zero = SIGNED_ZERO * (part in SIGNED_PARTS)
+        for kernel in self._parts[part]:
+            if id(kernel) not in self._convolutions:  # both scales use it
+                used = _doubled(kernel) if part in ("up8", "up4") else kernel
+                self._convolutions[id(kernel)] = convolution(used, features.zero, zero)
+            steps_px = kernel.stride * features.step_px, kernel.reach * features.step_px
+            layer = Layer(self._convolutions[id(kernel)], (features,), *steps_px, zero)
+            features = self._then(layer)
+        return features
+
+    def up(self, coarse: Layer, skip: Layer, glanced: Layer | None) -> Layer:
+        inputs = (coarse, skip, glanced) if glanced else (coarse, skip)
+        return self._then(Layer(_added, inputs, skip.step_px))
+
+    def _then(self, layer: Layer) -> Layer:
+        self.layers.append(layer)
         return layer
 
-    def through(part: nn.Module, layer: Layer, relu: bool = True) -> Layer:
-        for each in (copy.copy(x) for x in part.modules() if isinstance(x, nn.Conv2d)):
-            reach_px, each.padding = int(each.padding[0]) * layer.step_px, (0, 0)
-            plain = nn.Sequential(each, nn.ReLU(True)) if relu else each
-            compute = Packed(each, relu) if packed else plain
-            layer = then(Layer(compute, (layer,), layer.step_px * each.stride[0], reach_px))
-        return layer
 
-    def up(part: Up, coarse: Layer, skip: Layer) -> Layer:
-        doubled = through(_doubled(part.narrow[0]), coarse, relu=False)
-        return then(Layer(_added, (doubled, skip), skip.step_px))
-
-    def features(shrink: int, glanced: Layer | None) -> tuple[Layer, Layer]:
-        like = network.cells.weight
-        first = partial(squares_on_cpu if like.is_cpu else squares, dtype=like.dtype)
-        at4 = then(Layer(first, (), 4 * shrink, SQUARES_REACH_PX * shrink, shrink))
-        at4 = through(network.encode4, through(network.embed, at4))
-        at8 = through(network.encode8, at4)
-        at16 = through(network.encode16, at8)
-        skip = then(Layer(torch.add, (at8, glanced), at8.step_px)) if glanced else at8
-        at8 = through(network.decode8, up(network.up8, at16, skip))
-        return through(network.decode4, up(network.up4, at8, at4)), at16
-
-    glanced = None
-    if network.glance is not None:
-        glanced = through(network.glance, features(2, None)[0], relu=False)
-    at4, at16 = features(1, glanced)
-    through(network.crack, at4, relu=False)
-    through(network.cells, at16, relu=False)
-    return layers
+def _squares(rgb: Bytes, shrink: int) -> Bytes:
+    return squares(OPENCV.halved(rgb) if shrink == 2 else rgb, OPENCV)
 
 
-def _doubled(layer: nn.Module) -> nn.Module:
-    """A copy with its channels twice over, which in memory is each cell twice in a row."""
-    layer = copy.deepcopy(layer)
-    for name, values in list(layer.named_parameters()):
-        setattr(layer, name, nn.Parameter(torch.cat([values, values]), requires_grad=False))
-    return layer
+def _doubled(kernel: Kernel) -> Kernel:
+    """With its channels twice over, which in memory is each cell twice in a row."""
+    return Kernel(*(np.concatenate([each, each]) for each in kernel))
 
 
-def _added(doubled: Tensor, skip: Tensor) -> Tensor:
-    """What is left of `Up` after `_doubled`."""
-    rows = doubled.permute(0, 2, 3, 1).unflatten(3, (2, -1)).flatten(2, 3)
-    pairs = skip.permute(0, 2, 3, 1).unflatten(1, (-1, 2)) + rows[:, :, None]
-    pairs.view(_SIGNED[pairs.itemsize]).clamp_(min=0)  # a ReLU, in a sixth of the time
-    return pairs.flatten(1, 2).permute(0, 3, 1, 2)
+def _added(doubled: Bytes, skip: Bytes, glanced: Bytes | None = None) -> Bytes:
+    sums = np.empty(skip.shape, np.uint8)
+
+    def flat(features: Bytes) -> Bytes:
+        return features.reshape(len(features), -1)
+
+    for rows in (np.s_[::2], np.s_[1::2]):
+        extra, out = flat(doubled), flat(sums)[rows]
+        if glanced is not None:
+            extra = cv2.addWeighted(extra, 1, flat(glanced)[rows], 1, -SIGNED_ZERO)
+        cv2.addWeighted(flat(skip)[rows], 1, extra, 2, -2 * SIGNED_ZERO, out)
+    return sums

@@ -1,9 +1,8 @@
-"""A picture in, probabilities out."""
+"""A picture in, probabilities out, by torch."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,61 +10,34 @@ from torch import Tensor
 from geocrack.core.errors import GeocrackError
 from geocrack.core.grid import Box, hull
 from geocrack.core.pixels import CELL_PX, Bytes, Evidence, Flags, Handover, Patch
-from geocrack.inference.devices import BAND_BYTES, fastest_precision, has_onednn
+from geocrack.inference.bands import bands_in, on_ground, pixels_in
+from geocrack.inference.devices import fastest_precision, has_onednn
+from geocrack.inference.emulating import Emulator
 from geocrack.inference.fusing import for_inference, pack
 from geocrack.inference.launching import Launcher, Outputs, Replayer
-from geocrack.inference.layering import layers_of
-from geocrack.inference.probabilities import Found, as_bytes, downloaded, from_logits, from_squares
-from geocrack.inference.sweeping import sweep
+from geocrack.inference.probabilities import Found, as_bytes, downloaded, from_logits
 from geocrack.inference.tiles import blended
-from geocrack.networks import FastUNet, Logits, Network
+from geocrack.networks import IntegerUNet, Logits, Network, Published
 
 _SMALLEST_PART_PX = 256
+_PART_PX = {"cpu": 1024, "mps": 2560, "cuda": 1 << 20}
 _BLENDED_PART_PX = 2304
 """Blending tiles takes 12 bytes a pixel."""
 _BATCH_PX = {"cpu": 80_000, "mps": 80_000, "cuda": 1_000_000}
 """Of tiles."""
-_SLICE_PX = 256
-_BAND_COST_PX = 150_000
-"""A band's many small steps take as long as this many pixels."""
-_WIDTH_STEP_PX = 128
-"""Bands have few widths, since oneDNN compiles each convolution for each."""
-_FRAME_STEP_PX = 960
-"""On CUDA there are few shapes too, since planning one takes as long as running it ten times."""
+_FRAME_STEP_PX = {"cpu": CELL_PX, "mps": CELL_PX, "cuda": 960}
+"""On CUDA there are few shapes, since planning one takes as long as running it ten times."""
 
 
-def halo_of(network: Network) -> int:
+def halo_of(network: Network | IntegerUNet) -> int:
     """How far past a box the picture bears on what is found in it."""
-    return network.REACH_PX if isinstance(network, FastUNet) else network.tile_px
+    return network.tile_px if isinstance(network, Published) else network.REACH_PX
 
 
-def _bands(box: Box, wanted: Flags, most_px: int) -> list[Box]:
-    """Bands of whole cells that hold all that are `wanted`, and as few others as pays.
-
-    They are counted from the bottom, since the rows at the top may have been handed over.
-    """
-    box, bands = box.snapped(CELL_PX), list[Box]()
-    for bottom in range(box.shape[0], 0, -_SLICE_PX):
-        top = max(bottom - _SLICE_PX, 0)
-        columns = np.flatnonzero(wanted[top // CELL_PX : bottom // CELL_PX].any(axis=0))
-        if len(columns):
-            left, right = int(columns[0]) * CELL_PX, int(columns[-1] + 1) * CELL_PX
-            width_px = right - left + (left - right) % _WIDTH_STEP_PX
-            left = min(left, box.shape[1] - width_px)
-            piece = Box(top, left, bottom, left + width_px).shifted(*box[:2]).clipped(box)
-            joined = hull([*bands[-1:], piece])
-            apart_px = sum(band.area_px for band in (*bands[-1:], piece))
-            if joined.area_px <= min(most_px, apart_px + _BAND_COST_PX):
-                bands[-1:] = [joined]
-            else:
-                bands.append(piece)
-    return bands[::-1]
-
-
-def _framed(seen: Box, reach: Box) -> Box:
+def _framed(seen: Box, reach: Box, step_px: int) -> Box:
     """`seen` at a round size. It grows past `reach`, and so never where the raster ends first."""
     top, left, bottom, right = seen
-    rows, columns = (-side % _FRAME_STEP_PX for side in seen.shape)
+    rows, columns = (-side % step_px for side in seen.shape)
     if bottom >= reach.bottom:
         bottom += rows
     elif top <= reach.top:
@@ -77,45 +49,32 @@ def _framed(seen: Box, reach: Box) -> Box:
     return Box(top, left, bottom, right)
 
 
-def _pixels(patch: Patch, box: Box, shrink: int) -> Bytes:
-    """The last row and column of a raster go on to fill their cells."""
-    if box.clipped(patch.box) == box:
-        rgb = patch.rgb[box.within(patch.box)]
-    else:
-        last = Box(patch.box.bottom - 1, patch.box.right - 1, *box[2:])
-        grown = hull([box, last])  # the box may lie wholly past the last pixel
-        inside = grown.clipped(patch.box)
-        top, left, bottom, right = np.abs(np.subtract(grown, inside)).tolist()
-        rgb = patch.rgb[inside.within(patch.box)]
-        rgb = cv2.copyMakeBorder(rgb, top, bottom, left, right, cv2.BORDER_REPLICATE)
-        rgb = rgb[box.within(grown)]
-    if shrink > 1:
-        rgb = cv2.resize(rgb, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
-    return rgb
-
-
 class Predictor:
     """A network made ready for one device. Several threads may call it at once."""
 
     def __init__(
-        self, network: Network, device: torch.device, precision: torch.dtype | None = None
+        self,
+        network: Network | IntegerUNet,
+        device: torch.device,
+        precision: torch.dtype | None = None,
     ) -> None:
         self.device = device
         self.precision = precision or fastest_precision(device)
         self.halo_px = halo_of(network)
-        self._part_px = 1 << 20 if isinstance(network, FastUNet) else _BLENDED_PART_PX
+        self._stride_px = 0 if isinstance(network, Published) else network.STRIDE_PX
+        """Zero for a network that must see tiles."""
+        self._part_px = _PART_PX[device.type] if self._stride_px else _BLENDED_PART_PX
         """The largest side run at once. It shrinks when the device runs out of memory."""
-        self._network = for_inference(network, device, self.precision)
-        packed, self._layers = has_onednn(device, self.precision), []
+        self._probabilities: Callable[[Tensor], Outputs] = self._from_floats
+        if isinstance(network, IntegerUNet):
+            self._probabilities, self._has_cells = Emulator(network, device), True
+        else:
+            self._network = for_inference(network, device, self.precision)
+            if has_onednn(device, self.precision):
+                pack(self._network)
+            self._has_cells = network.cells is not None
         self._replayer = Replayer(self._probabilities, device)
-        self._launcher = None
-        if device.type == "cuda":
-            self._launcher = Launcher(device)
-        elif isinstance(self._network, FastUNet):
-            self._layers = layers_of(self._network, packed)
-        elif packed:
-            pack(self._network)
-        self._has_cells = network.cells is not None
+        self._launcher = Launcher(device) if device.type == "cuda" else None
 
     def __call__(
         self, patch: Patch, box: Box, wanted: Flags | None = None, handover: Handover | None = None
@@ -134,7 +93,7 @@ class Predictor:
             part = waiting.pop()
             try:
                 own = wanted[part.reduced(CELL_PX).within(grid)]
-                for band, (pixels, kinds) in self._run(patch, part, own, handover or Handover()):
+                for band, (pixels, kinds) in self._run(patch, part, own):
                     crack[band.within(box)] = pixels
                     cells[:, *band.reduced(CELL_PX).within(grid)] = kinds
             except RuntimeError as error:  # MPS and the CUDA runtime raise plain ones
@@ -143,10 +102,7 @@ class Predictor:
                 if self._launcher:
                     self._launcher.in_turn(self._replayer.forget)
                 waiting += self._halves(part)
-        if patch.valid is not None:
-            crack *= patch.valid[box.within(patch.box)].view(np.uint8)
-        sealed, surface = cells if self._has_cells else (None, None)
-        return Evidence(box=box, crack=crack, sealed=sealed, surface=surface)
+        return on_ground(patch, box, crack, cells)
 
     def _halves(self, part: Box) -> list[Box]:
         if max(part.shape) <= _SMALLEST_PART_PX:
@@ -157,52 +113,36 @@ class Predictor:
         return part.split(side_px)
 
     @torch.inference_mode()
-    def _run(
-        self, patch: Patch, box: Box, wanted: Flags, handover: Handover
-    ) -> Iterator[tuple[Box, Found]]:
-        """Parts of `box`, each with its bytes."""
-        if not isinstance(self._network, FastUNet):
-            yield box, self._launched(partial(self._blended, patch, box, self._network.tile_px))
-            return
-        stride_px = self._network.STRIDE_PX
-        whole = patch.box.snapped(stride_px)
-        bands = _bands(box, wanted, BAND_BYTES[self.device.type] // self.precision.itemsize)
-        if self._layers:
-
-            def pixels(part: Box, shrink: int) -> Tensor:
-                return self._upload(_pixels(patch, part, shrink)[None])
-
-            known = handover.features.get(box, {})
-            handover.features = {handover.next_box: known}
-            found = sweep(self._layers, pixels, bands, whole, known, handover.next_box)
-            for band, (crack, cells) in zip(bands, found, strict=True):
-                own, kinds = band.clipped(box), from_logits(cells[0]).cpu().numpy()
-                yield own, (from_squares(crack[0])[own.within(band)], kinds)
-        elif bands:
-            own = hull(bands).clipped(box)
-            seen = own.grown(self.halo_px).snapped(stride_px).clipped(whole)
-            pinned = self._staged(_pixels(patch, seen, 1)[None])
+    def _run(self, patch: Patch, box: Box, wanted: Flags) -> Iterator[tuple[Box, Found]]:
+        """The part of `box` that is wanted, if any, with its bytes."""
+        if not self._stride_px:
+            yield box, self._launched(partial(self._blended, patch, box))
+        elif bands := bands_in(box, wanted, 0):
+            own, whole = hull(bands).clipped(box), patch.box.snapped(self._stride_px)
+            seen = own.grown(self.halo_px).snapped(self._stride_px).clipped(whole)
+            pinned = self._staged(pixels_in(patch, seen)[None])
             yield own, self._launched(partial(self._at_once, pinned, seen, own))
 
     def _launched(self, work: Callable[[], Outputs]) -> Found:
         return self._launcher(work) if self._launcher else downloaded(*work())
 
-    def _blended(self, patch: Patch, box: Box, tile_px: int) -> Outputs:
-        seen = box.snapped(CELL_PX).grown(self.halo_px).clipped(patch.box)
+    def _blended(self, patch: Patch, box: Box) -> Outputs:
+        tile_px = self.halo_px
+        seen = box.snapped(CELL_PX).grown(tile_px).clipped(patch.box)
         rgb = patch.rgb[seen.within(patch.box)]
         batch_px = min(_BATCH_PX[self.device.type], self._part_px**2 // 4)
         return tuple(map(as_bytes, blended(self._logits, rgb, seen, box, tile_px, batch_px)))
 
     def _at_once(self, pinned: Tensor, seen: Box, box: Box) -> Outputs:
-        """On CUDA, halos cost less than the many small steps that would spare them."""
-        frame = _framed(seen, box.grown(self.halo_px))
+        """On a GPU, halos cost less than the many small steps that would spare them."""
+        frame = _framed(seen, box.grown(self.halo_px), _FRAME_STEP_PX[self.device.type])
         pictures = torch.zeros(1, *frame.shape, 3, dtype=torch.uint8, device=self.device)
         pictures[:, *seen.within(frame)] = pinned.to(self.device, non_blocking=True)
-        crack, cells = self._replayer(pictures)
+        crack, cells = (self._replayer if self._launcher else self._probabilities)(pictures)
         rows, columns = box.reduced(CELL_PX).within(frame.reduced(CELL_PX))
         return crack[0][box.within(frame)], cells[:, rows, columns]
 
-    def _probabilities(self, pictures: Tensor) -> Outputs:
+    def _from_floats(self, pictures: Tensor) -> Outputs:
         return tuple(from_logits(each[0]) for each in self._network(pictures.permute(0, 3, 1, 2)))
 
     def _logits(self, pictures: Bytes) -> Logits:

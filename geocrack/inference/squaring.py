@@ -1,71 +1,87 @@
-"""fast-unet's `squares` for a CPU, in half the time that torch takes.
+"""fast-unet's `squares` as bytes, which come out the same in any block and on any device.
 
-Each sum has a fixed order. Torch's order depends on where a value lies in its array, and bfloat16
-can turn that last bit into another probability, so that a block's shape would change the cracks.
+Logarithms come from a table, each sum has a fixed order, and IEEE 754 allows every other step one
+result only. So the steps are written once, for NumPy's arrays and torch's alike.
 """
 
-import cv2
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
 import numpy as np
-import torch
-from torch import Tensor
 
-from geocrack.core.pixels import Floats
-from geocrack.networks.fast_unet import DARK, surroundings
+from geocrack.networks.integers import AROUND_STEP, DARK, DETAIL_STEP, SIGNED_ZERO
 
-_STRIP_PX = 100_000
-"""As many pixels as stay in a core's cache through the steps on single ones."""
+LOGS = np.log((np.arange(256) + DARK) / 128).astype(np.float32)
+_ROOT_GAIN = 237
+"""It spreads the fourth root of any roughness over that table."""
+
+Array = Any
 
 
-def squares_on_cpu(picture: Tensor, dtype: torch.dtype) -> Tensor:
-    """From (1, 3, H, W) bytes that lie pixel by pixel in memory."""
-    width_px = picture.shape[3]
-    rgb = picture[0].permute(1, 2, 0).numpy().reshape(-1, 4, width_px, 3)
-    step = max(_STRIP_PX // (4 * width_px), 1)
-    strips = [slice(top, top + step) for top in range(0, len(rgb), step)]
-    light = np.empty(rgb.shape[:3], np.float32)
-    means = np.empty((5, len(rgb), width_px // 4), np.float32)
+class Library(NamedTuple):
+    """The steps that NumPy and torch spell differently."""
+
+    grey: Callable[[Array], Array]
+    halved: Callable[[Array], Array]
+    """Both take and give bytes, and round as OpenCV does."""
+    logs: Callable[[Array], Array]
+    sqrt: Callable[[Array], Array]
+    signed_bytes: Callable[[Array], Array]
+    joined: Callable[[Sequence[Array]], Array]
+    merged: Callable[[Sequence[Array]], Array]
+    """Planes as channels."""
+    in_fours: Callable[[Sequence[Array]], Array]
+    """As `merged`, for planes whose every four bytes in a row stay together."""
+    strip_px: int
+    """How many pixels go through the steps together."""
+
+
+def squares(rgb: Array, use: Library) -> Array:
+    """From (H, W, 3) bytes to (H/4, W/4, 20)."""
+    rows, width_px = len(rgb) // 4, rgb.shape[1]
+    step = max(use.strip_px // (4 * width_px), 1)
+    strips = [slice(top, top + step) for top in range(0, rows, step)]
+    grey = use.grey(rgb).reshape(rows, -1)
+    lights, means, mean_squares = [], [], []
     for strip in strips:
-        _light(rgb[strip], light[strip], means[:, strip])
+        lights.append(light := use.logs(grey[strip]).reshape(-1, 4, width_px))
+        means.append(_in_squares(light))
+        mean_squares.append(_in_squares(light * light))
+    mean = use.joined(means)
+    spread = use.sqrt((use.joined(mean_squares) - mean * mean).clip(0)) + 0.02
+    level, roughness = _surroundings(mean, use), _surroundings(spread, use)
 
-    red, green, blue = (cv2.log(plane + DARK) for plane in means[:3])
-    means[4] = cv2.sqrt(np.maximum(means[4] - np.square(means[3]), 0)) + 0.02
-    level, roughness = surroundings(torch.from_numpy(means[None, 3:]))[0].numpy()
-    around = [(red - blue) * 2, green * 4 - (red + blue) * 2, level, cv2.log(roughness) * 0.5 + 1.3]
+    colours = use.logs(use.halved(use.halved(rgb)))
+    red, green, blue = (colours[..., band] for band in range(3))
+    root = use.signed_bytes(use.sqrt(use.sqrt(roughness)) * _ROOT_GAIN - (DARK + SIGNED_ZERO))
+    grain = use.logs(root) * 2 + (1.3 + 2 * math.log(128 / _ROOT_GAIN))
+    around = use.merged([(red - blue) * 2, green * 4 - (red + blue) * 2, level, grain])
+    around, gain = use.signed_bytes(around * (1 / AROUND_STEP)), 1 / (roughness * DETAIL_STEP)
 
-    features = torch.empty(1, *level.shape, 20, dtype=dtype)
-    fours = _in_fours(features[0])
-    for strip in strips:
-        detail, shape = light[strip], (-1, 1, width_px)
-        detail -= cv2.merge([level[strip]] * 4).reshape(shape)
-        detail /= cv2.merge([roughness[strip]] * 4).reshape(shape)
-        rest = cv2.merge([plane[strip] for plane in around]).reshape(shape)
-        rows = (_in_fours(torch.from_numpy(each).to(dtype)) for each in (detail, rest))
-        for place, row in enumerate(row for each in rows for row in each.swapaxes(0, 1)):
-            fours[strip, :, place] = row
-    return features.permute(0, 3, 1, 2)
-
-
-def _light(rgb: np.ndarray, light: Floats, means: Floats) -> None:
-    """Fill in log brightness, and each square's mean red, green, blue, light and light²."""
-    colours, flat = rgb.astype(np.float32), light.reshape(1, -1)
-    cv2.cvtColor(colours.reshape(1, -1, 3), cv2.COLOR_RGB2GRAY, flat)
-    flat += DARK
-    flat *= 1 / 128
-    cv2.log(flat, flat)
-    columns = *cv2.split(_down(colours)), _down(light), _down(np.square(light))
-    for sums, mean in zip(columns, means, strict=True):
-        pairs = sums[:, ::2] + sums[:, 1::2]
-        np.add(pairs[:, ::2], pairs[:, 1::2], out=mean)
-    means *= 1 / 16
+    features = []
+    for strip, light in zip(strips, lights, strict=True):
+        light -= use.merged([level[strip]] * 4).reshape(-1, 1, width_px)
+        light *= use.merged([gain[strip]] * 4).reshape(-1, 1, width_px)
+        detail, rest = use.signed_bytes(light), around[strip].reshape(-1, width_px)
+        features.append(use.in_fours([*(detail[:, row] for row in range(4)), rest]))
+    return use.joined(features)
 
 
-def _down(rows: Floats) -> Floats:
+def _in_squares(rows: Array) -> Array:
+    """The mean of each square, from (H/4, 4, W)."""
     sums = rows[:, 0] + rows[:, 1]
     sums += rows[:, 2]
     sums += rows[:, 3]
-    return sums
+    pairs = sums[:, ::2] + sums[:, 1::2]
+    return (pairs[:, ::2] + pairs[:, 1::2]) * (1 / 16)
 
 
-def _in_fours(values: Tensor) -> np.ndarray:
-    """Four numbers as one item, which moves far faster."""
-    return values.view({2: torch.int64, 4: torch.complex128}[values.itemsize]).numpy()
+def _surroundings(cells: Array, use: Library) -> Array:
+    """The mean over 9x9 cells."""
+    for _ in ("down", "across"):
+        cells = use.joined([cells[:1]] * 4 + [cells] + [cells[-1:]] * 4)
+        for apart in (1, 3):
+            cells = cells[: -2 * apart] + cells[apart:-apart] + cells[2 * apart :]
+        cells = cells.T
+    return cells * (1 / 81)

@@ -8,20 +8,20 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from geocrack.core.grid import Box, hull
+from geocrack.core.pixels import Bytes
 
-Piece = tuple[Box, Tensor]
-"""Pixels, and their (1, C, H, W) features."""
+Piece = tuple[Box, Bytes]
+"""Pixels, and their (H, W, C) features."""
 Known = dict["Layer", tuple[Box, list[Piece]]]
 """Where each layer need not be computed again, and those of its pieces there that are read."""
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    compute: Callable[..., Tensor]
+    compute: Callable[..., Bytes]
     """From its inputs' features over a box grown by `reach_px`, to its own over that box.
 
     A layer with no inputs takes pixels, pads them itself, and gives features for them all.
@@ -29,8 +29,8 @@ class Layer:
     inputs: tuple["Layer", ...]
     step_px: int
     reach_px: int = 0
-    shrink: int = 1
-    """How many times smaller it wants those pixels."""
+    zero: int = 0
+    """The byte that stands for it."""
 
     @cached_property
     def grid_px(self) -> int:
@@ -40,12 +40,12 @@ class Layer:
 
 def sweep(
     layers: Sequence[Layer],
-    pixels: Callable[[Box, int], Tensor],
+    pixels: Callable[[Box], Bytes],
     bands: Sequence[Box],
     whole: Box,
     known: Known,
     next_box: Box | None,
-) -> Iterator[list[Tensor]]:
+) -> Iterator[list[Bytes]]:
     """For each band, the features of the layers that no other reads.
 
     Each layer comes after its inputs, and bands go from top to bottom. Outside `whole` there are no
@@ -76,12 +76,12 @@ def sweep(
             is_inner = is_beneath and readers[layer]
             handed[layer] = read_from(layer, needs[-1]) if is_inner else box.top
 
-    def computed(layer: Layer, box: Box) -> Tensor:
+    def computed(layer: Layer, box: Box) -> Bytes:
         read = box.grown(layer.reach_px)
         if layer.inputs:
-            return layer.compute(*(_gathered(held[x], read, x.step_px) for x in layer.inputs))
+            return layer.compute(*(_gathered(held[x], read, x) for x in layer.inputs))
         read = read.clipped(whole)
-        return _part(layer.compute(pixels(read, layer.shrink)), read, box, layer.step_px)
+        return _part(layer.compute(pixels(read)), read, box, layer.step_px)
 
     def trim(layer: Layer, need: dict[Layer, Box]) -> None:
         top = handed[layer] if need is needs[-1] else min(handed[layer], read_from(layer, need))
@@ -94,7 +94,7 @@ def sweep(
             for each in layer.inputs:
                 if readers[each][-1] is layer:
                     trim(each, need)
-        yield [_gathered(held[layer], band, layer.step_px) for layer in outputs]
+        yield [_gathered(held[layer], band, layer) for layer in outputs]
         for layer in outputs:
             trim(layer, need)
     for layer, box in needs[-1].items() if next_box else ():
@@ -123,25 +123,25 @@ def _fresh(needs: list[Box]) -> Iterator[Box]:
         yield hull(sharing)._replace(top=top, bottom=need.bottom)
 
 
-def _part(features: Tensor, held: Box, wanted: Box, step_px: int) -> Tensor:
+def _part(features: Bytes, held: Box, wanted: Box, step_px: int) -> Bytes:
     if wanted == held:
         return features
-    return features[..., *wanted.reduced(step_px).within(held.reduced(step_px))]
+    return features[wanted.reduced(step_px).within(held.reduced(step_px))]
 
 
-def _gathered(pieces: list[Piece], box: Box, step_px: int) -> Tensor:
+def _gathered(pieces: list[Piece], box: Box, layer: Layer) -> Bytes:
     """The features of a box, with zeros where no piece has them."""
+    step_px = layer.step_px
     shared = [(held.clipped(box), held, features) for held, features in pieces]
     newest, held, like = shared[-1]
     if newest == box:
         return _part(like, held, box, step_px)
-    rows, columns = box.reduced(step_px).shape
-    gathered = like.new_empty(1, rows, columns, like.shape[1]).permute(0, 3, 1, 2)
+    gathered = np.empty((*box.reduced(step_px).shape, like.shape[2]), np.uint8)
     if sum(part.area_px for part, _, _ in shared) < box.area_px:
-        gathered.zero_()
+        gathered.fill(layer.zero)
     for part, held, features in shared:
         if part.area_px:
-            _part(gathered, box, part, step_px).copy_(_part(features, held, part, step_px))
+            _part(gathered, box, part, step_px)[:] = _part(features, held, part, step_px)
     return gathered
 
 
@@ -158,7 +158,6 @@ def _below(pieces: list[Piece], top: int, step_px: int) -> list[Piece]:
             kept.append((box, features))
         elif (rest := box._replace(top=top)).area_px:
             rows = _part(features, box, rest, step_px)
-            if 3 * rows.nbytes < rows.untyped_storage().nbytes():
-                rows = rows.clone(memory_format=torch.channels_last)
-            kept.append((rest, rows))
+            is_few = 3 * rows.nbytes < np.asarray(rows.base).nbytes
+            kept.append((rest, rows.copy() if is_few else rows))
     return kept

@@ -6,10 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from geocrack.networks.integers import DARK, STRIDE_AND_REACH_PX
+
 LUMA = (0.299, 0.587, 0.114)
-SQUARES_REACH_PX = 16
-DARK = 12
-"""Added before a logarithm, so that noise in the blacks stays small."""
 _STRIP_PX = 64
 """Rows that stay in a CPU's cache through the steps on single pixels, which halves their time."""
 
@@ -102,9 +101,9 @@ class FastUNet(nn.Module):
 
     def __init__(self, channels: tuple[int, int, int] = (32, 48, 96), scales: int = 2) -> None:
         super().__init__()
-        if scales not in (1, 2):
+        if scales not in STRIDE_AND_REACH_PX:
             raise ValueError("scales must be 1 or 2")
-        self.STRIDE_PX, self.REACH_PX = (16, 128) if scales == 1 else (32, 272)
+        self.STRIDE_PX, self.REACH_PX = STRIDE_AND_REACH_PX[scales]
         fine, middle, coarse = channels
         self.embed = nn.Sequential(*ConvNorm(20, fine), nn.ReLU(True))
         self.encode4 = Residual(fine)
@@ -135,7 +134,7 @@ class FastUNet(nn.Module):
         return Logits(functional.pixel_shuffle(self.crack(at4), 4), self.cells(at16))
 
     def _features(self, rgb: Tensor, glanced: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The last features at strides 4 and 16. `inference/layering.py` follows these steps."""
+        """The last features at strides 4 and 16. `integers.wired` follows these steps."""
         with torch.autocast(rgb.device.type, enabled=False):
             features = squares(rgb, self.cells.weight.dtype)
         at4 = self.encode4(self.embed(features))

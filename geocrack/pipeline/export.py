@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import warnings
 from os import PathLike
 from pathlib import Path
@@ -16,6 +15,7 @@ from geocrack import networks
 from geocrack.core.errors import GeocrackError
 from geocrack.core.units import parse_length
 from geocrack.formats.files import plain, unwritten
+from geocrack.inference.convolving import onnx_runtime
 from geocrack.inference.predictor import halo_of
 from geocrack.inference.tiles import overlap_of
 from geocrack.synthesis import Scenes
@@ -53,10 +53,8 @@ def export(
 
     `gsd` is the pixel size that Deepness offers to resample a raster to.
     """
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
         import onnx
-        import onnxruntime
     except ImportError as error:
         remedy = 'Run pip install "geocrack[onnx]"'
         raise GeocrackError("export", f"it needs {error.name}", remedy) from error
@@ -104,7 +102,7 @@ def export(
     onnx.helper.set_model_props(graph, {key: json.dumps(each) for key, each in metadata.items()})
     content = graph.SerializeToString()
 
-    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    session = onnx_runtime().InferenceSession(content, providers=["CPUExecutionProvider"])
     difference = float(np.abs(session.run(None, {"rgb": rgb.numpy()})[0] - expected).max())
     if not difference < _TOLERANCE:
         cause = f"as ONNX its probabilities differ from torch's by {difference:.2g}"

@@ -13,13 +13,7 @@ from typing import Any
 from geocrack import runner
 from geocrack.core.errors import GeocrackError
 from geocrack.core.grid import TILE_PX
-from geocrack.inference import (
-    Detector,
-    choose_devices,
-    fastest_precision,
-    share_cores,
-    threads_each,
-)
+from geocrack.inference import Detector, kind_of, share_cores, threads_each
 from geocrack.pipeline.blocks import Subject, halo_for
 from geocrack.pipeline.finding import Input
 from geocrack.pipeline.inputs import InputOptions, Job, plan
@@ -66,7 +60,7 @@ def segment(
     options, tile_px = InputOptions(**input_options), checked_tile(tile)
     exports = checked_formats(formats)
     # A cluster's workers choose among their own devices.
-    local = None if scheduler else choose_devices(device)[0]
+    local = None if scheduler else kind_of(device)
     detector = Detector.of(model, device)
     threshold = checked_threshold(
         detector.description.threshold if threshold is None else threshold
@@ -81,8 +75,8 @@ def segment(
         record={
             "model": {"name": detector.description.name, "sha256": detector.sha256},
             "settings": {
-                "device": local.type if local else device,
-                "precision": local and str(fastest_precision(local)).removeprefix("torch."),
+                "device": local or device,
+                "precision": local and detector.precision,
                 **typed_options(options, threshold, tile_px, mask),
             },
         },
@@ -90,9 +84,9 @@ def segment(
     with ExitStack() as stack:
         if local:
             side_px = tile_px + 2 * halo_for(detector.halo_px)
-            blocks, threads = share_cores(local, runner.usable_cores(), side_px)
+            blocks, threads = share_cores(local, detector.precision, runner.usable_cores(), side_px)
             stack.enter_context(threads_each(threads))
-            is_forked = _needs_processes(local.type, jobs)
+            is_forked = _needs_processes(local, jobs)
             pool = _processes(detector, blocks) if is_forked else runner.threads(blocks)
             workers = stack.enter_context(pool)
         else:

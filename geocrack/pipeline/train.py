@@ -17,7 +17,8 @@ from geocrack import formats, networks, training
 from geocrack.core.errors import GeocrackError, UsageError
 from geocrack.formats import sheets
 from geocrack.formats.files import plain, write_json
-from geocrack.inference import Predictor, choose_devices, fastest_precision
+from geocrack.inference import predictors_for
+from geocrack.inference.devices import choose_devices, fastest_precision
 from geocrack.networks import Model, imagenet
 from geocrack.pipeline.labelled import Data
 from geocrack.pipeline.lessons import Lessons, from_groups, from_labels
@@ -134,6 +135,9 @@ def train(
             checkpoint.unlink(missing_ok=True)
             remedy = "Use a recipe with a lower learning_rate"
             raise GeocrackError(path, "the training diverged", remedy) from error
+        if isinstance(trained.network, networks.FastUNet):
+            crops = training.sample_crops(lessons.sources, plan, seed, effort.crops)
+            trained = replace(trained, integers=training.quantised(trained.network, crops))
         after = _judged(trained, lessons, processor)
         record = {
             "recipe": plan.name,
@@ -152,7 +156,7 @@ def train(
             "warning": _warning(_total(before), _total(after), start.description.name),
         }
         description = replace(start.description, name=plain(path.stem), training=record, card={})
-        Model(trained.network, description).save(draft)
+        replace(trained, description=description).save(draft)
         summary = plain({"model": path, "report": report} | record | {"notices": notices})
         _write_report(staging, summary, effort, lessons, before, after)
         draft.replace(path)
@@ -214,7 +218,7 @@ def _checkpoint(path: Path, lessons: Lessons, *settings: object) -> Path:
 
 
 def _judged(model: Model, lessons: Lessons, device: torch.device) -> list[Judged]:
-    predictor = Predictor(model.network, device)
+    [predictor] = predictors_for(model.integers or model.network, str(device))
     return [judge(predictor, each, model.description) for each in lessons.held_out]
 
 

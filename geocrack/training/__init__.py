@@ -3,6 +3,7 @@
 from geocrack.training.loop import Effort, crop_px_of, fit
 from geocrack.training.marks import Anywhere, Example, Mark, OnRejected, Spooled
 from geocrack.training.metrics import Overlap
+from geocrack.training.quantising import quantised, sample_crops
 from geocrack.training.recipe import Group, Recipe, load_recipe, shipped_recipes
 from geocrack.training.sampling import Labelled, Overlaid, Pictures, Reused, Source
 
@@ -24,5 +25,7 @@ __all__ = [
     "crop_px_of",
     "fit",
     "load_recipe",
+    "quantised",
+    "sample_crops",
     "shipped_recipes",
 ]

@@ -10,7 +10,8 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader
 
-from geocrack.inference import for_inference, threads_each
+from geocrack.inference import threads_each
+from geocrack.inference.fusing import for_inference
 from geocrack.networks import Network, Published
 from geocrack.training.losses import total_loss
 from geocrack.training.mining import HardNegatives

@@ -72,7 +72,7 @@ class Recipe:
     """The length of a run that has no `minutes`."""
     optimiser: Literal["muon", "adam"] = "muon"
     """Muon's rate warms up and then falls to zero. Adam's is constant, as in the papers."""
-    learning_rate: Positive
+    learning_rate: Annotated[float, Field(ge=0, allow_inf_nan=False)]
     frozen: Frozen | None = None
     loss: Annotated[dict[Term, Positive], Field(min_length=1)] = field(
         default_factory=lambda: {"thin": 1.0, "cells": 1.0}

@@ -11,7 +11,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from geocrack.core.pixels import Bytes, Flags
 from geocrack.core.samples import UNKNOWN, Plane, Sample
-from geocrack.networks.fast_unet import DARK
+from geocrack.networks.integers import DARK
 from geocrack.training.recipe import Group
 from geocrack.training.targets import teach
 

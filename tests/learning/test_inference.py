@@ -2,25 +2,26 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import zip_longest
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import example, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 from segmenting.slabs import draw
 
 from geocrack import GeocrackError, networks
 from geocrack.core.grid import Box
-from geocrack.core.pixels import Handover, Patch
-from geocrack.inference import Predictor, choose_devices, devices, predictor, share_cores
+from geocrack.core.pixels import Patch
+from geocrack.inference import machine, predictor, share_cores
+from geocrack.inference.bands import pixels_in
+from geocrack.inference.devices import choose_devices
 from geocrack.inference.launching import Launcher
-from geocrack.inference.probabilities import download_sparse, from_logits, from_squares
-from geocrack.inference.squaring import squares_on_cpu
-from geocrack.networks.fast_unet import squares
+from geocrack.inference.predictor import Predictor
+from geocrack.inference.probabilities import download_sparse
 
 CPU = torch.device("cpu")
 RGB = draw(0, [2, 5, 20], shape=(500, 650))[0]
@@ -58,81 +59,24 @@ def test_the_tuned_path_gives_the_plain_network_s_answer_in_any_box(
     assert np.abs(found - expected[box.within(WHOLE)]).max() < 0.6
 
 
-@settings(max_examples=8, deadline=None)
-@given(seed=st.integers(0, 2**32), slice_px=st.sampled_from([16, 48, 256]), packed=st.booleans())
-def test_any_bands_give_the_same_answer_in_the_wanted_cells(
-    network, expected, seed, slice_px, packed
-):
-    wanted = np.random.default_rng(seed).random(WHOLE.reduced(16).shape) < 0.02
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(predictor, "_SLICE_PX", slice_px)
-        patch.setattr(predictor, "_BAND_COST_PX", 0)
-        if not packed:  # as on a GPU
-            patch.setattr(predictor, "has_onednn", lambda *_: False)
-        found = Predictor(network, CPU, torch.float32)(PATCH, WHOLE, wanted).crack
-    in_wanted = wanted.repeat(16, 0).repeat(16, 1)[:500, :650]
-    assert np.abs(found - expected)[in_wanted].max() < 0.6
-
-
-@settings(max_examples=8, deadline=None)
-@given(
-    sides=st.lists(st.sampled_from([(0, 650), (0, 304), (208, 480), (496, 650)]), min_size=4),
-    rows=st.sampled_from([16, 64, 96]),
-    slice_px=st.sampled_from([32, 256]),
-)
-@example(sides=[(0, 650)] * 3, rows=16, slice_px=32)  # its first band ends in the known rows
-def test_features_that_are_handed_over_change_no_byte(network, sides, rows, slice_px):
-    run, handover = Predictor(network, CPU), Handover()
-    at_once = run(PATCH, WHOLE).crack
-    tops = range(96, 404, rows)
-    boxes = [Box(top, x, top + rows + 32, y) for top, (x, y) in zip(tops, sides, strict=False)]
-    boxes = [box.clipped(WHOLE) for box in boxes]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(predictor, "_SLICE_PX", slice_px)
-        patch.setitem(devices.BAND_BYTES, "cpu", 0)
-        for box, handover.next_box in zip_longest(boxes, boxes[1:]):
-            seen = box.grown(run.halo_px).snapped(32).clipped(WHOLE)
-            found = run(Patch(box=seen, rgb=RGB[seen.within(WHOLE)]), box, None, handover)
-            assert np.array_equal(found.crack, at_once[box.within(WHOLE)])
-            assert bool(handover.features[handover.next_box]) == bool(handover.next_box)
-
-
 @pytest.mark.parametrize(
     "box", [Box(480, 640, 512, 672), Box(504, 0, 512, 64), Box(0, 656, 8, 672)]
 )
 def test_the_last_row_and_column_go_on_past_the_picture(box):
     padded = np.pad(RGB, [(0, 12), (0, 22), (0, 0)], mode="edge")
-    assert np.array_equal(predictor._pixels(PATCH, box, 1), padded[box.within(WHOLE)])
+    assert np.array_equal(pixels_in(PATCH, box), padded[box.within(WHOLE)])
 
 
-def test_the_whole_patch_at_once_gives_the_same_answer(network, expected, monkeypatch):
-    """As on CUDA, where it lies in a larger frame."""
-    monkeypatch.setattr(predictor, "_FRAME_STEP_PX", 320)
+@pytest.mark.parametrize("packed", [True, False], ids=["on x86", "as on a GPU"])
+def test_a_larger_frame_and_unwanted_cells_change_no_answer(network, expected, packed, monkeypatch):
+    monkeypatch.setitem(predictor._FRAME_STEP_PX, "cpu", 320)
+    if not packed:
+        monkeypatch.setattr(predictor, "has_onednn", lambda *_: False)
     run = Predictor(network, CPU, torch.float32)
-    run._layers, run._replayer = [], run._probabilities
     for box in (Box(304, 336, 500, 650), Box(16, 0, 99, 130), Box(224, 288, 232, 368)):
-        found, swept = run(PATCH, box), Predictor(network, CPU, torch.float32)(PATCH, box)
-        assert np.abs(found.crack - expected[box.within(WHOLE)]).max() < 0.6
-        assert np.abs(found.surface.astype(int) - swept.surface).max() <= 1
-
-
-@settings(max_examples=20, deadline=None)
-@given(rows=st.integers(5, 125), columns=st.integers(5, 162))
-def test_squares_are_the_network_s_own_and_no_bit_depends_on_the_shape(rows, columns):
-    picture = torch.from_numpy(RGB[None, :500, :648]).permute(0, 3, 1, 2)
-    part = picture[..., : 4 * rows, : 4 * columns]
-    found, inner = squares_on_cpu(part, torch.float32), np.s_[..., : rows - 4, : columns - 4]
-    assert torch.allclose(found, squares(part, torch.float32), atol=1e-3)
-    assert torch.equal(found[inner], squares_on_cpu(picture, torch.float32)[inner])
-
-
-def test_bands_change_no_byte(network, monkeypatch):
-    at_once = Predictor(network, CPU)(PATCH, WHOLE)
-    monkeypatch.setattr(predictor, "_SLICE_PX", 96)
-    monkeypatch.setitem(devices.BAND_BYTES, "cpu", 0)
-    in_bands = Predictor(network, CPU)(PATCH, WHOLE)
-    assert np.array_equal(in_bands.crack, at_once.crack)
-    assert np.array_equal(in_bands.surface, at_once.surface)
+        wanted = np.zeros(WHOLE.reduced(16).shape, bool)
+        wanted[box.reduced(16).within(WHOLE)] = True
+        assert np.abs(run(PATCH, WHOLE, wanted).crack - expected)[box.within(WHOLE)].max() < 0.6
 
 
 @pytest.mark.parametrize("corner", [(304, 320), (320, 304)])
@@ -183,15 +127,6 @@ def test_running_out_of_memory_shrinks_the_part_and_goes_on(network, expected, e
     assert np.abs(Predictor(network, CPU, torch.float32)(PATCH, WHOLE).crack - expected).max() < 0.6
 
 
-@pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16, torch.float16])
-def test_squares_that_are_skipped_hold_only_zeros(precision):
-    logits = torch.randn(16, 30, 50, generator=torch.manual_seed(0)) - 8
-    logits[:, 7] = torch.linspace(-9, 9, 50)
-    logits = logits.to(precision)
-    expected = from_logits(torch.pixel_shuffle(logits, 4))[0].numpy()
-    assert np.array_equal(from_squares(logits), expected)
-
-
 def test_a_launcher_queues_on_one_thread_and_keeps_each_caller_s_output(monkeypatch):
     for name in ("Stream", "Event", "stream", "device"):
         monkeypatch.setattr(torch.cuda, name, mock.MagicMock())
@@ -229,23 +164,39 @@ def test_the_choice_of_device(monkeypatch, gpus, mps, name, chosen):
 
 
 @pytest.mark.parametrize(
-    ("device", "cores", "side_px", "shares"),
+    ("device", "precision", "cores", "side_px", "shares"),
     [
-        ("cpu", 2, 3200, (2, 1)),
-        ("cpu", 64, 3200, (4, 16)),
-        ("cpu", 8, 1376, (8, 1)),
-        ("cpu", 2, 8544, (1, 2)),
-        ("cuda", 16, 3200, (16, 1)),
+        ("cpu", "int8", 2, 3200, (2, 1)),
+        ("cpu", "int8", 12, 3200, (6, 2)),
+        ("cpu", "bfloat16", 64, 3200, (4, 16)),
+        ("cpu", "bfloat16", 8, 1376, (8, 1)),
+        ("cpu", "bfloat16", 2, 8544, (1, 2)),
+        ("cpu", "float32", 8, 3200, (2, 4)),
+        ("cuda", "int8", 16, 3200, (16, 1)),
     ],
 )
-def test_cores_share_blocks_once_memory_is_full(device, cores, side_px, shares, monkeypatch):
-    monkeypatch.setattr(devices, "fastest_precision", lambda _: torch.bfloat16)
-    assert share_cores(torch.device(device), cores, side_px) == shares
+def test_cores_share_blocks_once_memory_is_full(device, precision, cores, side_px, shares):
+    assert share_cores(device, precision, cores, side_px) == shares
 
 
-def test_float32_leaves_room_for_half_as_many_blocks(monkeypatch):
-    monkeypatch.setattr(devices, "fastest_precision", lambda _: torch.float32)
-    assert share_cores(CPU, 8, 3200) == (2, 4)
+@pytest.mark.parametrize(
+    ("build", "has_driver", "asks"),
+    [
+        ({"cuda": None, "hip": None}, True, False),
+        ({"cuda": "13.0", "hip": None}, False, False),
+        ({"cuda": "13.0", "hip": None}, True, True),
+        ({"cuda": None, "hip": "7.0"}, False, True),
+    ],
+)
+def test_torch_is_asked_for_a_gpu_only_where_it_could_use_one(build, has_driver, asks, monkeypatch):
+    assert build.keys() <= vars(torch.version).keys()
+    driver = mock.Mock(side_effect=None if has_driver else OSError)
+    monkeypatch.setattr(machine, "sys", SimpleNamespace(modules={}, platform="linux"))
+    monkeypatch.setattr(machine, "runpy", SimpleNamespace(run_path=lambda _: build))
+    monkeypatch.setattr(machine, "ctypes", SimpleNamespace(CDLL=driver))
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    assert machine.kind_of("auto") == ("cuda" if asks else "cpu")
+    assert machine.kind_of("CUDA:0") == "cuda"
 
 
 def test_a_damaged_or_foreign_model_is_a_clear_error(tmp_path):

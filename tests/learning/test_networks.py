@@ -11,7 +11,8 @@ import geocrack
 from geocrack import UsageError, networks
 from geocrack.core.grid import Box
 from geocrack.core.pixels import Patch
-from geocrack.inference import Predictor
+from geocrack.inference.convolving import onnx_runtime
+from geocrack.inference.predictor import Predictor
 from geocrack.inference.tiles import blended
 from geocrack.networks import imagenet
 from geocrack.networks.blocks import standardised
@@ -155,9 +156,7 @@ def test_onnx_gives_torch_s_answer_as_deepness_would_ask_for_it(name, tmp_path):
     path = tmp_path / "m.onnx"
     assert command("export", tmp_path / "m.safetensors", "-o", path, "--gsd", "5mm").exit_code == 0
 
-    import onnxruntime  # after export, which has switched its telemetry off
-
-    session = onnxruntime.InferenceSession(path)
+    session = onnx_runtime().InferenceSession(path)
     metadata = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
     side = metadata["tile_size"]
     assert (metadata["model_type"], metadata["resolution"]) == ("Segmentor", 0.5)

@@ -1,7 +1,7 @@
 import itertools
 import json
 import shutil
-from dataclasses import replace
+from dataclasses import asdict, replace
 from types import SimpleNamespace
 
 import cv2
@@ -13,6 +13,7 @@ import shapely
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.numpy import save_file
 from segmenting.slabs import UTM, command, draw, in_pixels, length_near, save
 
 import geocrack
@@ -20,7 +21,7 @@ from geocrack import networks
 from geocrack.core.grid import Box
 from geocrack.core.pixels import Evidence, Patch
 from geocrack.core.samples import Plane, Sample
-from geocrack.inference import Predictor
+from geocrack.inference import Detector
 from geocrack.networks import Logits
 from geocrack.pipeline.finding import find
 from geocrack.pipeline.labelled import find_labelled
@@ -82,6 +83,19 @@ def test_training_learns_new_labels_across_an_interruption(blue_lines, tmp_path,
     assert result.cracks.length_px.max() == pytest.approx(193, rel=0.1)
 
 
+def test_a_model_of_format_version_2_runs_as_it_is_and_can_be_rounded(blue_lines, tmp_path):
+    description, weights, _ = networks.read("fast-unet")
+    stored = {"geocrack": json.dumps(asdict(description) | {"format_version": 2})}
+    save_file(weights, old := tmp_path / "old.safetensors", stored)
+    geocrack.train(blue_lines, new := tmp_path / "new.safetensors", model=old, recipe="round")
+    assert all(np.array_equal(x, weights[key]) for key, x in networks.read(new).weights.items())
+
+    slab = save(tmp_path / "slab.tif", draw(0, [2, 5, 12], shape=(500, 650))[0])
+    before, after = (geocrack.segment(slab, tmp_path / x.stem, model=x).summary for x in (old, new))
+    assert before["settings"]["precision"] != after["settings"]["precision"] == "int8"
+    assert after["totals"]["length_m"] == pytest.approx(before["totals"]["length_m"], rel=0.005)
+
+
 def scrawled(seed, shape):
     """A slab with cracks, and between them dark lines in a green smear, as of hoses in moss."""
     rgb, lines = draw(seed, [3] * 6, shape=shape)
@@ -124,10 +138,7 @@ def test_one_round_of_review_removes_a_repeated_false_alarm(tmp_path, steps):
     assert real > 0.9 and false < 0.1
 
     def cells(model):
-        predictor, box = (
-            Predictor(networks.load(model).network, torch.device("cpu")),
-            Box(0, 0, 384, 384),
-        )
+        predictor, box = Detector.of(model, "cpu"), Box(0, 0, 384, 384)
         scenes = [Scenes()(np.random.default_rng(seed)) for seed in range(8)]
         found = [predictor(Patch(box=box, rgb=scene.rgb), box) for scene in scenes]
         return np.array([(each.surface > 100, each.sealed > 127) for each in found])

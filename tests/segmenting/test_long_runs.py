@@ -12,6 +12,7 @@ import pytest
 import rasterio
 import rasterio.shutil
 import shapely
+import torch
 from geopandas.testing import assert_geodataframe_equal
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -21,7 +22,7 @@ import geocrack
 from geocrack import runner
 from geocrack.core.grid import Box
 from geocrack.formats.manifest import files_in
-from geocrack.inference import devices
+from geocrack.inference import sweeper
 from geocrack.pipeline import collecting, measure
 from geocrack.pipeline.blocks import BlockTask
 from geocrack.pipeline.coverage import with_corners_only
@@ -334,7 +335,7 @@ def test_cracks_finished_along_the_way_give_the_same_layers(tmp_path, monkeypatc
 
 @pytest.mark.parametrize("rows", [1024, 1100])
 def test_the_parts_of_a_tall_block_give_the_result_of_one(tmp_path, rows, monkeypatch):
-    monkeypatch.setitem(devices.BAND_BYTES, "cpu", 0)  # as low as a wide block's
+    monkeypatch.setattr(sweeper, "_BAND_PX", 0)  # as low as a wide block's
     path = save(tmp_path / "slab.tif", draw(0, [3, 6], shape=(rows, 1024))[0])
     in_parts, at_once = (
         geocrack.segment(path, tmp_path / str(tile), tile=tile) for tile in (768, 2560)
@@ -374,3 +375,10 @@ def test_only_the_ground_of_a_block_is_read_and_the_result_is_the_same(tmp_path,
         assert_geodataframe_equal(getattr(trimmed, layer), getattr(whole, layer))
     masks = [(result.folder / "mask.tif").read_bytes() for result in (trimmed, whole)]
     assert masks[0] == masks[1]
+
+
+@pytest.mark.skipif(torch.cuda.is_available() or sys.platform == "darwin", reason="It asks torch")
+def test_the_default_model_runs_on_a_cpu_without_torch(slab, tmp_path):
+    program = "import sys, geocrack; geocrack.segment(*sys.argv[1:]); print('torch' in sys.modules)"
+    said = subprocess.check_output([sys.executable, "-c", program, slab, tmp_path / "out"])
+    assert said.split() == [b"False"]
