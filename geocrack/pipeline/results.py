@@ -63,7 +63,8 @@ class Settings:
 
 @cache
 def versions() -> dict[str, str]:
-    return {name: version(name) for name in ("geocrack", "torch", "rasterio", "pyproj", "shapely")}
+    names = "geocrack", "onnxruntime", "torch", "rasterio", "pyproj", "shapely"
+    return {name: version(name) for name in names}
 
 
 def notices_of(subjects: Sequence[Subject]) -> list[str]:
