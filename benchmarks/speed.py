@@ -2,8 +2,8 @@
 
 python benchmarks/speed.py [ROW]... [--cache FOLDER] [--device NAME] [--model FILE]
 
-With no ROW it leaves out `huge` and the `vast` ones, and takes five minutes on two cores. It needs
-Linux or macOS.
+With no ROW it leaves out `huge`, the `vast` ones and `avx2`, and takes three minutes on two cores.
+It needs Linux or macOS, and `avx2` needs x86-64 Linux and a C compiler.
 """
 
 import json
@@ -25,7 +25,6 @@ class Case(NamedTuple):
     title: str
     input: str
     options: tuple[str, ...] = ()
-    environment: tuple[tuple[str, str], ...] = ()
 
 
 CASES = {
@@ -33,7 +32,6 @@ CASES = {
     "alligator": Case("A tenth alligator cracking", "alligator.tif"),
     "striped": Case("Road in a striped TIFF", "striped.tif"),
     "mask": Case("Road with `--mask`", "road.tif", ("--mask",)),
-    "float32": Case("Road on AVX2, in float32", "road.tif", (), (("ONEDNN_MAX_CPU_ISA", "AVX2"),)),
     "small": Case("Road, a tenth the size", "small.tif"),
     "corridor": Case("Corridor, 5% of its raster", "corridor.tif"),
     "huge-corridor": Case("Corridor, 5% of its raster", "huge-corridor.tif"),
@@ -42,8 +40,13 @@ CASES = {
     "vast": Case("Road", "vast.tif"),
     "photo": Case("One photo", "photo.jpg", ("--gsd", "2mm")),
     "photos": Case("1,000 photos of 320 x 256 px", "photos", ("--gsd", "2mm")),
+    "avx2": Case("Road, with only AVX2", "road.tif"),
 }
-RECIPES = {"baseline": "Baseline, on a crop", "recipe": "Its recipe with fast-unet, on a crop"}
+RECIPES = {
+    "baseline": "Baseline, on a crop",
+    "recipe": "Its recipe with fast-unet, on a crop",
+    "avx2-baseline": "Baseline, with only AVX2",
+}
 ROWS = ["baseline", *CASES, "help"]
 FULL = {"corridor": "road", "huge-corridor": "huge", "vast-corridor": "vast"}
 AFTER_NETWORK = ["preparing", "tracing", "measuring", "writing", "other"]
@@ -74,22 +77,34 @@ def python(*words: object, **environment: str) -> Run:
     return Run(time.monotonic() - started, usage.ru_utime + usage.ru_stime, peak_gb, output)
 
 
-def segment(case: Case, cache: Path, options: list[str]) -> Run:
+def segment(case: Case, cache: Path, options: list[str], **environment: str) -> Run:
     with tempfile.TemporaryDirectory(dir=cache) as scratch:
         stages, result = Path(scratch, "stages.json"), Path(scratch, "result")
         words = ["segment", cache / case.input, "-o", result, *options, *case.options]
-        run = python("speed_parts.stages", stages, *words, "--quiet", **dict(case.environment))
+        run = python("speed_parts.stages", stages, *words, "--quiet", **environment)
         totals = json.loads((result / "summary.json").read_text()).get("totals", {})
         return run._replace(
             megapixels=totals.get("megapixels", 0), stages=json.loads(stages.read_text())
         )
 
 
+def recipes(cache: Path, **environment: str) -> dict[str, Run]:
+    timed = json.loads(python("speed_parts.baseline", cache / "small.tif", **environment).output)
+    return {name: Run(seconds, megapixels=mp) for name, (mp, seconds) in timed.items()}
+
+
+def only_avx2(cache: Path) -> dict[str, str]:
+    """The environment in which a process sees an older laptop's CPU."""
+    source, library = Path(__file__).parent / "speed_parts/only_avx2.c", cache / "only_avx2.so"
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library], check=True)
+    return {"LD_PRELOAD": str(library)}
+
+
 def speeds(runs: dict[str, Run]) -> list[list[str]]:
     table = [["Run", "MP", "Seconds", "MP/s", "Times the baseline", "CPU s", "Peak GB", "Note"]]
-    baseline = runs.get("baseline")
     titles = RECIPES | {name: case.title for name, case in CASES.items()} | {"help": "`--help`"}
     for name, run in runs.items():
+        baseline = runs.get("avx2-baseline" if name.startswith("avx2") else "baseline")
         pace = run.megapixels / run.seconds
         ratio = baseline and pace * baseline.seconds / baseline.megapixels
         figures = {",.0f": run.megapixels, ".2f": run.seconds, ",.2f": pace, ",.1f": ratio}
@@ -116,7 +131,7 @@ def note(name: str, runs: dict[str, Run]) -> str:
 def breakdown(runs: dict[str, Run]) -> list[list[str]]:
     """CPU milliseconds a megapixel. The floor is `decoding` and the bare `network`."""
     columns = {}
-    for name in [name for name in ("road", "alligator", "float32", "huge", "vast") if name in runs]:
+    for name in [name for name in ("road", "alligator", "avx2", "huge", "vast") if name in runs]:
         run = runs[name]
         seconds = Counter(other=run.cpu_s - sum(run.stages["seconds"].values()))
         for stage, spent_s in run.stages["seconds"].items():
@@ -158,7 +173,7 @@ def show(table: list[list[str]]) -> None:
 )
 def main(rows: tuple[str, ...], cache: Path, device: str, model: str) -> None:
     options = ["--device", device, "--model", model]
-    wanted = rows or set(ROWS) - {"huge", "vast", "vast-corridor"}
+    wanted = rows or set(ROWS) - {"huge", "vast", "vast-corridor", "avx2"}
     rows = [row for row in ROWS if row in wanted or "all" in wanted]
     cache = cache.resolve()
     cache.mkdir(parents=True, exist_ok=True)
@@ -169,8 +184,10 @@ def main(rows: tuple[str, ...], cache: Path, device: str, model: str) -> None:
     runs = {}
     for row in rows:
         if row == "baseline":
-            timed = json.loads(python("speed_parts.baseline", cache / "small.tif").output)
-            runs |= {name: Run(seconds, megapixels=mp) for name, (mp, seconds) in timed.items()}
+            runs |= recipes(cache)
+        elif row == "avx2":
+            runs["avx2-baseline"] = recipes(cache, **only_avx2(cache))["baseline"]
+            runs[row] = segment(CASES[row], cache, options, **only_avx2(cache))
         elif row == "help":
             runs[row] = min(python("geocrack", "--help") for _ in range(3))
         else:
