@@ -5,6 +5,7 @@ import io
 import json
 import os
 import pickle
+import re
 import shutil
 import sqlite3
 import tempfile
@@ -21,6 +22,7 @@ MANIFEST = ".geocrack-manifest.json"
 Manifest = dict[str, str]
 """Each file's name, relative and with forward slashes, and the digest of its content."""
 
+_MAY_LEAD_OUT = re.compile(r"^[/\\]|:|\.\.")
 _BATCH_ROWS = 1000
 """Stored digests depend on it."""
 _PIECE_ROWS = 40 * _BATCH_ROWS
@@ -47,7 +49,8 @@ def read_manifest(path: Path) -> Manifest:
         return {}
     try:
         manifest = dict(json.loads(path.read_bytes())["files"])
-        if any(PurePath(name).anchor or ".." in PurePath(name).parts for name in manifest):
+        odd = (PurePath(name) for name in manifest if _MAY_LEAD_OUT.search(name))
+        if any(name.anchor or ".." in name.parts for name in odd):
             raise ValueError("a name leads out of the folder")
     except (ValueError, KeyError, TypeError) as error:
         raise GeocrackError(
@@ -62,7 +65,7 @@ def digest(path: Path, helpers: Executor | None = None) -> str:
     """Of a GeoPackage's tables, since QGIS rewrites its header on opening; else of the bytes."""
     if path.suffix == ".gpkg":
         return _digest_database(path, helpers)
-    with path.open("rb") as file:
+    with path.open("rb", buffering=0) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 

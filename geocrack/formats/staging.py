@@ -9,6 +9,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import groupby
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -28,6 +29,11 @@ from geocrack.formats.manifest import (
 WORK = ".geocrack-partial"
 _ELSEWHERE = "choose another folder with --output"
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_TILES = (".jpg", ".png")
+"""A map may have a hundred thousand."""
+
+Sound = dict[str, tuple[str, tuple[int, ...]]]
+"""The digest and stamp of each file that was found unedited, so that tiles are read only once."""
 
 
 @contextmanager
@@ -46,6 +52,7 @@ def staged(
     `record` names the manifest: results with different ones share a folder and spare each other.
     The run may put digests in `known`, so that those files need not be read again.
     """
+    sound: Sound = {}
     with ExitStack() as stack:
         with _reporting(output):
             output = output.resolve()
@@ -54,7 +61,7 @@ def staged(
                 raise GeocrackError(output, "is a file, not a folder", _ELSEWHERE.capitalize())
             work = output.with_name(f".{output.name}{WORK}") if is_new else output / WORK
             stack.enter_context(_workspace(work, output))
-            _check(output, expected, overwrite, record)
+            _check(output, expected, overwrite, record, sound)
             staging = work / "new"
             staging.mkdir()
 
@@ -69,7 +76,8 @@ def staged(
             if is_new:  # the folder was made during the run
                 work = stack.enter_context(_workspace(output / WORK, output))
                 staging.rename(work / "new")
-            _swap(work, output, _check(output, manifest, overwrite, record), manifest, record)
+            earlier = _check(output, manifest, overwrite, record, sound)
+            _swap(work, output, earlier, manifest, record)
 
 
 @contextmanager
@@ -113,14 +121,19 @@ def _workspace(work: Path, output: Path) -> Iterator[Path]:
         _remove_empty(made)
 
 
-def _check(output: Path, incoming: Iterable[str], overwrite: bool, record: str) -> Manifest:
+def _check(
+    output: Path, incoming: Iterable[str], overwrite: bool, record: str, sound: Sound
+) -> Manifest:
     """Refuse unless nothing of the user's would be lost. Return the files to be replaced."""
     recorded = read_manifest(output / record)
-    earlier = {name: value for name, value in recorded.items() if os.path.lexists(output / name)}
+    stamps = {name: stamp for name in recorded if (stamp := _stamp(f"{output}/{name}"))}
+    earlier = {name: recorded[name] for name in stamps}
     if earlier and not overwrite:
         raise GeocrackError(output, "holds a result already", f"Add --overwrite, or {_ELSEWHERE}")
     keep = f"Move or rename it to keep it, or {_ELSEWHERE}"
     for name, value in earlier.items():
+        if name.endswith(_TILES) and sound.get(name) == (value, stamps[name]):
+            continue
         path = output / name
         is_database = path.suffix == ".gpkg"
         if not is_unchanged(path, value):
@@ -128,13 +141,23 @@ def _check(output: Path, incoming: Iterable[str], overwrite: bool, record: str) 
             raise GeocrackError(path, f"{edit}, which --overwrite would destroy", keep)
         if is_database and is_open_elsewhere(path):
             raise GeocrackError(path, "is open in another program", f"Close it, or {_ELSEWHERE}")
+        sound[name] = value, stamps[name]
     for name in incoming:
         # SQLite would apply another database's log to the new one.
         for taken in [name, f"{name}-wal"] if name.endswith(".gpkg") else [name]:
-            if name not in earlier and os.path.lexists(output / taken):
+            if name not in earlier and _stamp(f"{output}/{taken}"):
                 cause = "is in the way, and geocrack has no record of writing it"
                 raise GeocrackError(output / taken, cause, keep)
     return earlier
+
+
+def _stamp(path: str) -> tuple[int, ...]:
+    """It changes with the file, and is empty if there is none."""
+    try:
+        status = os.lstat(path)
+    except (OSError, ValueError):
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _seal(staging: Path, record: str, known: Manifest) -> Manifest:
@@ -142,7 +165,7 @@ def _seal(staging: Path, record: str, known: Manifest) -> Manifest:
     manifest = {name: known.get(name) or digest(staging / name) for name in files_in(staging)}
     write_json(staging / record, {"files": manifest})
     for name in [*manifest, record]:
-        if not name.endswith((".jpg", ".png")):
+        if not name.endswith(_TILES):
             with (staging / name).open("r+b") as file:
                 os.fsync(file.fileno())
     return manifest
@@ -176,12 +199,24 @@ def _clear(work: Path, output: Path) -> None:
 
 def _move(names: list[str], source: Path, target: Path) -> None:
     """Move the files that exist, and remove the folders that this leaves empty."""
-    for name in names:
-        if (source / name).exists():
-            (target / name).parent.mkdir(parents=True, exist_ok=True)
-            (source / name).rename(target / name)
-    folders = {source / folder for name in names for folder in Path(name).parents[:-1]}
+    folders: set[Path] = set()
+    for parent, group in groupby(names, key=lambda name: name.rpartition("/")[0]):
+        old, new = source / parent, target / parent
+        files = [name.rpartition("/")[2] for name in group]
+        if parent and not os.path.lexists(new) and _holds_only(old, files):
+            new.parent.mkdir(parents=True, exist_ok=True)
+            old.rename(new)
+        elif present := [file for file in files if (old / file).exists()]:
+            new.mkdir(parents=True, exist_ok=True)
+            for file in present:
+                (old / file).rename(new / file)
+        folders |= {source / folder for folder in Path(parent, "file").parents[:-1]}
     _remove_empty(sorted(folders, reverse=True))
+
+
+def _holds_only(folder: Path, files: Iterable[str]) -> bool:
+    is_real = folder.is_dir() and not folder.is_symlink()
+    return is_real and set(os.listdir(folder)) == set(files)  # noqa: PTH208
 
 
 def _remove_empty(folders: Iterable[Path]) -> None:

@@ -226,6 +226,17 @@ def test_run_killed_in_mid_swap_is_undone_by_the_next(tmp_path):
     assert tree(tmp_path) == before
 
 
+@pytest.mark.parametrize("change", ["edited", "added"])
+def test_a_folder_of_tiles_that_changes_during_the_run_loses_nothing(tmp_path, change):
+    run(tmp_path, {"tiles/0/a.jpg": "old", "tiles/0/b.jpg": "old"})
+    mine = tmp_path / "tiles/0" / {"edited": "b.jpg", "added": "mine.jpg"}[change]
+    with suppress(GeocrackError), staged(tmp_path, overwrite=True) as staging:
+        put(staging, {"tiles/0/a.jpg": "new"})
+        mine.write_text("mine")
+    assert mine.read_text() == "mine"
+    assert (tmp_path / "tiles/0/a.jpg").read_text() == {"edited": "old", "added": "new"}[change]
+
+
 def test_leftovers_of_a_killed_first_run_are_cleared(tmp_path):
     put(tmp_path / ".out.geocrack-partial", {"lock": "", "new/half.txt": "half"})
     run(tmp_path / "out", {"a": "1"})
