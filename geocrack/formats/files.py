@@ -48,9 +48,9 @@ def write_text(path: Path, text: str) -> None:
 
 def plain(value: Any) -> Any:
     """`value` in JSON's own types, with valid text, and None for numbers that are not finite."""
-    if type(value) is int:  # most of a large map's data
-        return value
     if isinstance(value, np.generic | np.ndarray):
+        if value.dtype.kind == "i":  # most of a large map's data
+            return value.tolist()
         value = value.tolist()
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}

@@ -4,7 +4,6 @@ Every block gives one reduced tile, and full-size tiles around its cracks. JPEG 
 transparency, so a tile with invalid ground has a one-bit PNG beside it.
 """
 
-import io
 import struct
 import zlib
 from collections import defaultdict
@@ -16,7 +15,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image
+import simplejpeg
 
 from geocrack.core.cells import boxes_over, per_cell, spread
 from geocrack.core.grid import Box
@@ -191,8 +190,6 @@ def _as_png(valid: Flags) -> bytes:
 
 
 def _decode(folder: Path, view: Backdrop, tile: Tile) -> tuple[Bytes, Flags | None]:
-    rgb, *mask = (
-        np.asarray(Image.open(io.BytesIO((folder / name).read_bytes())))
-        for name in tile.names(view)
-    )
-    return rgb, mask[0] if mask else None
+    jpeg, *mask = (np.fromfile(folder / name, np.uint8) for name in tile.names(view))
+    valid = cv2.imdecode(mask[0], cv2.IMREAD_GRAYSCALE) > 0 if mask else None
+    return simplejpeg.decode_jpeg(jpeg), valid

@@ -5,7 +5,7 @@ import shutil
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from itertools import accumulate
+from itertools import accumulate, tee
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +43,7 @@ def write_map(path: Path, findings: Findings, views: list[Backdrop]) -> None:
                 "box": view.box,
                 "warp": plane.warp(view),
                 "baseStep": view.base_step,
-                "levels": [[(t.step, *t.box, int(t.masked)) for t in level] for level in levels],
+                "levels": [np.array([(t.step, *t.box, t.masked) for t in x]) for x in levels],
             }
             for view, levels in pyramids
         ],
@@ -108,19 +108,19 @@ def drawing(
 def _embed(folder: Path, pyramids: list[tuple[Backdrop, list[list[Tile]]]]) -> dict[str, str]:
     """All tiles if they fit in the page, so that it stands alone; else the coarsest."""
     for first_level in (0, -1):
-        names = [
+        names, measured = tee(
             name
             for view, levels in pyramids
             for level in levels[first_level:]
             for tile in level
             for name in tile.names(view)
-        ]
-        totals = accumulate((folder / name).stat().st_size for name in names)
+        )
+        totals = accumulate((folder / name).stat().st_size for name in measured)
         if all(total <= EMBEDDED_BYTES for total in totals):
             files = {
                 name: base64.b64encode((folder / name).read_bytes()).decode() for name in names
             }
-            if names and first_level == 0:
+            if files and first_level == 0:
                 shutil.rmtree(folder / FOLDER)
             return files
     return {}
