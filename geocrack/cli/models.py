@@ -1,5 +1,6 @@
 """The commands that make, score, export and list models."""
 
+from itertools import groupby
 from typing import Any
 
 import click
@@ -113,7 +114,8 @@ def models(as_json: bool) -> None:
             f"{f'{speed:.1f}' if speed else '-':>7}{f'{iou:.2f}' if iou else '-':>6}"
             f"  {row['purpose']}"
         )
-    lines += dict.fromkeys(row["measured_on"] for row in rows if row["measured_on"])
+    for note, alike in groupby(rows, lambda row: row["measured_on"]):
+        lines += [f"{', '.join(row['name'] for row in alike)}: {note}"] * bool(note)
     report(rows, lines, as_json=as_json)
 
 

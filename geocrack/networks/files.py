@@ -50,10 +50,12 @@ class ModelFile(NamedTuple):
         path.write_bytes(save(tensors, metadata))
 
 
-def _digest(tensors: dict[str, np.ndarray]) -> str:
+def _digest(tensors: dict[str, np.ndarray], version: int = _FORMAT_VERSION) -> str:
     digest = hashlib.sha256()
-    for key in sorted(tensors):
-        digest.update(tensors[key].tobytes())
+    for key, tensor in sorted(tensors.items()):
+        if version >= 3:  # no torch module checks the names and shapes of the integers
+            digest.update(f"{key} {tensor.dtype.name} {list(tensor.shape)}".encode())
+        digest.update(tensor.tobytes())
     return digest.hexdigest()
 
 
@@ -101,7 +103,7 @@ def read(model: str | PathLike[str]) -> ModelFile:
         if not (
             0 < description.threshold < 1
             and np.isfinite(description.calibration or [0] * 3).sum() == 3
-            and metadata.get("sha256") in (None, _digest(tensors))
+            and metadata.get("sha256") in (None, _digest(tensors, stored["format_version"]))
             and all(np.isfinite(each).all() for each in tensors.values())
         ):
             raise ValueError("its numbers are altered or out of range")

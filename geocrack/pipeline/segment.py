@@ -81,6 +81,11 @@ def segment(
             },
         },
     )
+    if on_notice and local == "cpu" and detector.is_quick and not detector.is_integer:
+        on_notice(
+            f"{model} has no 8-bit weights, with which it would run several times as fast. "
+            "`geocrack train --recipe round` adds them."
+        )
     with ExitStack() as stack:
         if local:
             side_px = tile_px + 2 * halo_for(detector.halo_px)

@@ -34,6 +34,7 @@ _CHECKS_SHARE = 0.04
 _SAMPLES = 6
 _USELESS_IOU = 0.1
 _STILL_FOUND = 0.85
+_ROUNDING_IOU = 0.01
 
 
 def train(
@@ -126,19 +127,16 @@ def train(
             teacher=teacher.network if teacher and _imitates(plan, start) else None,
             epoch_crops=lessons.area_px / crop_px**2,
         )
-        # What is scored is what the file holds, rounded as it is.
         draft = spool / "model.safetensors"
-        learner.save(draft)
+        is_rounded = isinstance(learner.network, networks.FastUNet)
+        crops = training.sample_crops(lessons.sources, plan, seed) if is_rounded else []
         try:
-            trained = networks.load(draft)
-        except GeocrackError as error:
+            trained = _as_stored(learner, crops, draft)
+        except (GeocrackError, torch.linalg.LinAlgError) as error:
             checkpoint.unlink(missing_ok=True)
             remedy = "Use a recipe with a lower learning_rate"
             raise GeocrackError(path, "the training diverged", remedy) from error
-        if isinstance(trained.network, networks.FastUNet):
-            crops = training.sample_crops(lessons.sources, plan, seed, effort.crops)
-            trained = replace(trained, integers=training.quantised(trained.network, crops))
-        after = _judged(trained, lessons, processor)
+        after, warn = _judged(trained, lessons, processor), _warning if plan.learns else _spoilt
         record = {
             "recipe": plan.name,
             "started_from": None if is_new else start.description.name,
@@ -153,9 +151,10 @@ def train(
                 "before": _total(before).figures() if before else None,
                 "after": _total(after).figures() if after else None,
             },
-            "warning": _warning(_total(before), _total(after), start.description.name),
+            "warning": warn(_total(before), _total(after), start.description.name),
         }
-        description = replace(start.description, name=plain(path.stem), training=record, card={})
+        history = record if plan.learns else start.description.training
+        description = replace(start.description, name=plain(path.stem), training=history, card={})
         replace(trained, description=description).save(draft)
         summary = plain({"model": path, "report": report} | record | {"notices": notices})
         _write_report(staging, summary, effort, lessons, before, after)
@@ -217,6 +216,16 @@ def _checkpoint(path: Path, lessons: Lessons, *settings: object) -> Path:
     return path.with_name(f"{path.stem}.{key[:8]}.checkpoint")
 
 
+def _as_stored(model: Model, crops: list[torch.Tensor], path: Path) -> Model:
+    """What is scored is what the file holds, rounded as it is."""
+    model.save(path)
+    model = networks.load(path)
+    if isinstance(model.network, networks.FastUNet):
+        replace(model, integers=training.quantised(model.network, crops)).save(path)
+        return networks.load(path)
+    return model
+
+
 def _judged(model: Model, lessons: Lessons, device: torch.device) -> list[Judged]:
     [predictor] = predictors_for(model.integers or model.network, str(device))
     return [judge(predictor, each, model.description) for each in lessons.held_out]
@@ -248,6 +257,12 @@ def _warning(before: Score, after: Score, start: str) -> str | None:
     else:
         return None
     return f"The new model is worse than its start on the held-out labels: {change}. {remedy}"
+
+
+def _spoilt(before: Score, after: Score, start: str) -> str | None:
+    """The warning for a model that was only rounded, which moves its scores a little either way."""
+    has_fallen = after.lines.labelled and after.lines.iou < before.lines.iou - _ROUNDING_IOU
+    return _warning(before, after, start) if has_fallen else None
 
 
 def _write_report(

@@ -4,7 +4,7 @@ Each channel gets the range that it shows on sample crops. Weights are rounded a
 (Frantar et al. 2023): one at a time, while those still to come make up for the error.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -20,7 +20,8 @@ from geocrack.training.recipe import Recipe
 from geocrack.training.sampling import Batches, Source
 
 _CROP_PX, _BATCH = 256, 8
-_FEWEST_CROPS, _MOST_CROPS, _LEARNT_FOR_EACH = 48, 512, 64
+_CROPS = 256
+"""With 48, the ranges were too narrow, and centre-line IoU fell by 0.01."""
 _CROPS_IN_RANGE, _HEADROOM = 0.98, 2
 """Clipping a feature does far more harm than rounding it more coarsely."""
 _SMALLEST_RANGE = 0.05
@@ -50,12 +51,10 @@ class _Seen:
 
 
 def sample_crops(
-    sources: Sequence[tuple[Source, float]], recipe: Recipe, seed: int, learnt: int
-) -> Iterator[Tensor]:
-    """More of them after a run that has `learnt` from more."""
-    count = min(max(learnt // _LEARNT_FOR_EACH, _FEWEST_CROPS), _MOST_CROPS)
+    sources: Sequence[tuple[Source, float]], recipe: Recipe, seed: int
+) -> list[Tensor]:
     batches = Batches(sources, _CROP_PX, _BATCH, (seed,), recipe.close_ups)
-    return (rgb for rgb, _ in islice(batches, count // _BATCH))
+    return [rgb for rgb, _ in islice(batches, _CROPS // _BATCH)]
 
 
 def _step(peaks: list[Tensor]) -> Tensor:

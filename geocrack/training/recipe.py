@@ -100,6 +100,10 @@ class Recipe:
     batch: Annotated[int, Field(gt=0)] = 16
 
     @property
+    def learns(self) -> bool:
+        return bool(self.learning_rate or self.frozen)
+
+    @property
     def imitates_cracks(self) -> bool:
         return any(term.startswith("teacher_") for term in self.loss.keys() - {"teacher_cells"})
 

@@ -142,6 +142,17 @@ def test_a_launcher_queues_on_one_thread_and_keeps_each_caller_s_output(monkeypa
     assert len(threads) == 1
 
 
+def test_the_cells_of_a_box_are_the_plain_network_s(network):
+    rgb, box = RGB[:480, :640].copy(), Box(64, 96, 400, 500)
+    rgb[200:300, 200:400] = np.random.default_rng(0).integers(0, 160, (100, 200, 3)) * (0, 1, 0)
+    with torch.no_grad():
+        cells = network(torch.from_numpy(rgb)[None].permute(0, 3, 1, 2)).cells[0].sigmoid() * 255
+    found = Predictor(network, CPU, torch.float32)(Patch(box=Box(0, 0, 480, 640), rgb=rgb), box)
+    expected = cells.numpy()[:, *box.reduced(16).within(WHOLE)]
+    assert np.ptp(found.surface) > 50
+    assert np.abs(np.stack([found.sealed, found.surface]) - expected).max() < 0.6
+
+
 def test_a_sparse_download_loses_nothing(expected):
     values = expected.astype(np.uint8)
     assert np.array_equal(download_sparse(torch.from_numpy(values)), values)
@@ -207,6 +218,9 @@ def test_a_damaged_or_foreign_model_is_a_clear_error(tmp_path):
     content = bytearray(flipped.read_bytes())
     content[-4000] ^= 1
     flipped.write_bytes(content)
+    content = networks.locate("fast-unet").read_bytes()
+    (tmp_path / "renamed.safetensors").write_bytes(content.replace(b"s.glance", b"s.glancf"))
+    (tmp_path / "retyped.safetensors").write_bytes(content.replace(b'"I32"', b'"U32"', 1))
     huge = {"name": "x", "network": "unet", "options": {"width": 10**6}, "format_version": 1}
     tensors = load_file(networks.locate("fast-unet"))
     save_file(tensors, tmp_path / "huge.safetensors", {"geocrack": json.dumps(huge)})

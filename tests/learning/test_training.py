@@ -1,3 +1,4 @@
+import hashlib
 import itertools
 import json
 import shutil
@@ -29,7 +30,7 @@ from geocrack.pipeline.pairing import is_test
 from geocrack.pipeline.scoring import judge
 from geocrack.pipeline.train import _warning
 from geocrack.synthesis import Scenes
-from geocrack.training import Example, Group, Mark, Overlap, load_recipe, loop, losses
+from geocrack.training import Example, Group, Mark, Overlap, load_recipe, loop, losses, quantising
 from geocrack.training.recipe import shipped_recipes
 from geocrack.training.sampling import Overlaid, crop
 from geocrack.training.targets import teach
@@ -43,6 +44,11 @@ def steps(monkeypatch):
     """A clock on which a minute is 15 steps, so that no result depends on the machine."""
     ticks = itertools.count()
     monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: next(ticks) * 2.0))
+
+
+@pytest.fixture(autouse=True)
+def few_crops_to_round_on(monkeypatch):
+    monkeypatch.setattr(quantising, "_CROPS", 48)
 
 
 @pytest.fixture
@@ -85,13 +91,21 @@ def test_training_learns_new_labels_across_an_interruption(blue_lines, tmp_path,
 
 def test_a_model_of_format_version_2_runs_as_it_is_and_can_be_rounded(blue_lines, tmp_path):
     description, weights, _ = networks.read("fast-unet")
+    digest = hashlib.sha256(b"".join(weights[key].tobytes() for key in sorted(weights)))
     stored = {"geocrack": json.dumps(asdict(description) | {"format_version": 2})}
-    save_file(weights, old := tmp_path / "old.safetensors", stored)
-    geocrack.train(blue_lines, new := tmp_path / "new.safetensors", model=old, recipe="round")
+    save_file(weights, old := tmp_path / "old.safetensors", stored | {"sha256": digest.hexdigest()})
+    new = tmp_path / "new.safetensors"
+    assert geocrack.train(blue_lines, new, model=old, recipe="round")["warning"] is None
+    assert networks.read(new).description.training == description.training
     assert all(np.array_equal(x, weights[key]) for key, x in networks.read(new).weights.items())
 
     slab = save(tmp_path / "slab.tif", draw(0, [2, 5, 12], shape=(500, 650))[0])
-    before, after = (geocrack.segment(slab, tmp_path / x.stem, model=x).summary for x in (old, new))
+    notices = []
+    before, after = (
+        geocrack.segment(slab, tmp_path / x.stem, model=x, on_notice=notices.append).summary
+        for x in (old, new)
+    )
+    assert len(notices) == 1 and "old.safetensors has no 8-bit weights" in notices[0]
     assert before["settings"]["precision"] != after["settings"]["precision"] == "int8"
     assert after["totals"]["length_m"] == pytest.approx(before["totals"]["length_m"], rel=0.005)
 
@@ -193,6 +207,19 @@ def test_a_model_that_got_worse_says_so_even_when_quiet(tmp_path, steps):
     run = command("train", tmp_path, "-o", model, "--recipe", recipe, "--minutes", 0.3, "--quiet")
     assert run.exit_code == 0 and "Warning: The new model is worse" in run.stderr
     assert "worse" in networks.load(model).description.training["warning"]
+
+
+@pytest.mark.parametrize("gain", [1e4, float("nan")], ids=["overflowing", "not a number"])
+def test_a_run_that_diverged_is_a_clear_error(blue_lines, tmp_path, monkeypatch, gain):
+    def diverge(network, *arguments, **options):
+        for kernel in (each for each in network.parameters() if each.ndim == 4):
+            kernel.data *= gain
+        return loop.Effort()
+
+    monkeypatch.setattr("geocrack.training.fit", diverge)
+    run = command("train", blue_lines, "-o", tmp_path / "model.safetensors")
+    assert run.exit_code == 1 and "the training diverged" in run.stderr
+    assert not (tmp_path / "model.safetensors").exists()
 
 
 def test_losing_the_real_cracks_with_the_rejected_ones_is_worse():
