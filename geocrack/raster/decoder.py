@@ -159,19 +159,8 @@ class Decoder:
 
     def _decode(self, dataset: DatasetReader, box: Box) -> Pixels:
         bands, window = self.header.bands, window_of(box)
-        values = np.empty((*box.shape, len(bands.colour)), bands.dtype)
-        shown = []
-        if bands.alpha and dataset.dtypes[bands.alpha - 1] == bands.dtype:
-            # One call, as a second would decode a stream again.
-            planes = dataset.read([*bands.colour, bands.alpha], window=window)
-            values = _interleaved(planes[:-1])
-            shown.append(planes[-1] > 0)
-        else:
-            blocks = tiles_under(box, self.header.block_shape, self.header.box)
-            if not read_jpeg(dataset, self.header, box, blocks, values):
-                dataset.read(bands.colour, window=window, out=values.transpose(2, 0, 1))
-            if bands.alpha:
-                shown.append(dataset.read(bands.alpha, window=window) > 0)
+        values, alpha = self._stored(dataset, box)
+        shown = [] if alpha is None else [alpha > 0]
         if bands.has_mask:
             shown.append(dataset.read_masks(bands.colour[0], window=window) > 0)
         if (palette := bands.palette_rgba) is not None and not palette[:, 3].all():
@@ -185,6 +174,23 @@ class Decoder:
             shown.append(~void)
         hidden = ~np.logical_and.reduce(shown) if shown else None
         return Pixels(values, hidden if hidden is not None and hidden.any() else None)
+
+    def _stored(self, dataset: DatasetReader, box: Box) -> tuple[Values, Values | None]:
+        """The colours, and any alpha."""
+        bands, window = self.header.bands, window_of(box)
+        blocks = tiles_under(box, self.header.block_shape, self.header.box)
+        if (pixels := read_jpeg(dataset, self.header, box, blocks)) is not None:
+            alpha = cv2.extractChannel(pixels, 3) if bands.alpha else None
+            return cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB) if pixels.shape[
+                2
+            ] > 3 else pixels, alpha
+        if bands.alpha and dataset.dtypes[bands.alpha - 1] == bands.dtype:
+            # One call, as a second would decode a stream again.
+            planes = dataset.read([*bands.colour, bands.alpha], window=window)
+            return _interleaved(planes[:-1]), planes[-1]
+        values = np.empty((*box.shape, len(bands.colour)), bands.dtype)
+        dataset.read(bands.colour, window=window, out=values.transpose(2, 0, 1))
+        return values, dataset.read(bands.alpha, window=window) if bands.alpha else None
 
     def _void(self, values: Values) -> Flags | None:
         """Values that no light could give: NaN, infinity, and nodata such as -9999."""

@@ -5,6 +5,8 @@ Only plain, sound data is decoded here. GDAL reads all else, and says what is wr
 
 import struct
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,29 +25,29 @@ _RARE_RESTARTS = b"\xff\xdd\x00\x04\xff\xff"
 
 With restarts, libjpeg-turbo leaves its quickest loop, which passes over bad Huffman codes.
 """
+_SPACES = {("YCbCr JPEG", 3): "YCbCr", ("JPEG", 3): "RGB", ("JPEG", 4): "CMYK"}
+"""By a TIFF's compression and bands. libjpeg calls any four bands CMYK, and leaves them be."""
 
 
 def read_jpeg(
-    dataset: DatasetReader, header: Header, box: Box, blocks: Iterable[Box], rgb: Bytes
-) -> bool:
-    """Fill `rgb` with the pixels of `box`, which lies on the file's `blocks`, or return False."""
-    if not _is_plain(dataset, header):
-        return False
-    try:
-        if header.driver == "JPEG" and box == header.box:
+    dataset: DatasetReader, header: Header, box: Box, blocks: Iterable[Box]
+) -> Bytes | None:
+    """The colours of `box`, which lies on the file's `blocks`, and then any fourth band."""
+    space = _space(dataset, header)
+    with suppress(ValueError):
+        if space and header.driver == "GTiff":
+            return _read_blocks(dataset, header, box, list(blocks), space)
+        if space and box == header.box:
+            rgb = np.empty((*box.shape, 3), np.uint8)
             with Path(header.location).open("rb") as file:
-                return _decode(file.read(_most_bytes(box.shape)), rgb).shape == rgb.shape
-        if _has_jpeg_blocks(dataset, header):
-            _read_blocks(dataset, header, box, list(blocks), rgb)
-            return True
-    except ValueError:
-        pass
-    return False
+                if _decode(file.read(_most_bytes(box.shape)), rgb, space).shape == rgb.shape:
+                    return rgb
+    return None
 
 
 def stored_jpegs(dataset: DatasetReader, header: Header, boxes: list[Box]) -> dict[Box, bytes]:
     """Those of the boxes that a TIFF holds as baseline JPEGs, which any viewer shows."""
-    if not (_is_plain(dataset, header) and _has_jpeg_blocks(dataset, header)):
+    if header.driver != "GTiff" or _space(dataset, header) != "YCbCr":
         return {}
     rows, columns = shape = header.block_shape
     tiles = [x for x in boxes if x.shape == shape and x.top % rows == x.left % columns == 0]
@@ -54,15 +56,16 @@ def stored_jpegs(dataset: DatasetReader, header: Header, boxes: list[Box]) -> di
     return {tile: tables + data[2:] for tile, data in stored if frame in data}
 
 
-def _is_plain(dataset: DatasetReader, header: Header) -> bool:
-    is_rgb = dataset.dtypes == ("uint8",) * 3 and header.bands.colour == (1, 2, 3)
-    space = dataset.get_tag_item("SOURCE_COLOR_SPACE", "IMAGE_STRUCTURE")
-    return is_rgb and isinstance(header.location, Path) and space == "YCbCr"
-
-
-def _has_jpeg_blocks(dataset: DatasetReader, header: Header) -> bool:
-    compression = dataset.get_tag_item("COMPRESSION", "IMAGE_STRUCTURE")
-    return header.driver == "GTiff" and compression == "YCbCr JPEG" and not header.is_stream
+def _space(dataset: DatasetReader, header: Header) -> str | None:
+    """The colour space of a file that can be decoded here."""
+    is_rgb = set(dataset.dtypes) == {"uint8"} and header.bands.colour == (1, 2, 3)
+    tag = partial(dataset.get_tag_item, dm="IMAGE_STRUCTURE")
+    if is_rgb and isinstance(header.location, Path):
+        if header.driver == "JPEG" and tag("SOURCE_COLOR_SPACE") == "YCbCr":
+            return "YCbCr"
+        if header.driver == "GTiff" and tag("INTERLEAVE") == "PIXEL" and not header.is_stream:
+            return _SPACES.get((tag("COMPRESSION"), dataset.count))
+    return None
 
 
 def _tables(dataset: DatasetReader) -> bytes:
@@ -80,16 +83,20 @@ def _stored(dataset: DatasetReader, header: Header, blocks: list[Box]) -> Iterat
 
 
 def _read_blocks(
-    dataset: DatasetReader, header: Header, box: Box, blocks: list[Box], rgb: Bytes
-) -> None:
-    tables, buffer, held = _tables(dataset), np.empty((*header.block_shape, 3), np.uint8), None
+    dataset: DatasetReader, header: Header, box: Box, blocks: list[Box], space: str
+) -> Bytes:
+    pixels, buffer = (
+        np.empty((*x, dataset.count), np.uint8) for x in (box.shape, header.block_shape)
+    )
+    tables, held = _tables(dataset), None
     for block, stored in zip(blocks, _stored(dataset, header, blocks), strict=True):
         if stored != held:  # a collar repeats
-            decoded, held = _decode(tables + stored[2:], buffer), stored
+            decoded, held = _decode(tables + stored[2:], buffer, space), stored
         if decoded.shape[1] != buffer.shape[1] or len(decoded) < block.shape[0]:
             raise ValueError("the block has another size")
         part = block.clipped(box)
-        rgb[part.within(box)] = decoded[part.within(block)]
+        pixels[part.within(box)] = decoded[part.within(block)]
+    return pixels
 
 
 def _most_bytes(shape: tuple[int, int]) -> int:
@@ -97,10 +104,13 @@ def _most_bytes(shape: tuple[int, int]) -> int:
     return 4 * shape[0] * shape[1] + (1 << 20)
 
 
-def _decode(data: bytes, buffer: Bytes) -> Bytes:
+def _decode(data: bytes, buffer: Bytes, space: str) -> Bytes:
     """Raises ValueError at any complaint of libjpeg's, or if the picture does not fit."""
     if data.count(b"\xff\xda") > _MOST_SCANS:
         raise ValueError("too many scans")
+    if simplejpeg.decode_jpeg_header(data)[2] != space:
+        raise ValueError("libjpeg would guess another colour space than the file names")
     if (buffer.shape[0] + 7) // 8 * ((buffer.shape[1] + 7) // 8) < 0xFFFF:
         data = data[:2] + _RARE_RESTARTS + data[2:]
-    return simplejpeg.decode_jpeg(data, buffer=buffer, strict=True)
+    wanted = "RGB" if space == "YCbCr" else space
+    return simplejpeg.decode_jpeg(data, wanted, buffer=buffer, strict=True)
