@@ -172,6 +172,15 @@ def test_a_flat_tile_is_ground_where_its_mask_says_so(level, place, tmp_path):
         assert picture.sources[0]._blanks.can_tell == (place == "second page")
 
 
+def test_the_edge_of_a_mask_does_not_depend_on_black_pixels_far_away(tmp_path):
+    values, mask = np.full((256, 1024, 3), 120, np.uint8), np.ones((256, 1024), bool)
+    values[96:112, 896:912], mask[:, :100] = 0, False
+    path = write(tmp_path / "a.tif", values, mask=mask, nodata=0, compress="jpeg", tiled=True)
+    with opened(path) as picture:
+        left = Box(0, 0, 256, 256)
+        assert np.array_equal(picture.read(left).valid, picture.read(picture.box).part(left).valid)
+
+
 def test_five_gigapixels_open_on_a_few_tiles(decoded, tmp_path):
     profile = {"dtype": "uint16", "nodata": 0, "sparse_ok": True, "bigtiff": "yes"}
     with opened(corridor(tmp_path / "a.tif", 71_680, **profile)) as picture:

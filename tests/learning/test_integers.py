@@ -130,6 +130,13 @@ def test_torch_and_opencv_give_the_same_squares_of_any_colour(shipped):
     assert np.array_equal(in_torch, squares(rgb, OPENCV))
 
 
+def test_the_gpu_s_steps_stay_on_their_device_and_read_nothing_back(network):
+    """A CUDA graph can record no others. Meta tensors have no values to read."""
+    pictures = torch.zeros(1, 64, 96, 3, dtype=torch.uint8, device="meta")
+    crack, cells = Emulator(network, pictures.device)(pictures)
+    assert crack.is_meta and (crack.shape, cells.shape) == ((1, 64, 96), (2, 4, 6))
+
+
 def test_the_squares_are_the_network_s_own_but_for_rounding():
     steps = np.array([integers.DETAIL_STEP] * 16 + [integers.AROUND_STEP] * 4)
     exact = fast_unet.squares(torch.from_numpy(SCENES).permute(0, 3, 1, 2), torch.float32)
