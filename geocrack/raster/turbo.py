@@ -60,9 +60,10 @@ def _space(dataset: DatasetReader, header: Header) -> str | None:
     """The colour space of a file that can be decoded here."""
     is_rgb = set(dataset.dtypes) == {"uint8"} and header.bands.colour == (1, 2, 3)
     tag = partial(dataset.get_tag_item, dm="IMAGE_STRUCTURE")
-    if is_rgb and isinstance(header.location, Path):
-        if header.driver == "JPEG" and tag("SOURCE_COLOR_SPACE") == "YCbCr":
-            return "YCbCr"
+    source = tag("SOURCE_COLOR_SPACE")  # GDAL shows true CMYK as RGBA
+    if is_rgb and isinstance(header.location, Path) and source in (None, "YCbCr"):
+        if header.driver == "JPEG":
+            return source
         if header.driver == "GTiff" and tag("INTERLEAVE") == "PIXEL" and not header.is_stream:
             return _SPACES.get((tag("COMPRESSION"), dataset.count))
     return None

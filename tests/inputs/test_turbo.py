@@ -73,6 +73,11 @@ def test_rgb_that_libjpeg_would_take_for_ycbcr_is_left_to_gdal(tmp_path, monkeyp
     assert np.abs(read(path) - RGB[5:, 7:]).mean() < 5
 
 
+def test_true_cmyk_is_not_taken_for_rgba(tmp_path):
+    Image.fromarray(RGB).convert("CMYK").save(path := tmp_path / "a.tif", compression="jpeg")
+    assert np.abs(read(path) - RGB[5:, 7:]).mean() < 5
+
+
 def test_it_notices_the_damage_that_gdal_does(path, monkeypatch):
     sound, rng, refused = path.read_bytes(), np.random.default_rng(0), 0
     for size in [1, 20, 500] * 8:
