@@ -1,4 +1,4 @@
-"""The 8-bit fast-unet in torch, for a GPU. It gives the bytes that a CPU gives.
+"""The 8-bit fast-unet in torch, for a GPU. Where its sums are exact, its bytes are a CPU's.
 
 Features are whole numbers in float32, less their zero. Tensor cores multiply them exactly as TF32,
 whereas float16 would round each sum.
@@ -83,6 +83,7 @@ class _Convolution:
 
     def __call__(self, features: Tensor) -> Tensor:
         sums = functional.conv2d(features, self.weight, None, self.stride, self.reach)
+        sums.round_()  # a device may convolve by a transform, whose sums are a little off
         return sums.add_(self.bias[:, None, None]).mul_(self.gain).round_().clamp_(*self.limits)
 
 

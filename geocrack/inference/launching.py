@@ -1,5 +1,6 @@
 """Keeping a CUDA device fed. It runs a network's 200 steps sooner than Python can launch them."""
 
+import threading
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,8 @@ Result = TypeVar("Result")
 _PLAIN_RUNS = 2
 """Before a shape is recorded. Most shapes that come so often come many times more."""
 _MOST_RECORDED = 16
+_RECORDING = threading.Lock()
+"""A process may record only one graph at a time, however many devices it has."""
 
 
 class Launcher:
@@ -90,6 +93,9 @@ class Replayer:
     def _recorded(self, given: Tensor) -> _Recording:
         graph, held = torch.cuda.CUDAGraph(), torch.empty_like(given)
         pool = next((each.graph.pool() for each in self._recordings.values()), None)
-        with torch.cuda.graph(graph, pool, self._stream, capture_error_mode="thread_local"):
+        with (
+            _RECORDING,
+            torch.cuda.graph(graph, pool, self._stream, capture_error_mode="thread_local"),
+        ):
             outputs = self._function(held)
         return _Recording(graph, held, outputs)

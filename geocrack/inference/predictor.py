@@ -137,7 +137,7 @@ class Predictor:
         """On a GPU, halos cost less than the many small steps that would spare them."""
         frame = _framed(seen, box.grown(self.halo_px), _FRAME_STEP_PX[self.device.type])
         pictures = torch.zeros(1, *frame.shape, 3, dtype=torch.uint8, device=self.device)
-        pictures[:, *seen.within(frame)] = pinned.to(self.device, non_blocking=True)
+        pictures[:, *seen.within(frame)] = self._sent(pinned)
         crack, cells = (self._replayer if self._launcher else self._probabilities)(pictures)
         rows, columns = box.reduced(CELL_PX).within(frame.reduced(CELL_PX))
         return crack[0][box.within(frame)], cells[:, rows, columns]
@@ -146,7 +146,7 @@ class Predictor:
         return tuple(from_logits(each[0]) for each in self._network(pictures.permute(0, 3, 1, 2)))
 
     def _logits(self, pictures: Bytes) -> Logits:
-        return self._network(self._upload(pictures))
+        return self._network(self._sent(self._staged(pictures)).permute(0, 3, 1, 2))
 
     def _staged(self, pictures: Bytes) -> Tensor:
         if self.device.type != "cuda":
@@ -155,6 +155,6 @@ class Predictor:
         pinned.numpy()[:] = pictures
         return pinned
 
-    def _upload(self, pictures: Bytes) -> Tensor:
-        pixels = self._staged(pictures).to(self.device, non_blocking=self.device.type == "cuda")
-        return pixels.permute(0, 3, 1, 2)
+    def _sent(self, staged: Tensor) -> Tensor:
+        """MPS may free the pixels before a copy that does not block has read them."""
+        return staged.to(self.device, non_blocking=self.device.type == "cuda")
