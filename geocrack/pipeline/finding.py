@@ -41,16 +41,24 @@ class Found(NamedTuple):
 
 def find(inputs: Input | Iterable[Input]) -> list[Found]:
     """Each file once, in the order given, with folders searched through."""
-    if isinstance(inputs, str) or not isinstance(inputs, Iterable):
-        inputs = [inputs]
     found: dict[Location, Found] = {}
-    for given in inputs:
+    for given in _listed(inputs):
         for entry in _expand(given):
             place = entry.location
             found.setdefault(os.path.realpath(place) if isinstance(place, Path) else place, entry)
     if not found:
         raise UsageError("INPUT", "none was given", "Name a raster, a photo or a folder")
     return list(found.values())
+
+
+def anchored(inputs: Input | Iterable[Input]) -> list[Location]:
+    """For processes that have another working folder."""
+    locations = map(locate, _listed(inputs))
+    return [each.absolute() if isinstance(each, Path) else each for each in locations]
+
+
+def _listed(inputs: Input | Iterable[Input]) -> Iterable[Input]:
+    return [inputs] if isinstance(inputs, str) or not isinstance(inputs, Iterable) else inputs
 
 
 def locate(given: Input) -> Location:

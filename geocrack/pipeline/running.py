@@ -102,6 +102,8 @@ def carry_out(
         formats.staged(output, overwrite=overwrite, known=files, **expected) as staging,
         closing(workers),  # they write there
     ):
+        if on_notice and journal.has_blocks:
+            on_notice("An earlier run's blocks are reused where input and settings are the same.")
         outcomes = runner.run(_tasks(orders, staging, settings, workers), workers, journal)
         for work, group in groupby(outcomes, key=lambda outcome: outcome[0]):
             prefix = f"{work.name}/" if is_batch else ""
@@ -135,8 +137,6 @@ def carry_out(
                 shutil.rmtree(work.folder)
                 entries.append(formats.Entry(work.title, error=str(work.error)))
             else:
-                workers.close()
-                journal.discard()
                 assert work.error
                 raise work.error
         summary = formats.write_index(staging, entries) if is_batch else {}

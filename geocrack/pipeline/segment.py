@@ -15,7 +15,7 @@ from geocrack.core.errors import GeocrackError
 from geocrack.core.grid import TILE_PX
 from geocrack.inference import Detector, kind_of, share_cores, threads_each
 from geocrack.pipeline.blocks import Subject, halo_for
-from geocrack.pipeline.finding import Input
+from geocrack.pipeline.finding import Input, anchored
 from geocrack.pipeline.inputs import InputOptions, Job, plan
 from geocrack.pipeline.results import Batch, Result, Settings
 from geocrack.pipeline.running import (
@@ -65,7 +65,7 @@ def segment(
     threshold = checked_threshold(
         detector.description.threshold if threshold is None else threshold
     )
-    jobs = plan(inputs, options)
+    jobs = plan(anchored(inputs) if scheduler else inputs, options)
     settings = Settings(
         threshold=threshold,
         tile_px=tile_px,

@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -91,7 +91,8 @@ def _call_inherited(key: int, item: Any) -> Any:
 def cluster(address: str) -> Iterator[Workers]:
     option = f"--scheduler {address}"
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
+        from distributed.client import ClosedClientError
     except ImportError:
         remedy = "Install geocrack with its `cluster` extra"
         raise GeocrackError(option, "Dask is not installed", remedy) from None
@@ -100,6 +101,21 @@ def cluster(address: str) -> Iterator[Workers]:
     except (OSError, ValueError) as error:
         remedy = "Give the address that `dask scheduler` prints"
         raise GeocrackError(option, "no Dask scheduler answers there", remedy) from error
+
+    def perform(task: Callable[[], Any]) -> Any:
+        try:
+            return client.submit(operator.call, task, pure=False).result()
+        except (CancelledError, ClosedClientError, KilledWorker) as error:
+            cause = "the scheduler went away, or a block ended every worker that took it"
+            remedy = "Restart the cluster with enough memory, and run the same command again"
+            raise GeocrackError(option, cause, remedy) from error
+
+    def width() -> int:
+        with suppress(OSError):  # `perform` says that the scheduler is gone
+            if client.status == "running":
+                return max(sum(client.nthreads().values()), 1)
+        return 1
+
     with client:
         try:
             client.wait_for_workers(1, timeout=_WORKERS_S)
@@ -107,10 +123,7 @@ def cluster(address: str) -> Iterator[Workers]:
             remedy = f"Start some with `dask worker {address}`"
             raise GeocrackError(option, "the scheduler has no workers", remedy) from None
         workers = Workers(
-            ThreadPoolExecutor(_MOST_AWAITED, "geocrack"),
-            lambda: max(sum(client.nthreads().values()), 1),
-            client.close,
-            lambda task: client.submit(operator.call, task, pure=False).result(),
+            ThreadPoolExecutor(_MOST_AWAITED, "geocrack"), width, client.close, perform
         )
         with closing(workers):
             yield workers

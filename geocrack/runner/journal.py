@@ -25,6 +25,10 @@ class Journal:
         self._folder = folder
         self._opens = time.monotonic() + _WORTH_KEEPING_S
 
+    @property
+    def has_blocks(self) -> bool:
+        return self._folder.exists()
+
     def get(self, key: str) -> Arrays | None:
         """None too for a file that a power cut left incomplete."""
         try:

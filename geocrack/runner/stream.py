@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
+from functools import partial
 from typing import Protocol, TypeVar
 
 from geocrack.core.errors import GeocrackError
@@ -52,12 +53,19 @@ def run(
         yield landed()
 
 
-def _attempt(task: Task, perform: Callable[[Task], Arrays], journal: Journal) -> Outcome:
-    """A user's error is an outcome, so that one damaged photo does not stop the others."""
+def _attempt(
+    task: Task, perform: Callable[[Callable[[], Outcome]], Outcome], journal: Journal
+) -> Outcome:
     if (arrays := journal.get(task.key)) is None:
-        try:
-            arrays = perform(task)
-        except GeocrackError as error:
-            return error
-        journal.put(task.key, arrays)
+        if isinstance(outcome := perform(partial(_outcome, task)), GeocrackError):
+            return outcome
+        journal.put(task.key, arrays := outcome)
     return task.unload(arrays)
+
+
+def _outcome(task: Task) -> Outcome:
+    """A user's error is an outcome, so that one damaged photo does not stop the others."""
+    try:
+        return task()
+    except GeocrackError as error:
+        return type(error)(*error.args)  # Dask would send its cause too, and GDAL's do not unpickle
