@@ -2,7 +2,7 @@
 
 python benchmarks/speed.py [ROW]... [--cache FOLDER] [--device NAME] [--model FILE]
 
-With no ROW it leaves out `huge`, the `vast` ones and `avx2`, and takes three minutes on two cores.
+With no ROW it leaves out `avx2` and the `huge` and `vast` ones, and takes three minutes on two cores.
 It needs Linux or macOS, and `avx2` needs x86-64 Linux and a C compiler.
 """
 
@@ -36,6 +36,8 @@ CASES = {
     "corridor": Case("Corridor, 5% of its raster", "corridor.tif"),
     "huge-corridor": Case("Corridor, 5% of its raster", "huge-corridor.tif"),
     "huge": Case("Road", "huge.tif"),
+    "huge-mask": Case("Road with `--mask`", "huge.tif", ("--mask",)),
+    "huge-striped": Case("Road in a striped TIFF", "huge-striped.tif"),
     "vast-corridor": Case("Corridor, 5% of its raster", "vast-corridor.tif"),
     "vast": Case("Road", "vast.tif"),
     "photo": Case("One photo", "photo.jpg", ("--gsd", "2mm")),
@@ -49,6 +51,8 @@ RECIPES = {
 }
 ROWS = ["baseline", *CASES, "help"]
 FULL = {"corridor": "road", "huge-corridor": "huge", "vast-corridor": "vast"}
+SMALLER = {"road": "small", "huge": "road", "vast": "huge"}
+SMALLER |= {"huge-mask": "mask", "huge-striped": "striped"}
 AFTER_NETWORK = ["preparing", "tracing", "measuring", "writing", "other"]
 _NOT_INHERITED = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "PYTHONDONTWRITEBYTECODE")
 
@@ -120,8 +124,7 @@ def note(name: str, runs: dict[str, Run]) -> str:
         return f"{run.seconds / runs[FULL[name]].seconds:.1%} of the full raster's time"
     if name == "photos":
         return f"{run.seconds / 1000:.3f} s a photo"
-    smaller = runs.get({"road": "small", "huge": "road", "vast": "huge"}.get(name))
-    if smaller:
+    if smaller := runs.get(SMALLER.get(name)):
         return (
             f"{run.peak_gb / smaller.peak_gb:.2f} times the memory of {smaller.megapixels:.0f} MP"
         )
@@ -165,7 +168,7 @@ def show(table: list[list[str]]) -> None:
     "--cache",
     type=Path,
     default=Path(tempfile.gettempdir(), "geocrack-speed"),
-    help="Where the generated inputs are kept: 0.4 GB, and 6 GB with all rows.",
+    help="Where the generated inputs are kept: 0.2 GB, and 6 GB with all rows.",
 )
 @click.option("--device", default="cpu", show_default=True)
 @click.option(
@@ -173,7 +176,7 @@ def show(table: list[list[str]]) -> None:
 )
 def main(rows: tuple[str, ...], cache: Path, device: str, model: str) -> None:
     options = ["--device", device, "--model", model]
-    wanted = rows or set(ROWS) - {"huge", "vast", "vast-corridor", "avx2"}
+    wanted = rows or {row for row in ROWS if not row.startswith(("huge", "vast", "avx2"))}
     rows = [row for row in ROWS if row in wanted or "all" in wanted]
     cache = cache.resolve()
     cache.mkdir(parents=True, exist_ok=True)

@@ -23,6 +23,8 @@ from geocrack.networks.blocks import DoubleConv
 from geocrack.networks.resnet_aspp_unet import ResNet
 
 TILE_PX, OVERLAP_PX, BATCH = 256, 64, 4
+RUNS = 3
+"""The fastest counts."""
 CROP_PX = OVERLAP_PX + 10 * (TILE_PX - OVERLAP_PX)
 
 
@@ -45,9 +47,9 @@ class ResNetUNet(nn.Module):
 
 
 @torch.no_grad()
-def segmented(path: str, network, side_px: int = CROP_PX) -> np.ndarray:
-    sums, counts = np.zeros((2, side_px, side_px), np.float32)
-    starts = range(0, side_px - OVERLAP_PX, TILE_PX - OVERLAP_PX)
+def segmented(path: str, network) -> np.ndarray:
+    sums, counts = np.zeros((2, CROP_PX, CROP_PX), np.float32)
+    starts = range(0, CROP_PX - OVERLAP_PX, TILE_PX - OVERLAP_PX)
     windows = list(product([(start, start + TILE_PX) for start in starts], repeat=2))
     with rasterio.open(path) as raster:
         for first in range(0, len(windows), BATCH):
@@ -65,12 +67,11 @@ def main(path: str) -> None:
         "baseline": ResNetUNet().eval(),
         "recipe": lambda rgb: fast(rgb).crack.sigmoid()[:, 0],
     }
-    seconds = {}
-    for name, network in candidates.items():
-        segmented(path, network, 2 * TILE_PX - OVERLAP_PX)  # one batch, to warm up
+    seconds = dict.fromkeys(candidates, np.inf)
+    for name, network in [*candidates.items()] * RUNS:
         started = time.monotonic()
         mask = segmented(path, network)
-        seconds[name] = time.monotonic() - started
+        seconds[name] = min(seconds[name], time.monotonic() - started)
     # Random weights give no mask worth thinning, so both are charged for the real one.
     started = time.monotonic()
     ndimage.distance_transform_edt(mask)[skeletonize(mask)]

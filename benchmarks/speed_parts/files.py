@@ -84,6 +84,7 @@ RECIPES = {
     "striped.tif": partial(orthomosaic, side_px=16_128, striped=True),
     "corridor.tif": partial(orthomosaic, side_px=16_128, share=0.05),
     "huge.tif": partial(orthomosaic, side_px=70_912),
+    "huge-striped.tif": partial(orthomosaic, side_px=51_200, striped=True),  # JPEG ends at 65,500
     "huge-corridor.tif": partial(orthomosaic, side_px=70_912, share=0.05),
     "vast.tif": partial(orthomosaic, side_px=141_568),
     "vast-corridor.tif": partial(orthomosaic, side_px=141_568, share=0.05),
