@@ -2,8 +2,8 @@
 
 python benchmarks/speed.py [ROW]... [--cache FOLDER] [--device NAME] [--model FILE]
 
-With no ROW it leaves out `avx2` and the `huge` and `vast` ones, and takes three minutes on two cores.
-It needs Linux or macOS, and `avx2` needs x86-64 Linux and a C compiler.
+With no ROW it leaves out `avx2` and the `huge` and `vast` ones, and takes three minutes on two
+cores. It needs Linux or macOS, and `avx2` needs x86-64 Linux and a C compiler.
 """
 
 import json
