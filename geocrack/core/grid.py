@@ -7,7 +7,7 @@ pixel, so that pixel's centre is (0.5, 0.5).
 from collections.abc import Sequence
 from typing import NamedTuple
 
-TILE_PX = 2560
+TILE_PX = 2304
 """By default, a core of `segment` holds as many pixels at once as a square of this side."""
 
 

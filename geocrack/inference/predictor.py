@@ -25,7 +25,7 @@ _BLENDED_PART_PX = 2304
 """Blending tiles takes 12 bytes a pixel."""
 _BATCH_PX = {"cpu": 80_000, "mps": 80_000, "cuda": 1_000_000}
 """Of tiles."""
-_FRAME_STEP_PX = {"cpu": CELL_PX, "mps": CELL_PX, "cuda": 960}
+_FRAME_STEP_PX = {"cpu": CELL_PX, "mps": CELL_PX, "cuda": 896}
 """On CUDA there are few shapes, since planning one takes as long as running it ten times."""
 
 

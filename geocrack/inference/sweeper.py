@@ -12,7 +12,8 @@ from geocrack.inference.layering import layers_of
 from geocrack.inference.sweeping import sweep
 from geocrack.networks.integers import PROBABILITIES, IntegerUNet
 
-_BAND_PX = 2_900_000
+_BAND_PX = 1_500_000
+"""Larger ones gain a few percent, but a long run then takes a third more memory than a short."""
 
 
 class Sweeper:
