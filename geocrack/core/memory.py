@@ -5,6 +5,6 @@ import platform
 
 
 def give_back_freed() -> None:
-    """glibc keeps what one thread has freed, where the threads of the next step cannot use it."""
+    """glibc keeps what one step has freed, often where the next step cannot use it."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

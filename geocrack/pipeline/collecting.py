@@ -20,6 +20,7 @@ from geopandas.array import from_shapely
 from geocrack import formats, runner
 from geocrack.core.fields import FORMAT_VERSION
 from geocrack.core.grid import Box
+from geocrack.core.memory import give_back_freed
 from geocrack.core.pixels import Floats
 from geocrack.formats.result import write_result
 from geocrack.pipeline.blocks import Block, Subject
@@ -77,6 +78,8 @@ class _Gatherer:
 
     def layers(self) -> Layers:
         last = _finished(self._assembler.finish(), self._view, self._settings)
+        if self._places:
+            give_back_freed()  # Python's objects cannot use the gaps that the blocks left
         batches = [*map(self._shelved, self._places), *(x.result() for x in self._batches), last]
         self._batches.clear()
         measured, keys = map(list, zip(*batches, strict=True))
