@@ -21,8 +21,8 @@ from geocrack.networks import IntegerUNet, Logits, Network, Published
 
 _SMALLEST_PART_PX = 256
 _PART_PX = {"cpu": 1024, "mps": 2560, "cuda": 1 << 20}
-_BLENDED_PART_PX = 2304
-"""Blending tiles takes 12 bytes a pixel."""
+_BLENDED_PART_PX = 2400
+"""Blending tiles takes 12 bytes a pixel. A default block and its halo fit in one part."""
 _BATCH_PX = {"cpu": 80_000, "mps": 80_000, "cuda": 1_000_000}
 """Of tiles."""
 _FRAME_STEP_PX = {"cpu": CELL_PX, "mps": CELL_PX, "cuda": 896}

@@ -179,8 +179,8 @@ def test_the_choice_of_device(monkeypatch, gpus, mps, name, chosen):
     [
         ("cpu", "int8", 2, 3200, (2, 1)),
         ("cpu", "int8", 12, 3200, (6, 2)),
-        ("cpu", "bfloat16", 64, 3200, (4, 16)),
-        ("cpu", "bfloat16", 8, 1376, (8, 1)),
+        ("cpu", "bfloat16", 64, 3200, (3, 21)),
+        ("cpu", "bfloat16", 8, 1376, (5, 2)),
         ("cpu", "bfloat16", 2, 8544, (1, 2)),
         ("cpu", "float32", 8, 3200, (2, 4)),
         ("cuda", "int8", 16, 3200, (16, 1)),
