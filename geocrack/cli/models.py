@@ -115,7 +115,8 @@ def models(as_json: bool) -> None:
             f"  {row['purpose']}"
         )
     for note, alike in groupby(rows, lambda row: row["measured_on"]):
-        lines += [f"{', '.join(row['name'] for row in alike)}: {note}"] * bool(note)
+        if note:
+            lines.append(f"{', '.join(row['name'] for row in alike)}: {note}")
     report(rows, lines, as_json=as_json)
 
 

@@ -11,10 +11,12 @@ from pathlib import Path
 
 import cv2
 
-_ROOM_BYTES = {"cpu": 540e6, "mps": 1.4e9, "cuda": 3e9}
-"""For blocks. On a CPU, libraries, results and gaps in the heap take the rest of 1.5 GB."""
-_ROOM_SHARES = {"int8": 1.3, "bfloat16": 0.65, "float32": 0.45}
-"""On a CPU, 8-bit integers leave torch's memory free, and floats take more for the features."""
+_GPU_ROOM_BYTES = {"mps": 1.4e9, "cuda": 3e9}
+_CPU_ROOM_BYTES = {"int8": 702e6, "bfloat16": 351e6, "float32": 243e6}
+"""For blocks. Libraries, results and gaps in the heap take the rest of 1.5 GB.
+
+8-bit integers leave torch's memory free, and floats take more for the features.
+"""
 _BAND_BYTES_A_PX, _BAND_BYTES = 40, 58e6
 _KEPT_BYTES = 256 << 20
 _M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = 1, -1, -3, -8
@@ -52,7 +54,7 @@ def share_cores(kind: str, precision: str, cores: int, side_px: int) -> tuple[in
     `side_px` includes the halo. A block's pixels and evidence take 5 bytes each, and the network
     takes more for the band that it is on.
     """
-    room = _ROOM_BYTES[kind] * (_ROOM_SHARES[precision] if kind == "cpu" else 1)
+    room = _CPU_ROOM_BYTES[precision] if kind == "cpu" else _GPU_ROOM_BYTES[kind]
     each = 5 * side_px**2 + min(_BAND_BYTES_A_PX * side_px**2, _BAND_BYTES)
     blocks = min(max(int(room / each), 1), cores)
     return blocks, round(cores / blocks)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from geocrack.core.errors import GeocrackError
-from geocrack.core.grid import Box, hull
+from geocrack.core.grid import TILE_PX, Box, hull
 from geocrack.core.pixels import CELL_PX, Bytes, Evidence, Flags, Handover, Patch
 from geocrack.inference.bands import bands_in, on_ground, pixels_in
 from geocrack.inference.devices import fastest_precision, has_onednn
@@ -21,7 +21,7 @@ from geocrack.networks import IntegerUNet, Logits, Network, Published
 
 _SMALLEST_PART_PX = 256
 _PART_PX = {"cpu": 1024, "mps": 2560, "cuda": 1 << 20}
-_BLENDED_PART_PX = 2400
+_BLENDED_PART_PX = TILE_PX + 96
 """Blending tiles takes 12 bytes a pixel. A default block and its halo fit in one part."""
 _BATCH_PX = {"cpu": 80_000, "mps": 80_000, "cuda": 1_000_000}
 """Of tiles."""

@@ -136,7 +136,8 @@ def train(
             checkpoint.unlink(missing_ok=True)
             remedy = "Use a recipe with a lower learning_rate"
             raise GeocrackError(path, "the training diverged", remedy) from error
-        after, warn = _judged(trained, lessons, processor), _warning if plan.learns else _spoilt
+        after = _judged(trained, lessons, processor)
+        warn = _warning if plan.learns else _spoilt
         record = {
             "recipe": plan.name,
             "started_from": None if is_new else start.description.name,

@@ -180,10 +180,10 @@ class Decoder:
         bands, window = self.header.bands, window_of(box)
         blocks = tiles_under(box, self.header.block_shape, self.header.box)
         if (pixels := read_jpeg(dataset, self.header, box, blocks)) is not None:
+            if dataset.count == 3:
+                return pixels, None
             alpha = cv2.extractChannel(pixels, 3) if bands.alpha else None
-            return cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB) if pixels.shape[
-                2
-            ] > 3 else pixels, alpha
+            return cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), alpha
         if bands.alpha and dataset.dtypes[bands.alpha - 1] == bands.dtype:
             # One call, as a second would decode a stream again.
             planes = dataset.read([*bands.colour, bands.alpha], window=window)

@@ -21,7 +21,7 @@ from geocrack.training.sampling import Batches, Source
 
 _CROP_PX, _BATCH = 256, 8
 _CROPS = 256
-"""With 48, the ranges were too narrow, and centre-line IoU fell by 0.01."""
+"""Far fewer show too little of each channel's range: 48 cost 0.01 of centre-line IoU."""
 _CROPS_IN_RANGE, _HEADROOM = 0.98, 2
 """Clipping a feature does far more harm than rounding it more coarsely."""
 _SMALLEST_RANGE = 0.05

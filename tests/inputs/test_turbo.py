@@ -64,7 +64,7 @@ def test_it_gives_gdal_s_pixels(path, monkeypatch):
     assert np.abs(difference).mean() < 1
 
 
-def test_rgb_that_libjpeg_would_take_for_ycbcr_is_left_to_gdal(tmp_path, monkeypatch):
+def test_rgb_that_libjpeg_would_take_for_ycbcr_is_left_to_gdal(tmp_path):
     path = write(tmp_path / "a.tif", RGB, **LAYOUTS["tiles in RGB"])
     named = path.read_bytes()
     numbered = named.replace(b"R\x11\0G\x11\0B\x11\0", b"\1\x11\0\2\x11\0\3\x11\0")
