@@ -24,9 +24,9 @@ from skimage.morphology import skeletonize
 
 import geocrack
 from geocrack.core.grid import Box
-from geocrack.pipeline.scoring import burnt
 from geocrack.tracing.settings import USUAL_LENGTH_PX
 from geocrack.training import Overlap
+from geocrack.training.evaluation import burnt
 
 MEAN_OF = ["deepcrack", "cfd", "uavcrackx", "crack500", "facade", "paveseg", "tunnel_lining"]
 SETS = [f"research/{name}" for name in (*MEAN_OF, "neg_tunnel")]

@@ -27,13 +27,13 @@ from affine import Affine
 from geopandas import GeoDataFrame
 from pyproj import CRS
 
-from geocrack.change.lines import as_xy, moved
 from geocrack.core.fields import FORMAT_VERSION
 from geocrack.core.grid import Box
-from geocrack.core.pixels import CELL_PX, Patch
-from geocrack.formats.imagery import FOLDER, Backdrop, block_imagery
-from geocrack.formats.result import write_result
-from geocrack.ground import Frame
+from geocrack.core.pixels import CELL_PX, ImageWindow
+from geocrack.geo import Frame
+from geocrack.geo.polylines import as_xy, moved
+from geocrack.results.imagery.write import FOLDER, Backdrop, tile_imagery
+from geocrack.results.write import write_result
 
 PIXEL_M = 0.004
 STEP_M = 8 * PIXEL_M
@@ -119,9 +119,9 @@ def write_tiles(folder, view, cracks, ground, rng):
             line = points(tree.geometries[row])
             cv2.polylines(gap, line, False, 160, int(thickness[row]), cv2.LINE_AA, 4)
         grey = cv2.multiply(surface, 255 - gap, scale=1 / 255)
-        patch = Patch(box=box, rgb=cv2.merge([grey] * 3), valid=valid > 0)
+        patch = ImageWindow(box=box, rgb=cv2.merge([grey] * 3), valid=valid > 0)
         detail = gap[:: CELL_PX // 4, :: CELL_PX // 4].reshape(-1, 4, BLOCK_PX // CELL_PX, 4)
-        for name, content in block_imagery(view, box, patch, detail.any(axis=(1, 3))).items():
+        for name, content in tile_imagery(view, box, patch, detail.any(axis=(1, 3))).items():
             (folder / name).write_bytes(content)
 
 

@@ -28,9 +28,9 @@ from tracing import trials, truth  # noqa: E402
 import geocrack  # noqa: E402
 from geocrack import tracing  # noqa: E402
 from geocrack.core.grid import Box  # noqa: E402
-from geocrack.core.pixels import Patch, to_srgb  # noqa: E402
-from geocrack.inference import Detector  # noqa: E402
-from geocrack.pipeline.measure import measure  # noqa: E402
+from geocrack.core.pixels import ImageWindow, to_srgb  # noqa: E402
+from geocrack.inference import Segmenter  # noqa: E402
+from geocrack.segmentation.measure import measure  # noqa: E402
 
 SEED = 2024
 BLOCK_PX = 2048
@@ -75,11 +75,11 @@ def widths():
 
 
 def real():
-    detector = Detector.of("fast-unet", "cpu")
+    detector = Segmenter.of("fast-unet", "cpu")
 
     def find(rgb):
         box = Box(0, 0, *rgb.shape[:2])
-        return detector(Patch(box=box, rgb=rgb), box).crack
+        return detector(ImageWindow(box=box, rgb=rgb), box).crack
 
     print("| split | line from | pictures | median error | bias | inside bound | median bound |")
     for split, finder in (("train", None), ("test", None), ("test", find)):
@@ -118,7 +118,7 @@ def speed():
         spent = []
         for _ in range(7):
             marks = [time.process_time()]
-            parts = [tracing.trace_block(*block) for block in truth.blocks(crack, rgb)]
+            parts = [tracing.trace_tile(*block) for block in truth.blocks(crack, rgb)]
             marks.append(time.process_time())
             traced = tracing.assemble(parts, truth.THRESHOLD)
             marks.append(time.process_time())
@@ -136,7 +136,7 @@ def million():
     rng = np.random.default_rng(SEED)
     places = np.mgrid[:25, :25].reshape(2, -1).T * 80 + 64
     crack, rgb = _block(rng, [truth.curve(rng, 30, centre=place) for place in places])
-    [one] = [tracing.trace_block(*block) for block in truth.blocks(crack, rgb)]
+    [one] = [tracing.trace_tile(*block) for block in truth.blocks(crack, rgb)]
     parts = [replace(one, vertices=one.vertices.copy()) for _ in range(1600)]
     for number, part in enumerate(parts):
         part.vertices["pixel"] += np.multiply(divmod(number, 40), BLOCK_PX, dtype=np.int32)

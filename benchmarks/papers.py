@@ -25,11 +25,11 @@ import torch
 import geocrack
 from geocrack import networks
 from geocrack.core.grid import Box
-from geocrack.core.pixels import Patch
-from geocrack.inference import Detector, threads_each
-from geocrack.synthesis import Scenes
+from geocrack.core.pixels import ImageWindow
+from geocrack.inference import Segmenter, threads_each
 from geocrack.training import Recipe, load_recipe
 from geocrack.training.recipe import Frozen
+from geocrack.training.synthetic import Scenes
 
 PAPERS = ["vs-unet", "se-ru-net", "resnet-aspp-unet", "cascade-lite"]
 MODELS = ["fast-unet", *PAPERS]
@@ -74,10 +74,10 @@ def speed(name: str) -> float:
     rgb = np.tile(Scenes()(np.random.default_rng(0)).rgb, (3, 3, 1))
     box, seconds = Box(0, 0, *rgb.shape[:2]), []
     with threads_each(1):
-        predictor = Detector.of(name, "cpu")
+        predictor = Segmenter.of(name, "cpu")
         for _ in range(4):
             started = time.thread_time()
-            predictor(Patch(box=box, rgb=rgb), box)
+            predictor(ImageWindow(box=box, rgb=rgb), box)
             seconds.append(time.thread_time() - started)
     return box.area_px / 1e6 / float(np.median(seconds[1:]))
 
@@ -158,7 +158,7 @@ def rows() -> dict[str, Callable[[Path, Path, float], Row]]:
 def write_card(name: str, row: Row) -> None:
     """Store the figures in the model's file, where `geocrack models` reads them."""
     model = networks.load(name)
-    precision = Detector.of(name, "cpu").precision
+    precision = Segmenter.of(name, "cpu").precision
     card = {key: round(row[key], 3) for key in ("centre_line_iou", "megapixels_per_second")}
     card["measured_on"] = (
         f"MP/s is of the network on one {platform.machine()} core in {precision}. "

@@ -22,12 +22,12 @@ import shapely
 
 import geocrack
 from geocrack.core.pixels import LINEAR
-from geocrack.formats import imagery
-from geocrack.synthesis import fields
-from geocrack.synthesis.camera import Camera
+from geocrack.results.imagery import write as imagery
+from geocrack.training.synthetic import fields
+from geocrack.training.synthetic.camera import Camera
 
 sys.path[0] = str(Path(__file__).parents[1] / "tests")
-from compare import sites  # noqa: E402
+from change import sites  # noqa: E402
 
 SIZE = 4.2 + 3.6j
 FIRST_SEED = 6000

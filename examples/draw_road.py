@@ -13,11 +13,11 @@ import rasterio
 import shapely
 from affine import Affine
 
-from geocrack.synthesis import cracks, occluders, paths, surfaces
-from geocrack.synthesis.camera import Camera
-from geocrack.synthesis.canvas import Canvas
-from geocrack.synthesis.fields import blur, clouds, noise, shifted, step
-from geocrack.synthesis.paths import Habit
+from geocrack.training.synthetic import cracks, occluders, paths, surfaces
+from geocrack.training.synthetic.camera import Camera
+from geocrack.training.synthetic.canvas import Canvas
+from geocrack.training.synthetic.fields import blur, clouds, noise, shifted, step
+from geocrack.training.synthetic.paths import Habit
 
 PIXEL_M = 0.004
 SHAPE = (2048, 4096)  # 8.2 m by 16.4 m

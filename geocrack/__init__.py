@@ -10,17 +10,17 @@ from geocrack.core.errors import GeocrackError, UsageError
 
 if TYPE_CHECKING:
     from geocrack import networks
-    from geocrack.formats.changes import Changes
-    from geocrack.pipeline.compare import compare
-    from geocrack.pipeline.evaluate import evaluate
-    from geocrack.pipeline.export import export
-    from geocrack.pipeline.info import info
-    from geocrack.pipeline.models import models
-    from geocrack.pipeline.results import Batch, Result
-    from geocrack.pipeline.segment import segment
-    from geocrack.pipeline.survey import Survey, survey
-    from geocrack.pipeline.trace import trace
-    from geocrack.pipeline.train import train
+    from geocrack.api.compare import compare
+    from geocrack.api.evaluate import evaluate
+    from geocrack.api.export import export
+    from geocrack.api.info import info
+    from geocrack.api.models import models
+    from geocrack.api.segment import segment
+    from geocrack.api.survey import Survey, survey
+    from geocrack.api.trace import trace
+    from geocrack.api.train import train
+    from geocrack.change.output import Changes
+    from geocrack.results.result import Batch, Result
 
 __all__ = [
     "Batch",
@@ -42,10 +42,10 @@ __all__ = [
 ]
 
 _CLASS_MODULES = {
-    "Batch": "pipeline.results",
-    "Changes": "formats.changes",
-    "Result": "pipeline.results",
-    "Survey": "pipeline.survey",
+    "Batch": "results.result",
+    "Changes": "change.output",
+    "Result": "results.result",
+    "Survey": "api.survey",
 }
 
 
@@ -54,5 +54,5 @@ def __getattr__(name: str) -> Any:
         return import_module("geocrack.networks")
     if name not in __all__:
         raise AttributeError(f"module 'geocrack' has no attribute {name!r}")
-    module = _CLASS_MODULES.get(name, f"pipeline.{name}")
+    module = _CLASS_MODULES.get(name, f"api.{name}")
     return getattr(import_module(f"geocrack.{module}"), name)

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from geocrack.synthesis import cracks, paths, surfaces
-from geocrack.synthesis.camera import Camera
-from geocrack.synthesis.canvas import Canvas
+from geocrack.training.synthetic import cracks, paths, surfaces
+from geocrack.training.synthetic.camera import Camera
+from geocrack.training.synthetic.canvas import Canvas
 
 SWATCH_PX = 2304
 PIXEL_M = 0.002

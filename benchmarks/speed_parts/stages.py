@@ -16,20 +16,23 @@ import geocrack.cli
 from geocrack.__main__ import run
 
 STAGES = {
-    "preparing": ["pipeline.blocks:BlockTask.__call__", "pipeline.blocks:Subject.is_empty"],
-    "tracing": ["pipeline.blocks:trace_block", "tracing:Assembler.add"],
+    "preparing": [
+        "segmentation.tile_task:TileTask.__call__",
+        "segmentation.tile_task:Subject.is_empty",
+    ],
+    "tracing": ["segmentation.tile_task:trace_tile", "tracing:Assembler.add"],
     "writing": [
-        "formats:block_imagery",
-        "pipeline.blocks:BlockTask.unload",
-        "pipeline.running:digest",
-        "formats.staging:_seal",
+        "segmentation.tile_task:tile_imagery",
+        "segmentation.tile_task:TileTask.unload",
+        "segmentation.run:digest",
+        "results.atomic:_seal",
     ],
 }
 """A call inside another counts only for its own stage."""
 LATE_STAGES = {
-    "tracing": ["pipeline.collecting:assemble"],
-    "measuring": ["pipeline.collecting:Collector.write", "pipeline.collecting:_finished"],
-    "writing": ["pipeline.collecting:write_result", "pipeline.collecting:Collector.add"],
+    "tracing": ["segmentation.merge:assemble"],
+    "measuring": ["segmentation.merge:Collector.write", "segmentation.merge:_finished"],
+    "writing": ["segmentation.merge:write_result", "segmentation.merge:Collector.add"],
 }
 """In what the program imports once its first blocks are under way."""
 
@@ -97,12 +100,12 @@ def _with_late_stages(run_blocks):
 
 def _main(command=geocrack.cli.main, **options) -> None:
     report = Path(sys.argv.pop(1))
-    pkgutil.resolve_name("geocrack.pipeline.segment")
+    pkgutil.resolve_name("geocrack.api.segment")
     _watch(STAGES)
     _replace(
         "raster.decoder:Decoder._decode", _timed, "decoding", lambda got: got.values[..., 0].size
     )
-    _replace("inference.sweeper:layers_of", _with_timed_layers)
+    _replace("inference.onnx_backend:layers_of", _with_timed_layers)
     _replace("runner:run", _with_late_stages)
     _seconds["start-up"] = time.thread_time()
     try:

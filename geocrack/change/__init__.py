@@ -1,21 +1,21 @@
 """What changed between two flights, in ground metres. Points are complex numbers: x + iy."""
 
-from geocrack.change.classing import Rows
-from geocrack.change.comparison import Comparison, Unaligned, compare_flights
-from geocrack.change.flight import Flight, Picture
-from geocrack.change.packed import Packed
+from geocrack.change.classify import Rows
+from geocrack.change.comparison import Comparison, Unaligned, compare_epochs
+from geocrack.change.epoch import Epoch, EpochImagery
 from geocrack.change.similarity import Similarity
 from geocrack.change.totals import totals, totals_by_unit
+from geocrack.geo.packed_lines import PackedLines
 
 __all__ = [
     "Comparison",
-    "Flight",
-    "Packed",
-    "Picture",
+    "Epoch",
+    "EpochImagery",
+    "PackedLines",
     "Rows",
     "Similarity",
     "Unaligned",
-    "compare_flights",
+    "compare_epochs",
     "totals",
     "totals_by_unit",
 ]

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from geocrack.change.blocks import TOO_LITTLE_PX, Block, Outcome, blocks_of, compare_block
-from geocrack.change.classing import Rows
-from geocrack.change.flight import Flight
-from geocrack.change.packed import Packed
+from geocrack.change.classify import Rows
+from geocrack.change.epoch import Epoch
 from geocrack.change.similarity import FITTED_PX, Similarity, find_similarity
+from geocrack.change.tiles import TOO_LITTLE_PX, Block, Outcome, blocks_of, compare_block
+from geocrack.geo.packed_lines import PackedLines
 
 _MOST_UNALIGNED = 0.5
 _CHUNK = 50_000
@@ -29,7 +29,7 @@ class Comparison:
 
     rows: Rows
     """A whole crack of the new flight has no geometry yet, but its row of `lines` as `whole`."""
-    lines: Packed
+    lines: PackedLines
     alignment: dict[str, Any]
     """How the flights were laid over each other, and how well they fit."""
 
@@ -43,9 +43,9 @@ class Comparison:
             yield part.assign(geometry=lines)
 
 
-def compare_flights(
-    old: Flight,
-    new: Flight,
+def compare_epochs(
+    old: Epoch,
+    new: Epoch,
     *,
     frames: Similarity | None,
     is_tied: bool,

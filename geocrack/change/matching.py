@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from geocrack.change.flight import Flight
-from geocrack.change.lines import Lines, Points
+from geocrack.change.epoch import Epoch
 from geocrack.change.samples import STEP_PX, Nearest, Samples, Spans, without_blips
 from geocrack.core.pixels import Flags, Floats, Ints
 from geocrack.core.runs import Runs
+from geocrack.geo.polylines import Points, Polylines
 
 SLACK_PX = 24
 """An end may move by this, and by its crack's width, from one flight to the next."""
@@ -37,15 +37,15 @@ class State(IntEnum):
 class Side:
     """One flight's cracks in a block, as samples in the new flight's frame."""
 
-    flight: Flight
-    lines: Lines
+    flight: Epoch
+    lines: Polylines
     samples: Samples
     pixel_m: float
     width_mm: Floats
 
     @classmethod
-    def of(cls, flight: Flight, pixel_m: float) -> "Side":
-        lines = Lines(flight.lines[np.arange(len(flight.lines))])
+    def of(cls, flight: Epoch, pixel_m: float) -> "Side":
+        lines = Polylines(flight.lines[np.arange(len(flight.lines))])
         samples = Samples.of(lines, pixel_m)
         rows = samples.rows
         width_mm = flight.widths_at(rows.owner, (rows.rank + 0.5) / rows.sizes[rows.owner])

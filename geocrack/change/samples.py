@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from geocrack.change.lines import Lines, Points, as_xy, tree_of
 from geocrack.core.pixels import Flags, Floats, Ints
 from geocrack.core.runs import Runs
+from geocrack.geo.polylines import Points, Polylines, as_xy, tree_of
 
 STEP_PX = 6
 
@@ -37,7 +37,7 @@ class Samples:
     """The crack's direction over three pieces, of length 1."""
 
     @classmethod
-    def of(cls, lines: Lines, pixel_m: float) -> "Samples":
+    def of(cls, lines: Polylines, pixel_m: float) -> "Samples":
         rows = Runs(np.maximum(np.rint(lines.lengths / pixel_m / STEP_PX), 1).astype(int))
         knots = Runs(rows.sizes + 1)
         ends = lines.at(knots.owner, knots.rank / rows.sizes[knots.owner]) / pixel_m

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from geocrack.change.lines import Geometries, Lines, Points, as_xy, tree_of
 from geocrack.change.samples import STEP_PX, Samples
 from geocrack.core.pixels import Floats, Ints
 from geocrack.core.runs import Runs
+from geocrack.geo.polylines import Geometries, Points, Polylines, as_xy, tree_of
 
 SCALES = (0.5, 2.0)
 """The range that is searched."""
@@ -60,7 +60,7 @@ def find_similarity(old: Geometries, new: Geometries, pixel_m: float) -> Similar
     """From `old` to `new`, each longest first, unless none fits or two fit about as well."""
     if not (len(old) and len(new)):
         return None
-    old_lines, new_lines = Lines(old), Lines(new)
+    old_lines, new_lines = Polylines(old), Polylines(new)
     before, after = _proposals(old_lines, new_lines, pixel_m)
     factors = (after[:, 1] - after[:, 0]) / (before[:, 1] - before[:, 0] + 1e-9)
     usable = (np.abs(factors) > SCALES[0]) & (np.abs(factors) < SCALES[1])
@@ -103,7 +103,7 @@ def find_similarity(old: Geometries, new: Geometries, pixel_m: float) -> Similar
     return Similarity(fit.factor, fit.shift * pixel_m) if score else None
 
 
-def _proposals(old: Lines, new: Lines, pixel_m: float) -> tuple[Points, Points]:
+def _proposals(old: Polylines, new: Polylines, pixel_m: float) -> tuple[Points, Points]:
     """The (n, 2) ends, in pixels, of old stretches and of the new ones that they may be."""
     questions = _stretches(old, 96 * 2.0 ** np.arange(5), 3, pixel_m)
     questions = questions[:: len(questions) // _QUESTIONS + 1]
@@ -127,7 +127,7 @@ def _proposals(old: Lines, new: Lines, pixel_m: float) -> tuple[Points, Points]:
     return np.concatenate(before) / pixel_m, np.concatenate(after) / pixel_m
 
 
-def _stretches(lines: Lines, lengths_px: Floats, overlap: int, pixel_m: float) -> Points:
+def _stretches(lines: Polylines, lengths_px: Floats, overlap: int, pixel_m: float) -> Points:
     """A row of points for every stretch of each length, along the longest lines."""
     budget_m = _LENGTH_PX * pixel_m
     available = np.minimum(lines.lengths, budget_m - np.cumsum(lines.lengths) + lines.lengths)

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from geocrack.change.classing import Rows
-from geocrack.change.lines import Geometries
+from geocrack.change.classify import Rows
 from geocrack.core.fields import CHANGES
+from geocrack.geo.polylines import Geometries
 
 _GROWN = ["extended", "widened"]
 

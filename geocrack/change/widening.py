@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geocrack.change.breadths import broadening
-from geocrack.change.looks import Look
 from geocrack.change.matching import Match, Side, State
 from geocrack.change.samples import Spans, without_blips
+from geocrack.change.verify import Look
+from geocrack.change.wall_width import broadening
 from geocrack.core.pixels import Flags, Floats
 from geocrack.core.runs import Runs
 

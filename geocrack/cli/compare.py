@@ -11,7 +11,7 @@ from geocrack.cli.console import counted, progress, report
 from geocrack.core.units import format_length
 
 if TYPE_CHECKING:
-    from geocrack.formats.changes import Changes
+    from geocrack.change.output import Changes
 
 
 @click.command()

@@ -13,7 +13,7 @@ from geocrack.core.grid import TILE_PX
 from geocrack.core.units import format_length
 
 if TYPE_CHECKING:
-    from geocrack.pipeline.results import Batch, Result
+    from geocrack.results.result import Batch, Result
 
 _inputs = click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 

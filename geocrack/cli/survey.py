@@ -10,7 +10,7 @@ from geocrack.cli.console import counted, progress, report
 from geocrack.core.units import METRES
 
 if TYPE_CHECKING:
-    from geocrack.pipeline.survey import Survey
+    from geocrack.api.survey import Survey
 
 
 def _print_standard(context: click.Context, _: click.Parameter, name: str | None) -> None:

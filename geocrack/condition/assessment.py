@@ -10,7 +10,6 @@ import shapely
 from geopandas import GeoDataFrame
 from numpy.typing import NDArray
 
-from geocrack.condition.areas import dissolved, polygonal
 from geocrack.condition.grading import entries_of, grade_lines, graded_areas, retyped
 from geocrack.condition.indices import Deducts
 from geocrack.condition.layout import Layout
@@ -19,6 +18,7 @@ from geocrack.condition.rating import densities, rate
 from geocrack.condition.standard import ALLIGATOR, BLOCK, TYPES, UNCLASSED, Standard
 from geocrack.condition.widths import Profiles
 from geocrack.core.pixels import Floats
+from geocrack.geo.polygons import dissolved, polygonal
 
 STATUSES = ("outside units", "outside coverage", "in an area", "too short", "counted")
 _ITEM = ["unit", "type", "severity", "mildest", "worst", "unclassed", "estimated", "sealed"]

@@ -7,9 +7,9 @@ import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
-from geocrack.condition.areas import polygonal
 from geocrack.core.pixels import Floats, Ints
 from geocrack.core.runs import Runs, dot, unit
+from geocrack.geo.polygons import polygonal
 
 APART_M = 1e7
 """A third coordinate in steps of this keeps each search to its own section."""

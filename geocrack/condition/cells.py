@@ -6,11 +6,11 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components, depth_first_order
 
-from geocrack.condition.areas import polygonal
 from geocrack.condition.boxes import boxes_of, overlapping
 from geocrack.condition.lines import cross, meeting
 from geocrack.core.pixels import Floats, Ints
 from geocrack.core.runs import Runs, best_of_each, distinct, dot, largest, norm, unit
+from geocrack.geo.polygons import polygonal
 
 _JITTER_M = 1e-5
 """Moves every vertex, so that no lines overlap, end on one another, or meet in threes."""

@@ -5,7 +5,6 @@ import pandas as pd
 import shapely
 from numpy.typing import NDArray
 
-from geocrack.condition.areas import SLIVER_M2, polygonal
 from geocrack.condition.layout import Layout
 from geocrack.condition.lines import Lines, divided
 from geocrack.condition.pieces import geometry_of
@@ -13,6 +12,7 @@ from geocrack.condition.standard import ALLIGATOR, BLOCK, EDGE, TRANSVERSE, Grad
 from geocrack.condition.widths import Profiles, bounds_mm, may_be_a_stain
 from geocrack.core.pixels import Flags, Floats, Ints
 from geocrack.core.runs import best_of_each, largest, turned, unit
+from geocrack.geo.polygons import SLIVER_M2, polygonal
 
 _LEAST_M = 0.5
 """A shorter part of a crack takes the width of the whole."""

@@ -9,11 +9,11 @@ import shapely
 from geopandas import GeoDataFrame
 from numpy.typing import NDArray
 
-from geocrack.condition.areas import SLIVER_M2, clipped, polygonal
 from geocrack.condition.axes import Axis, FlatAxis
 from geocrack.condition.lines import Areas
 from geocrack.condition.roads import Road
 from geocrack.core.pixels import Floats
+from geocrack.geo.polygons import SLIVER_M2, clipped, polygonal
 
 Kind = Literal["road", "area", "wall", "tunnel"]
 _OVERSHOOT = 0.02

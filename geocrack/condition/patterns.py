@@ -10,11 +10,11 @@ import pandas as pd
 import shapely
 from numpy.typing import NDArray
 
-from geocrack.condition.areas import polygonal
 from geocrack.condition.cells import Cells, groups
 from geocrack.condition.lines import run_starts
 from geocrack.condition.standard import ALLIGATOR, BLOCK, Standard
 from geocrack.core.pixels import Floats, Ints
+from geocrack.geo.polygons import polygonal
 
 _BATCH_VERTICES = 30_000
 _TILE_M, _HALO_M = 200, 16

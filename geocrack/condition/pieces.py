@@ -10,7 +10,6 @@ import pandas as pd
 import shapely
 from numpy.typing import NDArray
 
-from geocrack.condition.areas import SLIVER_M2, disjoint
 from geocrack.condition.axes import Place, heading
 from geocrack.condition.layout import Layout
 from geocrack.condition.lines import Areas, Lines, cross, divided, run_starts
@@ -28,6 +27,7 @@ from geocrack.condition.standard import (
 )
 from geocrack.core.pixels import Flags, Floats, Ints
 from geocrack.core.runs import Runs, dot
+from geocrack.geo.polygons import SLIVER_M2, disjoint
 
 _STEP_M = 0.5
 _MARGIN_M = 0.03

@@ -9,13 +9,13 @@ import shapely
 from geopandas import GeoDataFrame
 from scipy.spatial import KDTree
 
-from geocrack.condition.areas import disjoint, dissolved
 from geocrack.condition.axes import APART_M, Place
 from geocrack.condition.chains import JOIN_M, chained
 from geocrack.condition.lines import Lines, cross, divided
 from geocrack.condition.standard import Geometry
 from geocrack.core.pixels import Floats, Ints
 from geocrack.core.runs import dot, turned, unit
+from geocrack.geo.polygons import disjoint, dissolved
 
 _SAMPLE_M = 1.0
 _JUMP_M = 1.0

@@ -4,7 +4,7 @@ import ctypes
 import platform
 
 
-def give_back_freed() -> None:
+def release_freed_memory() -> None:
     """glibc keeps what one step has freed, often where the next step cannot use it."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

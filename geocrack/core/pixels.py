@@ -18,11 +18,11 @@ Empty = Callable[[tuple[int, ...], DTypeLike], np.ndarray]
 """As `np.empty`, but it may give the same memory each time."""
 
 CELL_PX = 16
-"""The side of the cells in which `Evidence` judges the surface."""
+"""The side of the cells in which `ProbabilityMap` judges the surface."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Patch:
+class ImageWindow:
     """A part of a picture."""
 
     box: Box
@@ -31,15 +31,15 @@ class Patch:
     valid: Flags | None = None
     """Where there is ground. None means everywhere."""
 
-    def part(self, box: Box) -> "Patch":
+    def part(self, box: Box) -> "ImageWindow":
         """A view of what it shares with `box`."""
         index = (box := box.clipped(self.box)).within(self.box)
         valid = None if self.valid is None else self.valid[index]
-        return Patch(box=box, rgb=self.rgb[index], valid=valid)
+        return ImageWindow(box=box, rgb=self.rgb[index], valid=valid)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Evidence:
+class ProbabilityMap:
     """What a network, or a mask made elsewhere, says of a part of a picture. 255 is certain."""
 
     box: Box

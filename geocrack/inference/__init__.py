@@ -1,6 +1,6 @@
 """Runs a network on a device: an array in, probabilities out. These names need no torch."""
 
-from geocrack.inference.detector import Detector, predictors_for
-from geocrack.inference.machine import kind_of, share_cores, threads_each
+from geocrack.inference.machine import device_kind, share_cores, threads_each
+from geocrack.inference.segmenter import Segmenter, predictors_for
 
-__all__ = ["Detector", "kind_of", "predictors_for", "share_cores", "threads_each"]
+__all__ = ["Segmenter", "device_kind", "predictors_for", "share_cores", "threads_each"]

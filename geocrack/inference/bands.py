@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from geocrack.core.grid import Box, hull
-from geocrack.core.pixels import CELL_PX, Bytes, Evidence, Flags, Patch
+from geocrack.core.pixels import CELL_PX, Bytes, Flags, ImageWindow, ProbabilityMap
 
 _SLICE_PX = 256
 _BAND_COST_PX = 150_000
@@ -32,7 +32,7 @@ def bands_in(box: Box, wanted: Flags, most_px: int) -> list[Box]:
     return bands[::-1]
 
 
-def pixels_in(patch: Patch, box: Box) -> Bytes:
+def pixels_in(patch: ImageWindow, box: Box) -> Bytes:
     """The last row and column of a raster go on to fill their cells."""
     if box.clipped(patch.box) == box:
         return patch.rgb[box.within(patch.box)]
@@ -45,9 +45,9 @@ def pixels_in(patch: Patch, box: Box) -> Bytes:
     return rgb[box.within(grown)]
 
 
-def on_ground(patch: Patch, box: Box, crack: Bytes, cells: Bytes) -> Evidence:
+def on_ground(patch: ImageWindow, box: Box, crack: Bytes, cells: Bytes) -> ProbabilityMap:
     """It clears `crack` where there is no ground. `cells` has a plane for each kind, or none."""
     if patch.valid is not None:
         crack *= patch.valid[box.within(patch.box)].view(np.uint8)
     sealed, surface = cells if len(cells) else (None, None)
-    return Evidence(box=box, crack=crack, sealed=sealed, surface=surface)
+    return ProbabilityMap(box=box, crack=crack, sealed=sealed, surface=surface)

@@ -11,8 +11,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from geocrack.inference.squaring import LOGS, Library, squares
-from geocrack.networks.integers import PROBABILITIES, SIGNED_PARTS, SIGNED_ZERO, IntegerUNet, wired
+from geocrack.inference.preprocess import LOGS, Library, squares
+from geocrack.networks.integers import (
+    PROBABILITIES,
+    SIGNED_PARTS,
+    SIGNED_ZERO,
+    QuantisedUNet,
+    wired,
+)
 
 _LUMA = (9798, 19235, 3735)
 """OpenCV's, in 15 bits."""
@@ -35,7 +41,7 @@ def _signed_bytes(values: Tensor) -> Tensor:
 
 
 class Emulator:
-    def __init__(self, network: IntegerUNet, device: torch.device) -> None:
+    def __init__(self, network: QuantisedUNet, device: torch.device) -> None:
         upload = partial(torch.tensor, dtype=torch.float32, device=device)
         logs, self._probabilities = upload(LOGS), upload(PROBABILITIES).byte()
         self._scales = network.scales

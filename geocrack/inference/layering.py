@@ -8,14 +8,14 @@ import numpy as np
 
 from geocrack.core.pixels import Bytes, Floats
 from geocrack.inference.convolving import convolution
-from geocrack.inference.squaring import LOGS, Library, squares
+from geocrack.inference.preprocess import LOGS, Library, squares
 from geocrack.inference.sweeping import Layer
 from geocrack.networks.integers import (
     SIGNED_PARTS,
     SIGNED_ZERO,
     SQUARES_REACH_PX,
-    IntegerUNet,
     Kernel,
+    QuantisedUNet,
     wired,
 )
 
@@ -43,7 +43,7 @@ OPENCV = Library(
 )
 
 
-def layers_of(network: IntegerUNet) -> list[Layer]:
+def layers_of(network: QuantisedUNet) -> list[Layer]:
     """The last two give its logits."""
     layering = _Layering(network)
     wired(layering, network.scales)
@@ -51,7 +51,7 @@ def layers_of(network: IntegerUNet) -> list[Layer]:
 
 
 class _Layering:
-    def __init__(self, network: IntegerUNet) -> None:
+    def __init__(self, network: QuantisedUNet) -> None:
         self.layers: list[Layer] = []
         self._parts = network.parts
         self._convolutions: dict[int, Callable[[Bytes], Bytes]] = {}

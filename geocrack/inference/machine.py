@@ -22,7 +22,7 @@ _KEPT_BYTES = 256 << 20
 _M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = 1, -1, -3, -8
 
 
-def kind_of(device: str) -> str:
+def device_kind(device: str) -> str:
     """`cpu`, `cuda` or `mps`, for the name of a device."""
     wanted = device.strip().lower()
     if wanted == "cpu" or (wanted == "auto" and not _may_have_gpu()):

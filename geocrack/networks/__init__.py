@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from geocrack.networks.files import Description, locate, read, shipped
-from geocrack.networks.integers import IntegerUNet
+from geocrack.networks.integers import QuantisedUNet
 
 if TYPE_CHECKING:
     from geocrack.networks.blocks import Published
@@ -14,11 +14,11 @@ if TYPE_CHECKING:
 __all__ = [
     "Description",
     "FastUNet",
-    "IntegerUNet",
     "Logits",
     "Model",
     "Network",
     "Published",
+    "QuantisedUNet",
     "build",
     "load",
     "locate",

@@ -15,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from geocrack.core.errors import GeocrackError
-from geocrack.networks.integers import IntegerUNet
+from geocrack.networks.integers import QuantisedUNet
 
 _FORMAT_VERSION = 3
 _SUFFIX = ".safetensors"
@@ -41,7 +41,7 @@ class ModelFile(NamedTuple):
     description: Description
     weights: dict[str, np.ndarray]
     """The state of a torch module."""
-    integers: IntegerUNet | None
+    integers: QuantisedUNet | None
 
     def write(self, path: Path) -> None:
         integers = self.integers.tensors() if self.integers else {}
@@ -109,4 +109,6 @@ def read(model: str | PathLike[str]) -> ModelFile:
             raise ValueError("its numbers are altered or out of range")
         keys = [key for key in tensors if key.startswith(_INTEGERS)]
         integers = {key.removeprefix(_INTEGERS): tensors.pop(key) for key in keys}
-        return ModelFile(description, tensors, IntegerUNet.from_tensors(integers) if keys else None)
+        return ModelFile(
+            description, tensors, QuantisedUNet.from_tensors(integers) if keys else None
+        )

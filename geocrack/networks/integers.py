@@ -71,7 +71,7 @@ def wired(steps: Steps[Features], scales: int) -> tuple[Features, Features]:
 
 
 @dataclass(frozen=True, eq=False)
-class IntegerUNet:
+class QuantisedUNet:
     parts: dict[str, list[Kernel]]
 
     @property
@@ -95,7 +95,7 @@ class IntegerUNet:
         }
 
     @classmethod
-    def from_tensors(cls, tensors: dict[str, np.ndarray]) -> "IntegerUNet":
+    def from_tensors(cls, tensors: dict[str, np.ndarray]) -> "QuantisedUNet":
         parts: dict[str, list[Kernel]] = {}
         for layer in sorted({key.rpartition(".")[0] for key in tensors}):
             kernel = Kernel(*(tensors[f"{layer}.{field}"] for field in Kernel._fields))

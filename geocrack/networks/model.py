@@ -13,7 +13,7 @@ from geocrack.networks.cascade_lite import CascadeLite
 from geocrack.networks.convnext_unet import ConvNeXtUNet
 from geocrack.networks.fast_unet import FastUNet
 from geocrack.networks.files import Description, ModelFile, opening, read
-from geocrack.networks.integers import IntegerUNet
+from geocrack.networks.integers import QuantisedUNet
 from geocrack.networks.resnet_aspp_unet import ResNetASPPUNet
 from geocrack.networks.se_ru_net import SERUNet, SEUNet
 from geocrack.networks.unet import UNet
@@ -37,7 +37,7 @@ NETWORKS: dict[str, type[Network]] = {
 class Model:
     network: Network
     description: Description
-    integers: IntegerUNet | None = None
+    integers: QuantisedUNet | None = None
     """What finds the cracks, where there is one. `network` is then for training and export."""
 
     def save(self, path: Path) -> None:

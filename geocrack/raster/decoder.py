@@ -25,11 +25,11 @@ from rasterio.windows import Window
 
 from geocrack.core.grid import Box, hull
 from geocrack.core.pixels import Empty, Flags
-from geocrack.raster.access import UntidyError, open_dataset, reading
 from geocrack.raster.bands import Values
 from geocrack.raster.caches import CACHES, Pixels
+from geocrack.raster.gdal import UntidyError, open_dataset, reading
 from geocrack.raster.header import Header
-from geocrack.raster.turbo import read_jpeg
+from geocrack.raster.jpeg import read_jpeg
 
 WHOLE_BYTES = 150 << 20
 """Up to this size, a file that has no tiles is held whole."""

@@ -10,8 +10,10 @@ from rasterio.io import DatasetReader
 from geocrack.core.errors import GeocrackError
 from geocrack.core.grid import Box
 from geocrack.core.units import format_length
-from geocrack.ground import Camera, Frame, Georeference, Scale, frame_of_photo, frame_of_raster
-from geocrack.raster.access import (
+from geocrack.geo import Camera, Frame, Georeference, Scale, frame_of_photo, frame_of_raster
+from geocrack.raster.bands import Bands
+from geocrack.raster.exif import declares_linear_light, read_camera
+from geocrack.raster.gdal import (
     Location,
     decodes_in_order,
     file_name,
@@ -20,10 +22,8 @@ from geocrack.raster.access import (
     reading,
     without_secrets,
 )
-from geocrack.raster.bands import Bands
 from geocrack.raster.sidecars import read_georeference
-from geocrack.raster.tags import declares_linear_light, read_camera
-from geocrack.raster.vetting import Vetted, vet
+from geocrack.raster.validate import Vetted, vet
 
 MOST_PIXELS = 500_000_000_000
 LONGEST_SIDE_PX = 20_000_000

@@ -10,12 +10,12 @@ import numpy as np
 from geocrack.core.errors import GeocrackError
 from geocrack.core.grid import Box
 from geocrack.core.pixels import Bytes, Flags, Ints
-from geocrack.ground import Scale
-from geocrack.raster.access import is_url, without_secrets
+from geocrack.geo import Scale
+from geocrack.raster.base import Raster
 from geocrack.raster.decoder import Decoder
+from geocrack.raster.gdal import is_url, without_secrets
 from geocrack.raster.header import read_header
 from geocrack.raster.source import either
-from geocrack.raster.view import View
 
 _LEVELS = 1 << 16
 _FLOAT_STEPS = 255
@@ -28,7 +28,7 @@ _REMEDY = "Save it with 0 for background and 1 or 255 for crack, or as probabili
 
 
 @dataclass(kw_only=True, eq=False)
-class Mask(View):
+class Mask(Raster):
     table: Bytes = field(repr=False)
     """The probability of each level."""
     hides_background: bool = False

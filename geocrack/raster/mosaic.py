@@ -11,10 +11,11 @@ from scipy.sparse.csgraph import connected_components
 
 from geocrack.core.grid import Box
 from geocrack.core.pixels import Floats
-from geocrack.ground.frame import Frame, transformer
+from geocrack.geo.frame import Frame, transformer
+from geocrack.geo.polygons import polygons_of
+from geocrack.raster.base import outline
 from geocrack.raster.header import Header
-from geocrack.raster.picture import NoGroundError, Picture, open_picture, origin_in
-from geocrack.raster.view import outline
+from geocrack.raster.image import Image, NoValidPixelsError, open_image, origin_in
 
 GRID_TOLERANCE_PX = 0.1
 """How far a tile's corners may lie from a grid, as rounding in world files moves them."""
@@ -70,9 +71,9 @@ def are_one_scene(tiles: Sequence[Header]) -> bool:
         views, valid = [], np.ones(probe.shape, bool)
         for index in (first, second):
             try:
-                with open_picture([tiles[index]]) as picture:
+                with open_image([tiles[index]]) as picture:
                     patch = picture.read(probe.shifted(-boxes[index].top, -boxes[index].left))
-            except NoGroundError:
+            except NoValidPixelsError:
                 break
             views.append(patch.rgb[..., 1].astype(float))
             valid &= True if patch.valid is None else patch.valid
@@ -85,7 +86,7 @@ def are_one_scene(tiles: Sequence[Header]) -> bool:
     return True
 
 
-def share_ground(pictures: Sequence[Picture]) -> None:
+def share_ground(pictures: Sequence[Image]) -> None:
     """Take from each picture's region the ground that an earlier picture shows."""
     if len(pictures) == 1:
         return
@@ -121,15 +122,7 @@ def between(geometry: shapely.Geometry, source: Frame, target: Frame) -> shapely
     return polygons_of(shapely.transform(dense, lambda _: moved))
 
 
-def polygons_of(geometry: shapely.Geometry) -> shapely.Geometry:
-    """The parts that have area, as one valid polygon or multipolygon."""
-    valid = shapely.make_valid(geometry, method="structure", keep_collapsed=False)
-    parts = shapely.get_parts(shapely.get_parts(valid))
-    polygons = parts[shapely.area(parts) > 0]
-    return shapely.union_all(polygons) if len(polygons) else shapely.Polygon()
-
-
-def _footprint(picture: Picture, within: shapely.Geometry) -> shapely.Geometry:
+def _footprint(picture: Image, within: shapely.Geometry) -> shapely.Geometry:
     """The picture's ground, in the blocks that meet `within`."""
     parts = []
     for box in picture.box.split(_SCAN_PX):

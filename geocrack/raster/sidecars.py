@@ -11,8 +11,8 @@ from pyproj.exceptions import CRSError
 from rasterio.io import DatasetReader
 
 from geocrack.core.errors import GeocrackError
-from geocrack.ground import Georeference
-from geocrack.raster.access import Location, without_secrets
+from geocrack.geo import Georeference
+from geocrack.raster.gdal import Location, without_secrets
 
 _HOLD_THEIR_OWN = ("GTiff", "JP2OpenJPEG", "VRT")
 

@@ -12,8 +12,8 @@ from geocrack.core.grid import Box
 from geocrack.core.pixels import CELL_PX, Bytes, Empty, Flags
 from geocrack.raster import collar
 from geocrack.raster.bands import Values
-from geocrack.raster.blanks import Blanks
 from geocrack.raster.decoder import Decoder, tiles_under, window_of
+from geocrack.raster.empty_tiles import Blanks
 from geocrack.raster.header import Header
 
 _SCAN_PX = 2048

@@ -1,6 +1,8 @@
 """Runs one function over blocks, on threads, processes or a Dask cluster, and resumes."""
 
-from geocrack.runner.executors import (
+from geocrack.runner.forking import empty_for_parent, in_parent
+from geocrack.runner.journal import Arrays, Journal
+from geocrack.runner.pool import (
     Workers,
     cluster,
     processes,
@@ -9,8 +11,6 @@ from geocrack.runner.executors import (
     threads,
     usable_cores,
 )
-from geocrack.runner.forking import empty_for_parent, in_parent
-from geocrack.runner.journal import Arrays, Journal
 from geocrack.runner.stream import Outcome, Task, run
 
 __all__ = [

@@ -7,8 +7,8 @@ from functools import partial
 from typing import Protocol, TypeVar
 
 from geocrack.core.errors import GeocrackError
-from geocrack.runner.executors import Workers
 from geocrack.runner.journal import Arrays, Journal
+from geocrack.runner.pool import Workers
 
 Tag = TypeVar("Tag")
 Outcome = Arrays | GeocrackError

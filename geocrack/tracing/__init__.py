@@ -1,19 +1,19 @@
 """Probability and picture in; centre lines and widths out, in pixels.
 
-`trace_block` reduces each block to `Fragments` while it is in memory. `assemble` joins them and
+`trace_tile` reduces each block to `Fragments` while it is in memory. `assemble` joins them and
 only then decides what is a crack, so that nothing depends on where the borders fell.
 """
 
 from geocrack.tracing.assembly import Assembler, assemble
-from geocrack.tracing.fragments import MASK_HALO_PX, PICTURE_HALO_PX, Fragments, trace_block
+from geocrack.tracing.fragments import IMAGE_HALO_PX, MASK_HALO_PX, Fragments, trace_tile
 from geocrack.tracing.settings import CLEANING, Cleaning
 from geocrack.tracing.traced import Stations, Traced
 from geocrack.tracing.widths import SMALLEST_WIDTH_PX
 
 __all__ = [
     "CLEANING",
+    "IMAGE_HALO_PX",
     "MASK_HALO_PX",
-    "PICTURE_HALO_PX",
     "SMALLEST_WIDTH_PX",
     "Assembler",
     "Cleaning",
@@ -21,5 +21,5 @@ __all__ = [
     "Stations",
     "Traced",
     "assemble",
-    "trace_block",
+    "trace_tile",
 ]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geocrack.core.grid import TILE_PX, Box
-from geocrack.core.pixels import CELL_PX, Evidence, Flags, Floats, Ints, Patch
+from geocrack.core.pixels import CELL_PX, Flags, Floats, ImageWindow, Ints, ProbabilityMap
 from geocrack.core.runs import unit
 from geocrack.tracing import graph, outline, profiles, thinning
 from geocrack.tracing.light import Light
@@ -20,7 +20,7 @@ MASK_HALO_PX = 48
 """How far past its core a block needs evidence: half a wide band, and a hole at its rim."""
 HALO_CELLS = 2 * MASK_HALO_PX // CELL_PX + 1
 """The side of a square of cells that reaches that far from its middle one."""
-PICTURE_HALO_PX = profiles.REACH_PX
+IMAGE_HALO_PX = profiles.REACH_PX
 """How far past its core a block needs the picture."""
 PITCH_PX = 3
 """A crack is read where it crosses every third row or column of the whole raster."""
@@ -103,10 +103,10 @@ _NOTHING = Fragments(
 )
 
 
-def trace_block(
+def trace_tile(
     core: Box,
-    evidence: Evidence,
-    picture: Patch | None,
+    evidence: ProbabilityMap,
+    picture: ImageWindow | None,
     threshold: float,
     cleaning: Cleaning = CLEANING,
 ) -> Fragments:
@@ -116,9 +116,7 @@ def trace_block(
     """
     if core.area_px > TILE_PX**2 or max(core.shape) > _LARGEST_SIDE_PX:  # it takes 8 bytes a pixel
         parts = core.split(TILE_PX)
-        return Fragments.merge(
-            trace_block(p, evidence, picture, threshold, cleaning) for p in parts
-        )
+        return Fragments.merge(trace_tile(p, evidence, picture, threshold, cleaning) for p in parts)
     low = cleaning.low_level(threshold)
     box = core.grown(MASK_HALO_PX).clipped(evidence.box)
     if not box.area_px or evidence.crack[box.within(evidence.box)].max() < low:
@@ -148,7 +146,7 @@ def trace_block(
         vertices["sealed"] = evidence.sealed[row, column]
     if evidence.surface is not None:
         vertices["hidden"] = cv2.blur(255 - evidence.surface, (HALO_CELLS,) * 2)[row, column]
-    light = Light.around(picture, own, PICTURE_HALO_PX) if picture else None
+    light = Light.around(picture, own, IMAGE_HALO_PX) if picture else None
     for start in range(0, len(vertices), _BATCH):
         _describe(vertices[start : start + _BATCH], band, light, low)
 
@@ -157,7 +155,9 @@ def trace_block(
     return Fragments(vertices=vertices, links=number[links], seams=seams, pictured=bool(picture))
 
 
-def _skeleton(core: Box, box: Box, evidence: Evidence, low: int) -> tuple[Sampler, Ints, Ints]:
+def _skeleton(
+    core: Box, box: Box, evidence: ProbabilityMap, low: int
+) -> tuple[Sampler, Ints, Ints]:
     """The evidence with its small holes filled, its skeleton's pixels and their links."""
     padded = box.grown(1)
     crack = cv2.copyMakeBorder(

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from geocrack.core.grid import Box
-from geocrack.core.pixels import LINEAR, Flags, Floats, Ints, Patch
+from geocrack.core.pixels import LINEAR, Flags, Floats, ImageWindow, Ints
 from geocrack.tracing.sampling import Aside, Rays, Sampler
 
 DARKEST = 1e-4
@@ -20,11 +20,11 @@ _CELL_PX = 48
 class Light(Sampler):
     """It is NaN where there is no ground. Rays must start from the pixels that it was made for."""
 
-    picture: Patch
+    picture: ImageWindow
     is_known: Flags
 
     @classmethod
-    def around(cls, picture: Patch, pixel: Ints, reach_px: int) -> "Light":
+    def around(cls, picture: ImageWindow, pixel: Ints, reach_px: int) -> "Light":
         (left, top), (right, bottom) = pixel.min(axis=0).tolist(), pixel.max(axis=0).tolist()
         box = Box(top, left, bottom + 1, right + 1).grown(reach_px + 1)
         picture = picture.part(box)

@@ -13,7 +13,7 @@ USUAL_LENGTH_PX = 50
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Cleaning:
-    """Give the same value to `trace_block` and `assemble`."""
+    """Give the same value to `trace_tile` and `assemble`."""
 
     low_ratio: float = 0.5
     """A crack that reaches the threshold somewhere is followed down to this share of it."""

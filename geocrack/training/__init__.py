@@ -1,7 +1,7 @@
 """Fits and scores a network. It takes arrays, so it runs on a GPU host that has no GDAL."""
 
+from geocrack.training.label_mask import Anywhere, Example, Mark, OnRejected, Spooled
 from geocrack.training.loop import Effort, crop_px_of, fit
-from geocrack.training.marks import Anywhere, Example, Mark, OnRejected, Spooled
 from geocrack.training.metrics import Overlap
 from geocrack.training.quantising import quantised, sample_crops
 from geocrack.training.recipe import Group, Recipe, load_recipe, shipped_recipes

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from geocrack.inference.fusing import for_inference
-from geocrack.networks import FastUNet, IntegerUNet, integers
+from geocrack.networks import FastUNet, QuantisedUNet, integers
 from geocrack.networks.integers import LARGEST_WEIGHT, SIGNED_PARTS, Kernel
 from geocrack.training.recipe import Recipe
 from geocrack.training.sampling import Batches, Source
@@ -64,7 +64,7 @@ def _step(peaks: list[Tensor]) -> Tensor:
 
 
 @torch.no_grad()
-def quantised(network: FastUNet, batches: Iterable[Tensor]) -> IntegerUNet:
+def quantised(network: FastUNet, batches: Iterable[Tensor]) -> QuantisedUNet:
     """`batches` are (N, H, W, 3) crops like those that it has learnt from."""
     folded = for_inference(network, torch.device("cpu"), torch.float32)
     parts = {
@@ -78,7 +78,7 @@ def quantised(network: FastUNet, batches: Iterable[Tensor]) -> IntegerUNet:
         folded(rgb.permute(0, 3, 1, 2))
     rounding = _Rounding(parts)
     integers.wired(rounding, 1 if network.glance is None else 2)
-    return IntegerUNet(rounding.kernels)
+    return QuantisedUNet(rounding.kernels)
 
 
 class _Rounding:

@@ -8,7 +8,7 @@ import pytest
 from manual import pages
 from manual.pages import ROOT
 from PIL import ExifTags, Image
-from segmenting import slabs
+from support import slabs
 
 GUIDES = [
     "README.md",

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import rasterio
-from inputs.test_photos import NADIR, photo
+from geo.test_photos import NADIR, photo
 from rasterio.vrt import WarpedVRT
 
 import geocrack

@@ -13,12 +13,12 @@ from pathlib import Path
 
 import pyogrio
 import pytest
-from inputs.test_photos import NADIR, photo
-from segmenting import slabs
+from geo.test_photos import NADIR, photo
+from support import slabs
 
 from geocrack.cli import main
 from geocrack.condition.standard import SHIPPED
-from geocrack.formats.exports import EXPORTS
+from geocrack.results.exports import EXPORTS
 
 BUILD = Path(__file__).parents[2] / "qgis_plugin" / "build.py"
 RESULT = "-slab 路_cracks"

@@ -195,7 +195,7 @@ def test_faint_stretch_is_kept_only_if_its_crack_is_sure_somewhere(tile):
 
 def test_cleaning_sets_the_shortest_crack():
     crack = truth.mask(truth.band(LineString([(50, 50), (80, 50)]), 3))
-    parts = [tracing.trace_block(*block) for block in truth.blocks(crack)]
+    parts = [tracing.trace_tile(*block) for block in truth.blocks(crack)]
 
     assert len(tracing.assemble(parts, 0.5)) == 1
     assert len(tracing.assemble(parts, 0.5, tracing.Cleaning(shortest_px=40))) == 0
@@ -230,7 +230,7 @@ def test_a_doubtful_line_stays_as_a_branch_and_goes_on_its_own():
     crack = np.maximum(
         truth.mask(truth.band(MAIN, 4)), truth.mask(truth.band([branch, alone], 4)) // 5 * 3
     )
-    parts = [tracing.trace_block(*block) for block in truth.blocks(crack)]
+    parts = [tracing.trace_tile(*block) for block in truth.blocks(crack)]
 
     def found(cleaning):
         lines = shapely.multilinestrings(tracing.assemble(parts, 0.5, cleaning).lines)

@@ -11,8 +11,8 @@ from skimage.morphology import skeletonize
 from tracing import truth
 
 from geocrack.core.pixels import LINEAR, to_srgb
-from geocrack.ground import Frame
-from geocrack.pipeline.measure import measure
+from geocrack.geo import Frame
+from geocrack.segmentation.measure import measure
 
 SIZE = 320
 

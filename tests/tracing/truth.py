@@ -10,7 +10,7 @@ import shapely
 
 from geocrack import tracing
 from geocrack.core.grid import Box
-from geocrack.core.pixels import Evidence, Patch, to_srgb
+from geocrack.core.pixels import ImageWindow, ProbabilityMap, to_srgb
 
 FINE = 3
 THRESHOLD = 0.5
@@ -106,22 +106,24 @@ def probability(polygon, shape=(320, 320), rng=None):
 
 
 def blocks(crack, rgb=None, *, tile=2048, valid=None, sealed=None):
-    """The arguments of `trace_block` for each tile, cut to the halos that it asks for."""
+    """The arguments of `trace_tile` for each tile, cut to the halos that it asks for."""
     whole = Box(0, 0, *crack.shape)
     for core in whole.split(tile):
         near, far = (
             core.grown(halo).clipped(whole)
-            for halo in (tracing.MASK_HALO_PX, tracing.PICTURE_HALO_PX)
+            for halo in (tracing.MASK_HALO_PX, tracing.IMAGE_HALO_PX)
         )
         cells = None if sealed is None else sealed[near.top // 16 :, near.left // 16 :]
-        evidence = Evidence(box=near, crack=crack[near.within(whole)], sealed=cells)
+        evidence = ProbabilityMap(box=near, crack=crack[near.within(whole)], sealed=cells)
         seen = None if valid is None else valid[far.within(whole)]
-        picture = None if rgb is None else Patch(box=far, rgb=rgb[far.within(whole)], valid=seen)
+        picture = (
+            None if rgb is None else ImageWindow(box=far, rgb=rgb[far.within(whole)], valid=seen)
+        )
         yield core, evidence, picture, THRESHOLD
 
 
 def trace(crack, rgb=None, **options):
-    parts = [tracing.trace_block(*block) for block in blocks(crack, rgb, **options)]
+    parts = [tracing.trace_tile(*block) for block in blocks(crack, rgb, **options)]
     return tracing.assemble(parts, THRESHOLD)
 
 

@@ -1,0 +1,1 @@
+"""What the user says about the asset: sample units, centre lines, axes and field checks."""

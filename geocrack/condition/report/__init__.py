@@ -1,0 +1,1 @@
+"""The files of a survey: the report, the GeoPackage and the spreadsheet."""

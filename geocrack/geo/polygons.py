@@ -1,0 +1,82 @@
+"""Work on many polygons at once."""
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from geocrack.core.pixels import Ints
+
+SLIVER_M2 = 1e-4
+_TILE_VERTICES = 2000
+
+
+def polygonal(geometries: NDArray) -> NDArray:
+    """Of each geometry, the parts that have area, as a MultiPolygon, which may be empty."""
+    members, owner = shapely.get_parts(geometries, return_index=True)
+    parts, member = shapely.get_parts(members, return_index=True)
+    real = shapely.area(parts) > SLIVER_M2 / 100
+    found = np.full(len(geometries), shapely.MultiPolygon())
+    shapely.multipolygons(parts[real], indices=owner[member[real]], out=found)
+    return found
+
+
+def dissolved(polygons: NDArray, group: Ints, count: int) -> NDArray:
+    """The union of each group's polygons."""
+    order = np.argsort(group, kind="stable")
+    bounds = np.searchsorted(group[order], np.arange(count + 1))
+    unions = np.full(count, shapely.Polygon())
+    sizes = np.diff(bounds)
+    unions[sizes == 1] = polygons[order[bounds[:-1][sizes == 1]]]
+    for index in np.flatnonzero(sizes > 1):
+        unions[index] = shapely.union_all(polygons[order[bounds[index] : bounds[index + 1]]])
+    return unions
+
+
+def disjoint(polygons: NDArray, priority: NDArray) -> NDArray:
+    """Ground that polygons share goes to the one of lowest `priority`, or else to the first."""
+    rank = np.argsort(np.argsort(priority, kind="stable"))
+    loser, winner = shapely.STRtree(polygons).query(polygons)
+    loser, winner = (side[rank[loser] > rank[winner]] for side in (loser, winner))
+    overlap = shapely.relate_pattern(polygons[loser], polygons[winner], "2********")
+    losers, group = np.unique(loser[overlap], return_inverse=True)
+    result = polygons.copy()
+    taken = dissolved(polygons[winner[overlap]], group, len(losers))
+    result[losers] = shapely.difference(polygons[losers], taken)
+    return polygonal(result)
+
+
+def tiled(area: shapely.Geometry) -> NDArray:
+    """`area` in parts of few vertices, so that clipping to it costs the same however long it is."""
+    done, todo = [], polygonal(np.array([area]))
+    while len(todo := shapely.get_parts(todo)):
+        west, south, east, north = shapely.bounds(todo).T
+        is_small = shapely.get_num_coordinates(todo) <= _TILE_VERTICES
+        is_small |= np.maximum(east - west, north - south) < 1
+        done.append(todo[is_small])
+        is_wide = east - west > north - south
+        x, y = (west + east) / 2, (south + north) / 2
+        halves = (
+            shapely.box(west, south, np.where(is_wide, x, east), np.where(is_wide, north, y)),
+            shapely.box(np.where(is_wide, x, west), np.where(is_wide, south, y), east, north),
+        )
+        cut = [shapely.intersection(todo[~is_small], half[~is_small]) for half in halves]
+        todo = polygonal(np.concatenate(cut))
+    return np.concatenate([np.empty(0, object), *done])
+
+
+def clipped(polygons: NDArray, tiles: NDArray) -> NDArray:
+    """The part of each polygon that lies on the tiles."""
+    tile, polygon = shapely.STRtree(polygons).query(tiles, predicate="intersects")
+    shapely.prepare(tiles)
+    parts, is_cut = polygons[polygon], ~shapely.covers(tiles[tile], polygons[polygon])
+    parts[is_cut] = polygonal(shapely.intersection(parts[is_cut], tiles[tile[is_cut]]))
+    shapely.destroy_prepared(tiles)
+    return dissolved(parts, polygon, len(polygons))
+
+
+def polygons_of(geometry: shapely.Geometry) -> shapely.Geometry:
+    """The parts that have area, as one valid polygon or multipolygon."""
+    valid = shapely.make_valid(geometry, method="structure", keep_collapsed=False)
+    parts = shapely.get_parts(shapely.get_parts(valid))
+    polygons = parts[shapely.area(parts) > 0]
+    return shapely.union_all(polygons) if len(polygons) else shapely.Polygon()

@@ -1,1 +1,0 @@
-"""One module a command: each hands the packages below it what they need."""

@@ -1,0 +1,92 @@
+"""What pictures and masks have in common: a name, a place and open files."""
+
+import hashlib
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import shapely
+
+from geocrack.core.grid import Box
+from geocrack.core.pixels import Flags
+from geocrack.geo import Frame
+from geocrack.raster.decoder import Decoder
+from geocrack.raster.gdal import Location
+
+_PREPARED_LOCK = threading.Lock()  # GEOS's prepared geometries are not safe to share
+
+
+@dataclass(kw_only=True, eq=False)
+class Raster:
+    """Picklable, and safe to read from several threads. Reading after `close` opens it again."""
+
+    name: str
+    frame: Frame
+    notices: list[str]
+    decoders: Sequence[Decoder] = field(repr=False)
+    position: tuple[float, float] | None = None
+    """The longitude and latitude of a geotagged photo."""
+    region: shapely.Geometry | None = None
+    """In pixel coordinates, the part that results are clipped to. None means all of it."""
+
+    @property
+    def box(self) -> Box:
+        return Box(0, 0, *self.frame.shape)
+
+    @property
+    def paths(self) -> list[Location]:
+        """Paths of local files, and URLs as strings."""
+        return [decoder.header.location for decoder in self.decoders]
+
+    @property
+    def rows_kept(self) -> int:
+        """How tall a row of blocks may be, with no pixel decoded again for each block."""
+        return min(decoder.pixels_kept for decoder in self.decoders) // self.box.shape[1]
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with any local file that holds its pixels, and with bands, frame or region."""
+        facts: list[object] = [self.frame, self.region and self.region.wkb]
+        for header in (decoder.header for decoder in self.decoders):
+            facts += [header.bands, header.georeference and header.georeference.transform[:6]]
+            for file in (header.location, *header.companions):
+                if isinstance(file, Path):
+                    facts += [file.resolve(), file.stat().st_size, file.stat().st_mtime_ns]
+                else:
+                    facts.append(file)
+        return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+    def is_empty(self, box: Box) -> bool:
+        """Whether `box` can be skipped. False does not promise that it holds ground."""
+        if self.region is None:
+            return False
+        with _PREPARED_LOCK:
+            shapely.prepare(self.region)
+            return not self.region.intersects(outline(box)) or self.region.touches(outline(box))
+
+    def clip(self, flags: Flags, box: Box) -> None:
+        """Clear those of the flags of `box` that lie outside the region."""
+        if self.region is None:
+            return
+        rows, columns = np.nonzero(flags)
+        x, y = columns + box.left + 0.5, rows + box.top + 0.5
+        with _PREPARED_LOCK:
+            shapely.prepare(self.region)
+            flags[rows, columns] = shapely.intersects_xy(self.region, x, y)
+
+    def close(self) -> None:
+        for decoder in self.decoders:
+            decoder.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def outline(box: Box) -> shapely.Polygon:
+    return shapely.box(box.left, box.top, box.right, box.bottom)

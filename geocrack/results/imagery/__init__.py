@@ -1,0 +1,1 @@
+"""The pixels that a result keeps of its input."""

@@ -1,0 +1,46 @@
+"""What `segment` and `trace` return."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from geocrack.results.manifest import MANIFEST, is_unchanged, read_manifest
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+    from pandas import DataFrame
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """One result folder, with its layers."""
+
+    folder: Path
+    summary: dict[str, Any] = field(repr=False)
+    cracks: "GeoDataFrame" = field(repr=False)
+    coverage: "GeoDataFrame" = field(repr=False)
+    station_table: "DataFrame" = field(repr=False)
+    """The stations with columns `x` and `y`, in a fifth of the memory that points take."""
+
+    @cached_property
+    def stations(self) -> "GeoDataFrame":
+        from geopandas import GeoDataFrame, points_from_xy
+
+        table = self.station_table
+        points = points_from_xy(table["x"], table["y"], crs=self.coverage.crs)
+        return GeoDataFrame(table.drop(columns=["x", "y"]), geometry=points)
+
+    def is_edited_on_disk(self) -> bool:
+        """Whether cracks.gpkg has changed since it was written, and so outranks these layers."""
+        path = self.folder / "cracks.gpkg"
+        recorded = read_manifest(self.folder / MANIFEST).get(path.name)
+        return recorded is not None and path.exists() and not is_unchanged(path, recorded)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    """A folder of results with their index. `summary["results"]` has a row for each input."""
+
+    folder: Path
+    summary: dict[str, Any] = field(repr=False)

@@ -1,0 +1,1 @@
+"""The offline web pages: the crack map and the index of a batch."""

@@ -1,0 +1,1 @@
+"""From input imagery or masks to a result folder, in one pass over tiles."""

@@ -1,0 +1,115 @@
+"""Carry traced cracks from pixels to the ground."""
+
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from geocrack.core.fields import LAYERS, REVIEW_STATES
+from geocrack.core.pixels import Floats, Ints
+from geocrack.core.runs import Runs, norm
+from geocrack.geo import Frame
+from geocrack.tracing import Traced
+
+_BATCH_VERTICES = 100_000
+"""About 25 MB of working memory."""
+
+Columns = dict[str, Any]
+
+
+def measure(traced: Traced, frame: Frame, source: str) -> tuple[gpd.GeoDataFrame, pd.DataFrame]:
+    """The layers `cracks` and `stations`, in the frame's CRS. With no scale, metres are null.
+
+    Stations have columns `x` and `y`, in a fifth of the memory that points take.
+    """
+    batch = np.cumsum(shapely.get_num_coordinates(traced.lines)) // _BATCH_VERTICES
+    batches = np.split(np.arange(len(traced)), np.flatnonzero(np.diff(batch)) + 1)
+    parts = [_measured(traced.take(rows), rows + 1, frame) for rows in batches]
+    cracks, stations = (
+        {name: np.concatenate([part[name] for part in layer]) for name in layer[0]}
+        for layer in zip(*parts, strict=True)
+    )
+    labels = {"network_id": traced.network + 1, "source": source, "review": REVIEW_STATES[0]}
+    lines = gpd.array.from_shapely(cracks["geometry"], frame.crs)
+    return (
+        gpd.GeoDataFrame(_fields("cracks", cracks | labels) | {"geometry": lines}),
+        pd.DataFrame(_fields("stations", stations) | {axis: stations[axis] for axis in "xy"}),
+    )
+
+
+def _measured(traced: Traced, crack_id: Ints, frame: Frame) -> tuple[Columns, Columns]:
+    xy, owner = shapely.get_coordinates(traced.lines, return_index=True)
+    lines, stations = Runs.of(owner, len(traced)), traced.stations
+    previous = xy[lines.shifted(-1)]
+    crack_fields: Columns = {
+        "crack_id": crack_id,
+        "width_resolved": traced.resolved,
+        "length_px": traced.length_px,
+        "width_mean_px": traced.width_px.mean,
+        "confidence": traced.confidence,
+        "sealed": traced.sealed,
+    }
+    station_fields = {
+        "crack_id": crack_id[stations.crack],
+        "along_px": stations.along_px,
+        "width_px": stations.width_px,
+    }
+
+    if frame.scaled and len(traced):
+        jacobian = frame.jacobian_m((xy + previous) / 2)
+        steps = _apply(jacobian, xy - previous)
+        length_m = lines.sum(norm(steps))
+        segment, share = lines.locate(lines.along(xy), stations.crack, stations.along_px)
+        along_m = lines.along(np.cumsum(steps, axis=0))[segment] + share * norm(steps[segment + 1])
+
+        # A strip keeps its area: its width grows by the pixel's area over the growth of its length.
+        pixel_m2 = np.abs(np.linalg.det(jacobian))
+        stretch = norm(_apply(jacobian[segment + 1], stations.tangent))
+        across_mm = 1000 * pixel_m2[segment + 1] / stretch
+        usual_mm = 1000 * lines.mean(pixel_m2) * traced.length_px / length_m
+        width = traced.widths(across_mm, usual_mm, weights=stretch)
+        crack_fields |= {
+            "length_m": length_m,
+            "width_mean_mm": width.mean,
+            "width_max_mm": width.max,
+            "width_error_mm": np.hypot(width.error, width.mean * frame.scale_error),
+        }
+        station_fields |= {"along_m": along_m, "width_mm": stations.width_px * across_mm}
+    else:
+        steps = (xy - previous) @ np.asarray(frame.to_upright).T
+    crack_fields["orientation_deg"] = _orientation_deg(np.cumsum(steps, axis=0), lines)
+
+    # Shared vertices go through the same arithmetic, so branches still touch their parents.
+    crack_fields["geometry"] = shapely.linestrings(frame.to_map(xy), indices=owner)
+    station_fields["x"], station_fields["y"] = frame.to_map(stations.xy).T
+    return crack_fields, station_fields
+
+
+def _apply(matrices: Floats, vectors: Floats) -> Floats:
+    return np.einsum("nij,nj->ni", matrices, vectors)
+
+
+def _orientation_deg(points: Floats, lines: Runs) -> Floats:
+    """The bearing of each line's long axis, from points that are (east, north)."""
+    points = points - points[lines.first[lines.owner]]
+    previous = points[lines.shifted(-1)]
+    middle, step = (points + previous) / 2, points - previous
+    weight = norm(step)
+    centre = np.column_stack([lines.mean(axis, weight) for axis in middle.T])
+    middle -= centre[lines.owner]
+
+    def moment(i: int, j: int) -> Floats:
+        return lines.sum(weight * (middle[:, i] * middle[:, j] + step[:, i] * step[:, j] / 12))
+
+    bearing = np.degrees(np.arctan2(2 * moment(0, 1), moment(1, 1) - moment(0, 0))) / 2
+    return np.round(bearing, 6) % 180
+
+
+def _fields(layer: str, values: Columns) -> Columns:
+    count = len(values["crack_id"])
+    return {
+        field: pd.array(np.broadcast_to(values.get(field, np.nan), count).copy(), kind.dtype)
+        for field, kind in LAYERS[layer].fields.items()
+    }

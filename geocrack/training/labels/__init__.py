@@ -1,0 +1,1 @@
+"""Reading labels: masks, GIS layers, labelme files and reviewed results."""

@@ -1,0 +1,79 @@
+"""A scene while it is being drawn."""
+
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from geocrack.core.pixels import Floats
+from geocrack.training.synthetic.fields import Shape, heading, shifted
+
+
+def foreshortened(field: Floats, shape: Shape) -> Floats:
+    return cv2.resize(field, shape[::-1], interpolation=cv2.INTER_AREA)
+
+
+@dataclass(slots=True)
+class Canvas:
+    light: Floats
+    """(rows, columns, 3): the linear light that reaches the camera."""
+    sun_angle: float
+    """The direction in which shadows fall."""
+    sun_slant: float
+    """How strongly relief shows: 0 under cloud, about 1 in low sun."""
+    hidden: Floats = field(init=False)
+    """The share of each pixel in which something hides the surface."""
+    unlabelled: Floats = field(init=False)
+    """The share that is covered by something too small or too plain to call it hidden."""
+
+    def __post_init__(self) -> None:
+        self.hidden = np.zeros(self.shape, np.float32)
+        self.unlabelled = np.zeros(self.shape, np.float32)
+
+    @property
+    def shape(self) -> Shape:
+        return self.light.shape[0], self.light.shape[1]
+
+    @property
+    def level(self) -> float:
+        """The mean light."""
+        return float(self.light[::8, ::8].mean())
+
+    @property
+    def downsun(self) -> Floats:
+        return heading(self.sun_angle)
+
+    def foreshorten(self, shape: Shape) -> None:
+        fields = self.light, self.hidden, self.unlabelled
+        self.light, self.hidden, self.unlabelled = (foreshortened(each, shape) for each in fields)
+
+    def scale(self, gain: Floats) -> None:
+        self.light *= cv2.merge([gain.astype(np.float32, copy=False)] * 3)
+
+    def filter(self, share: Floats, gain: Floats | float) -> None:
+        """Multiply the light by `gain` (one, or one a colour) as far as `share` says."""
+        gains = np.broadcast_to(gain, 3).astype(np.float32)
+        self.light *= cv2.merge([1 + share * (each - 1) for each in gains])
+
+    def paint(self, share: Floats, colour: Floats | float) -> None:
+        """Lay a colour, or a picture, over the scene."""
+        share = share.astype(np.float32, copy=False)
+        if np.ndim(colour) < 3:
+            colours = np.broadcast_to(colour, 3).astype(np.float32)
+            self.scale(1 - share)
+            self.light += cv2.merge([share * each for each in colours])
+        else:
+            self.light = cv2.blendLinear(
+                np.asarray(colour, np.float32), self.light, share, 1 - share
+            )
+
+    def hollow(self, rng: Generator, gap: Floats, width_px: float) -> Floats:
+        """Where to sink the surface, so that the crack is its shadow, beside the lit lip."""
+        return shifted(gap, self.downsun * (0.4 * width_px + 0.5) * rng.uniform(0.6, 1.3))
+
+    def shading(self, height_px: Floats) -> Floats:
+        """The gain that the sun gives a relief: slopes that face it are bright, the others dark."""
+        dx, dy = (self.downsun * self.sun_slant / 2).tolist()
+        slope = np.array([[0, -dy, 0], [-dx, 0, dx], [0, dy, 0]], np.float32)
+        return np.clip(1 + cv2.filter2D(height_px, -1, slope), 0.15, 1.9)

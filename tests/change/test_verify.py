@@ -1,0 +1,274 @@
+"""What the pictures, and the cracks that did not change, say of those that seem to have."""
+
+import base64
+import io
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyogrio
+import pytest
+import shapely
+from affine import Affine
+from change import sites
+from geopandas.testing import assert_geodataframe_equal
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from pyproj import CRS
+from support.slabs import save
+
+import geocrack
+from geocrack.change import PackedLines, comparison
+from geocrack.change import wall_width as breadths
+from geocrack.change.visibility import ACROSS, Depths
+from geocrack.core.runs import Runs
+from geocrack.geo.frame import transformer
+from geocrack.geo.plane import GroundPlane
+from geocrack.geo.shortcut import in_cells
+from geocrack.results import read as stored
+from geocrack.results.imagery.crops import Imagery
+from geocrack.results.webmap.page import read_page
+from geocrack.training.synthetic import fields
+
+SIZE = 2.4 + 2j
+GRID = sites.grid(SIZE, 0.004)
+CRS_EAST = "+proj=tmerc +lon_0=9 +k=0.9996 +x_0=501000 +datum=WGS84"
+_RNG = np.random.default_rng(0)
+KEPT = [sites.jagged(_RNG, 0.2 + 0.2j, 2.2 + 0.5j), sites.jagged(_RNG, 0.3 + 0.7j, 0.5 + 1.8j)]
+LONE = sites.jagged(_RNG, 1 + 1.2j, 2.1 + 1.6j)
+
+
+def photo(day, shown, dusty=()):
+    light = 0.3 * (1 - 0.88 * sites.gap(shown, SIZE, 0.004))
+    light *= 1 - 0.25 * sites.gap(dusty, SIZE, 0.004)
+    light = light * day.uniform(0.7, 1.3) * day.normal(1, 0.04, light.shape)
+    return sites.Camera().shoot(day, np.dstack([light] * 3).astype(np.float32))
+
+
+def visit(folder, drawn, shown=(), dusty=(), crs="EPSG:32632", transform=GRID):
+    """A result whose mask has the cracks that are `drawn`, whatever its picture shows."""
+    rgb = photo(np.random.default_rng(len(folder.name)), [*drawn[:2], *shown], dusty)
+    image = save(folder.with_suffix(".rgb.tif"), rgb, transform, crs)
+    return sites.traced(folder, drawn, SIZE, 0.004, crs, transform, image=image).folder
+
+
+def lone_change(old, new):
+    changes = geocrack.compare(old, new, new.with_name("changes"), overwrite=True).changes
+    [kind] = set(changes["change"]) - {"unchanged"}
+    return kind
+
+
+def test_a_crack_that_one_detector_missed_is_not_new(tmp_path):
+    new = visit(tmp_path / "later", [*KEPT, LONE], [LONE])
+    missed = visit(tmp_path / "old", KEPT, [LONE])
+    assert (lone_change(missed, new), lone_change(new, missed)) == ("uncertain", "uncertain")
+    assert lone_change(visit(tmp_path / "bare", KEPT), new) == "new"
+
+    cracks = pyogrio.read_dataframe(missed / "cracks.gpkg", "cracks")
+    pyogrio.write_dataframe(cracks.to_crs(4326), missed / "cracks.gpkg", "cracks")
+    assert (lone_change(missed, new), lone_change(new, missed)) == ("uncertain", "uncertain")
+
+
+@pytest.mark.parametrize(
+    ("crs", "transform"),
+    [
+        (CRS_EAST, Affine.translation(1000, 0) @ GRID),
+        ('LOCAL_CS["site",UNIT["metre",1]]', Affine.rotation(70) @ sites.grid(SIZE, 0.004, 9j)),
+    ],
+)
+def test_pictures_are_found_in_their_own_frames(tmp_path, crs, transform):
+    missed = visit(tmp_path / "old", KEPT, [LONE], crs=crs, transform=transform)
+    new = visit(tmp_path / "later", [*KEPT, LONE], [LONE])
+    assert (lone_change(missed, new), lone_change(new, missed)) == ("uncertain", "uncertain")
+
+
+def test_one_rasters_collar_does_not_hide_the_picture_of_another(tmp_path):
+    rgb = photo(np.random.default_rng(0), [*KEPT, LONE])
+    collared = rgb.copy()
+    collared[:260, 200:] = 0
+    rasters = [
+        save(tmp_path / "a.tif", collared, GRID),
+        save(tmp_path / "b.tif", rgb, GRID @ Affine.translation(0.4, 0.4)),
+    ]
+    old = geocrack.segment(rasters, tmp_path / "old")
+    missed = replace(old, cracks=old.cracks.query("source == 'a.tif'"))
+    later = geocrack.segment(rasters[1], tmp_path / "whole")
+    assert lone_change(missed, later.folder) == "uncertain"
+
+    plane, collar_px = stored.read_result(old).plane, [(240, 80), (540, 80), (240, 230)]
+    corners = plane.xy_to_metres(np.array([GRID @ xy for xy in collar_px]))
+    url = Imagery(old.folder, old.summary["sources"], plane).crop(corners, (300, 150))
+    crop = np.asarray(Image.open(io.BytesIO(base64.b64decode(url.split(",")[1]))), float)
+    assert np.abs(crop - rgb[80:230, 240:540]).mean() < rgb[80:230, 240:540].std() / 2
+
+
+def test_a_reviewer_outranks_the_picture(tmp_path):
+    new = visit(tmp_path / "later", [*KEPT, LONE], [LONE])
+    old = visit(tmp_path / "old", [*KEPT, LONE], [LONE])
+    cracks = pyogrio.read_dataframe(old / "cracks.gpkg", "cracks")
+    is_lone = cracks.centroid.x > sites.CORNER.real + 1.4
+    copy = shutil.copytree(old, tmp_path / "copy")
+    pyogrio.write_dataframe(cracks[~is_lone], copy / "cracks.gpkg", "cracks")
+    assert lone_change(old, copy) == "gone"
+    cracks.loc[is_lone, "review"] = "rejected"
+    pyogrio.write_dataframe(cracks, old / "cracks.gpkg", "cracks")
+    assert lone_change(old, new) == "new"
+
+
+def test_a_dusty_crack_reads_too_fine_but_is_new(tmp_path):
+    old, new = visit(tmp_path / "old", KEPT), visit(tmp_path / "later", [*KEPT, LONE], dusty=[LONE])
+    assert lone_change(old, new) == "new"
+    (old / "map.html").unlink()
+    assert lone_change(old, new) == "uncertain"
+
+
+@pytest.mark.parametrize("stub", [(0, 0.35), (0.65, 1)])
+def test_a_crack_whose_start_was_missed_is_extended(tmp_path, stub):
+    new = visit(tmp_path / "later", [*KEPT, LONE], [LONE])
+    old = visit(tmp_path / "old", KEPT, [LONE.part(*stub)])
+    grown_m = pytest.approx(LONE.length_m - LONE.part(*stub).length_m, abs=0.06)
+
+    changes = geocrack.compare(old, new, tmp_path / "a").changes
+    [row] = changes.query("change != 'unchanged'").itertuples()
+    assert (row.change, row.length_change_m) == ("extended", grown_m)
+    assert row.length_m == pytest.approx(LONE.length_m, rel=0.05) and pd.isna(row.old_crack_id)
+
+    lost = geocrack.compare(new, old, tmp_path / "b").changes.groupby("change")["length_m"].sum()
+    assert (lost["gone"], set(lost.index)) == (grown_m, {"gone", "uncertain", "unchanged"})
+
+
+@given(st.integers(0, 9999), st.lists(st.integers(0, 40), min_size=1, max_size=4))
+def test_the_part_that_both_pictures_show_is_found(seed, starts):
+    """On lines of 50 samples that are dark and pale by turns, so that their mean is blank."""
+    rng, runs = np.random.default_rng(seed), Runs(np.full(len(starts), 50))
+    lines = np.outer(np.where(runs.rank // 10 % 2, 0.3, -0.2), np.abs(ACROSS) <= 1)
+    start = np.array(starts)[runs.owner]
+    shown = (runs.rank >= start) & (runs.rank < start + 10) & (runs.owner != 1)
+    ours, theirs = (
+        each + rng.normal(0, 0.01, each.shape) for each in (lines, lines * shown[:, None])
+    )
+    depths = Depths.of(ours, theirs, runs)
+    assert runs.sum(depths.part_shown(runs) != shown).max() <= 2
+    assert Depths.of(ours, lines, runs).share(runs) == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("crs", "centre"), [(32632, (9, 48)), (4326, (180, -17)), (4326, (20, 78)), (2263, (-74, 41))]
+)
+def test_a_projection_in_cells_is_exact_enough(crs, centre):
+    middle = np.array([transformer(CRS(4326), CRS(crs)).transform(*centre)])
+    plane = GroundPlane.around(middle, CRS(crs))
+    xy = np.random.default_rng(0).uniform(-30, 30, (20_000, 2))
+    there = in_cells(plane.xy_to_layer, xy)
+    assert np.abs(plane.xy_to_metres(there) - xy).max() < 5e-5
+    assert np.abs(stored._projected(plane, plane.xy_to_layer(xy)) - xy).max() < 5e-5
+
+
+@pytest.mark.parametrize(
+    ("scatter_mm", "width_mm", "kind"),
+    [(0.5, 18, "widened"), (0.5, 13, "unchanged"), (4, 18, "unchanged"), (4, 30, "widened")],
+)
+def test_widths_with_wide_bounds_are_judged_by_how_they_repeat(scatter_mm, width_mm, kind):
+    rng, size = np.random.default_rng(1), 20 + 7j
+    site = [replace(crack, width_mm=9) for crack in sites.scattered(rng, 12, size)]
+    later = [replace(crack, width_mm=9 + scatter_mm * rng.choice([-1, 1])) for crack in site]
+    later[0] = replace(later[0], width_mm=width_mm)
+    flights = [sites.flight(rng, cracks, size) for cracks in (site, later)]
+    vague = [replace(f, cracks=f.cracks.assign(error_mm=9, width_resolved=False)) for f in flights]
+    assert sites.compared(*vague).rows.changes["change"].tolist() == [kind] + ["unchanged"] * 11
+
+
+@given(st.integers(0, 999), st.integers(0, 5))
+def test_packed_lines_come_back(seed, count):
+    rng = np.random.default_rng(seed)
+    walks = [5e6 + np.cumsum(rng.normal(0, 3, (rng.integers(2, 9), 2)), 0) for _ in range(count)]
+    lines = np.array([shapely.LineString(walk) for walk in walks], object)
+    packed, rows = (
+        PackedLines.joined([PackedLines.of(lines[:2]), PackedLines.of(lines[2:])]),
+        rng.permutation(count),
+    )
+    assert shapely.equals_exact(packed.take(rows)[np.arange(count)], lines[rows], 1e-5).all()
+    assert packed.bounds == pytest.approx(shapely.bounds(lines), abs=1e-5)
+
+
+def test_a_result_read_in_parts_is_the_same(visits, planted, tmp_path, monkeypatch):
+    monkeypatch.setattr(stored, "_ROWS", {"cracks": 2, "stations": 40})
+    monkeypatch.setattr(comparison, "_CHUNK", 2)
+    monkeypatch.setattr("geocrack.change.output._PART", 3)
+    result = geocrack.compare(visits[0].folder, visits[1], tmp_path / "out")
+    assert_geodataframe_equal(result.changes, planted.changes, check_less_precise=True)
+    written = [
+        pyogrio.read_dataframe(r.folder / "changes.gpkg", "changes") for r in (result, planted)
+    ]
+    assert_geodataframe_equal(*written, check_less_precise=True)
+    pages = [read_page(each.folder / "map.html") for each in (result, planted)]
+    assert pages[0]["lines"] == pages[1]["lines"]
+
+
+def sunlit(folder, width_mm, sun, softness_px=0):
+    """Shallow grooves, dark only along the wall in shadow. `LONE` has its own width and blur."""
+    canvas = sites.Canvas(np.full((500, 600, 3), 0.25, np.float32), sun, 0.8)
+    day = np.random.default_rng(len(folder.name))
+    for cracks, blur_px in ((KEPT, 0), ([replace(LONE, width_mm=width_mm)], softness_px)):
+        opening = sites.gap(cracks, SIZE, 0.004)
+        gain = canvas.shading(-2.5 * fields.blur(opening, 0.7)) * (1 - 0.15 * opening)
+        canvas.scale(fields.blur(gain, blur_px) if blur_px else gain)
+    canvas.scale(day.normal(1, 0.05, canvas.shape))
+    image = save(folder.with_suffix(".rgb.tif"), sites.Camera().shoot(day, canvas.light), GRID)
+    return sites.traced(folder, [*KEPT, LONE], SIZE, image=image)
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_a_groove_widens_though_its_shadow_does_not(tmp_path, monkeypatch, is_large):
+    if is_large:  # its map then has full-size tiles only around cracks
+        monkeypatch.setattr("geocrack.results.imagery.write._GLANCE_PX", 20_000)
+    old, new = sunlit(tmp_path / "old", 12, 1.2), sunlit(tmp_path / "later", 22, 4.6)
+    [row] = geocrack.compare(old, new, tmp_path / "a").changes.query("widened_m > 0").itertuples()
+    assert (row.change, row.widened_m) == ("widened", pytest.approx(LONE.length_m, rel=0.1))
+    assert row.width_error_mm < row.width_change_mm == pytest.approx(10, abs=3)
+
+    (old.folder / "map.html").unlink()
+    shutil.rmtree(old.folder / "map_tiles", ignore_errors=True)
+    assert set(geocrack.compare(old, new, tmp_path / "b").changes["change"]) == {"unchanged"}
+
+
+def test_a_long_survey_fits_the_likeliest_walls_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("geocrack.api.compare._THOROUGH_PX", 100)
+    chosen, is_control = breadths._chosen(np.arange(1000.0), 0.03)
+    assert set(chosen) - set(chosen[is_control]) == set(range(970, 1000))
+    assert np.median(chosen[is_control]) == pytest.approx(500, abs=50)
+
+    old, new = sunlit(tmp_path / "old", 12, 1.2), sunlit(tmp_path / "later", 22, 4.6)
+    for thorough in (False, True):
+        result = geocrack.compare(old, new, tmp_path / str(thorough), thorough=thorough)
+        assert (result.table["change"] == "widened").sum() == 1
+        assert any("--thorough" in notice for notice in result.summary["notices"]) != thorough
+
+
+def test_forked_workers_give_what_threads_do(tmp_path, monkeypatch):
+    old, new = sunlit(tmp_path / "old", 12, 1.2), sunlit(tmp_path / "later", 22, 4.6)
+    by_threads = geocrack.compare(old, new, tmp_path / "threads", thorough=True)
+    monkeypatch.setattr("geocrack.api.compare._THOROUGH_PX", 100)
+    monkeypatch.setattr("geocrack.runner.usable_cores", lambda: 2)
+    forked = geocrack.compare(old, new, tmp_path / "forked", thorough=True)
+    assert_geodataframe_equal(forked.changes, by_threads.changes)
+
+
+@pytest.mark.parametrize(("sun", "softness_px"), [(4.6, 0), (0.4, 0), (1.2, 1.2)])
+def test_another_sun_or_a_soft_patch_is_no_widening(tmp_path, sun, softness_px):
+    old, new = sunlit(tmp_path / "old", 12, 1.2), sunlit(tmp_path / "later", 12, sun, softness_px)
+    changes = geocrack.compare(old, new, tmp_path / "out").changes
+    assert not changes["change"].isin(sites.CHANGED).any()
+
+
+def test_a_new_crack_that_runs_beside_an_old_one_is_not_its_extension():
+    rng, size = np.random.default_rng(2), 6 + 4j
+    site = [sites.jagged(rng, 0.5 + 1j * y, 5.5 + 1j * y) for y in (0.5, 3.5)]
+    site.append(sites.straight(1 + 2j, 3 + 2j))
+    beside = sites.straight(2.6 + 2.006j, 3.6 + 2.006j)
+    before, after = (sites.flight(rng, cracks, size) for cracks in (site, [*site, beside]))
+    for flights, kind in (((before, after), "new"), ((after, before), "gone")):
+        [row] = sites.compared(*flights).rows.changes.query("change != 'unchanged'").itertuples()
+        assert (row.change, abs(row.length_change_m)) == (kind, pytest.approx(1, abs=0.03))

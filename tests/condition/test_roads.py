@@ -1,0 +1,269 @@
+"""Roads whose quantities are known by hand."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+from condition.sites import UTM, Course, crack, quantities, second_case, table
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial import Voronoi
+
+import geocrack
+from geocrack.api.survey import load_standard
+from geocrack.condition import patterns
+from geocrack.condition.boxes import overlapping
+from geocrack.condition.cells import Cells, groups
+from geocrack.condition.layout import Layout
+from geocrack.condition.pieces import cut, find_patterns
+from geocrack.condition.roads import Road, Section, breaks
+from geocrack.condition.standard import ALLIGATOR
+
+ASTM = load_standard("astm-d6433")
+
+
+@pytest.mark.parametrize(
+    ("crs", "radius_m"), [(UTM, None), ("EPSG:4326", 40), ("EPSG:3857", -25), ("EPSG:2263", 60)]
+)
+def test_worked_case_on_diagonal_and_curved_roads(tmp_path, crs, radius_m):
+    road = Course(230 / 7, 37, radius_m)
+    found = road.survey(road.result(tmp_path, second_case(road), crs=crs))
+
+    [unit] = found.units.itertuples()
+    expected = {"longitudinal": 45, "transverse": 30, "alligator": 4.6}
+    assert quantities(found) == pytest.approx(expected, rel=0.03)
+    assert (unit.area_m2, unit.rating) == (pytest.approx(230, rel=0.002), "Fair")
+    assert unit.pci == unit.pci_low == unit.pci_high == pytest.approx(61.9, abs=0.3)
+    assert unit.seal_m == pytest.approx(45, rel=0.001)  # 20 mm is too wide, and the net is patched
+    assert found.units.crs == crs
+    assert found.distresses.geom_type.tolist() == ["MultiLineString"] * 2 + ["MultiPolygon"]
+
+
+def test_types_chainage_and_what_falls_outside(tmp_path):
+    road = Course(101, 200, 50)
+    cracks = [
+        crack(road.line((5, 0), (95, 0))),
+        crack(road.line((50, -3), (50, 3)), 12),  # on a border
+        crack(road.line((10, 0.5), (12, 2.5))),
+        crack(road.line((30, 3.3), (40, 3.3))),
+        crack(road.line((60, -1), (66, -1), (66, -3))),  # turns a corner
+        crack(road.line((80, 2), (80, 4))),
+    ]
+    found = road.survey(road.result(tmp_path, cracks), interval="25m", start="1+000")
+
+    assert found.units["start_m"].tolist() == pytest.approx([1000, 1025, 1050, 1075])
+    assert found.units["end_m"].iloc[-1] == pytest.approx(1101, abs=0.01)
+    expected = {"longitudinal": 95.88, "transverse": 9.5, "diagonal": 2.87, "edge": 10.66}
+    assert quantities(found) == pytest.approx(expected, rel=0.01)
+    outside_m = found.summary["totals"]["outside_units_m"]
+    assert outside_m == pytest.approx(0.5, abs=0.01)
+    total_m = sum(row["length_m"] for row in cracks)
+    assert found.units["crack_length_m"].sum() + outside_m == pytest.approx(total_m, abs=1e-3)
+    [edge] = found.register.query("crack_id == 4").itertuples()
+    assert (edge.start_m, edge.end_m, edge.offset_m) == pytest.approx((1030, 1040, 3.3), abs=0.05)
+
+    back = road.survey(tmp_path, interval="25m", reverse=True)
+    [edge] = back.register.query("crack_id == 4").itertuples()
+    assert (edge.start_m, edge.offset_m, edge.lane) == pytest.approx((61, -3.3, 1), abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("length_m", "ends"), [(219, [100, 219]), (221, [100, 200, 221]), (9, [9])]
+)
+def test_a_short_last_piece_joins_the_one_before(length_m, ends):
+    assert breaks(length_m, 100)[1:].tolist() == ends
+
+
+@given(st.integers(0, 10_000), st.booleans())
+def test_units_tile_any_road_and_pieces_add_up(seed, by_lane):
+    rng = np.random.default_rng(seed)
+    steps = rng.uniform(8, 20, 4) * np.exp(1j * np.cumsum(rng.uniform(-1.2, 1.2, 4)))
+    centre = shapely.LineString(np.cumsum(np.c_[steps.real, steps.imag], axis=0))
+    road = Road([Section(route="A", line=centre, start_m=0, width_m=7, lanes=2)], ASTM.geometry)
+    units = road.units([rng.uniform(4, 15)], by_lane)
+    surface = centre.buffer(3.5, cap_style="flat")
+    assert units.area.sum() == pytest.approx(surface.area) == units.union_all().area
+
+    starts = shapely.get_coordinates(centre.interpolate(rng.uniform(0, centre.length, 12)))
+    cracks = shapely.linestrings(starts[:, None] + np.cumsum(rng.normal(0, 2, (12, 5, 2)), axis=1))
+    layout = Layout(kind="road", axis=road, units=units, coverage=np.array([surface]))
+    with ThreadPoolExecutor(2) as pool:
+        areas = find_patterns(cracks, layout, ASTM, pool)
+        pieces = cut(cracks, np.zeros(12, bool), layout, areas, ASTM, pool)
+    found_m = np.bincount(pieces["unit"] + 1, pieces["last_m"] - pieces["first_m"], len(units) + 1)
+    inside_m = [shapely.length(shapely.intersection(cracks, unit)).sum() for unit in units.geometry]
+    assert found_m[1:] == pytest.approx(inside_m, abs=1e-3)
+    assert found_m.sum() == pytest.approx(shapely.length(cracks).sum(), abs=1e-3)
+
+
+def test_block_and_irregular_alligator_areas(tmp_path):
+    road, rng = Course(60, 120), np.random.default_rng(0)
+    seeds = np.mgrid[38:46:0.25, -3:3:0.25].reshape(2, -1).T + rng.normal(0, 0.06, (768, 2))
+    cells = Voronoi(seeds)
+    ridges = shapely.linestrings(cells.vertices[[r for r in cells.ridge_vertices if min(r) >= 0]])
+    ridges = shapely.intersection(ridges, shapely.box(40, -1, 44, 0.5))  # open cells all round
+    lines = [road.line(*ridge.coords) for ridge in ridges if ridge.length > 0]
+    cracks = [*(crack(line, 25) for line in lines), *map(crack, road.net(24, -2.25, 8, 3, 1.5))]
+    found = road.survey(road.result(tmp_path, cracks), interval="30m")
+
+    areas = quantities(found, ("unit_id", "type", "severity"))
+    assert areas.pop(("R1-001", "block", "low")) == pytest.approx(27, rel=0.01)
+    assert areas.pop(("R1-002", "block", "low")) == pytest.approx(27, rel=0.01)
+    assert areas.pop(("R1-002", "alligator", "high")) == pytest.approx(6, rel=0.1)
+    assert sum(areas.values()) < 0.5
+    assert found.distresses.query("quantity_unit == 'm2'")["estimated"].all()
+
+
+@given(st.integers(0, 10_000))
+def test_cells_are_those_that_geos_finds(seed):
+    """On a coarse lattice, so that lines overlap, end on each other and meet in threes."""
+    corners = np.random.default_rng(seed).integers(0, 6, (8, 3, 2)) + 20_000.0
+    lines = shapely.linestrings(corners)
+    expected = shapely.get_parts(shapely.polygonize([shapely.union_all(lines)]))
+    cells = Cells(lines, 0.002)
+    found_m2 = np.sort(cells.area_m2[cells.area_m2 > 0.005])
+    expected_m2 = np.sort(shapely.area(expected))
+    assert found_m2 == pytest.approx(expected_m2[expected_m2 > 0.005], abs=0.002)
+    inside = cells.area_m2 > -1e-9
+    linked = inside[cells.cell] & inside[cells.neighbour]
+    group = groups(cells.cell[linked], cells.neighbour[linked], len(inside))
+    outlines = cells.outlines(np.where(inside, group, -1))
+    assert shapely.is_valid(outlines).all()
+    assert shapely.area(outlines).sum() == pytest.approx(expected_m2.sum(), abs=0.01)
+
+
+@given(st.integers(0, 10_000))
+def test_overlapping_boxes_are_those_that_geos_finds(seed):
+    rng = np.random.default_rng(seed)
+    corners = rng.integers(0, 12, (2, 50)) / 4
+    boxes = np.vstack([corners, corners + rng.exponential(1, (2, 50)).round(1) ** 2])
+    ours, theirs = shapely.STRtree(shapely.box(*boxes)).query(shapely.box(*boxes))
+    expected = sorted(zip(ours.tolist(), theirs.tolist(), strict=True))
+    assert sorted(zip(*overlapping(boxes, boxes), strict=True)) == expected
+    once = sorted(map(tuple, np.sort(overlapping(boxes), axis=0).T))
+    assert once == [pair for pair in expected if pair[0] < pair[1]]
+
+
+def test_a_net_longer_than_a_tile(tmp_path, monkeypatch):
+    monkeypatch.setattr(patterns, "_BATCH_VERTICES", 500)
+    road = Course(450, 10)
+    found = road.survey(
+        road.result(tmp_path, list(map(crack, road.net(5, -2, 220, 2, 2)))), "jtg-5210"
+    )
+    assert quantities(found) == pytest.approx({"block": 440 * 4}, rel=0.001)
+    assert found.distresses.is_valid.all()
+
+
+def test_a_net_whose_cracks_stop_short_is_still_a_net(tmp_path):
+    road = Course(30)
+    rungs = [
+        road.line((s, t + 0.02), (s, t + 0.28)) for s in np.arange(11) * 0.3 + 5 for t in (0, 0.3)
+    ]
+    rails = [road.line((5, t), (8, t)) for t in (0, 0.3, 0.6)]
+    found = road.survey(road.result(tmp_path, list(map(crack, rungs + rails))))
+    assert quantities(found) == pytest.approx({"alligator": 1.8}, rel=0.05)
+
+
+@pytest.mark.parametrize(("missing", "broken", "within"), [(0, 0, 0.02), (0.1, 0.2, 0.15)])
+def test_a_net_with_missing_and_broken_sides(missing, broken, within):
+    rng = np.random.default_rng(7)
+    cells = Voronoi(np.mgrid[-1:5:0.25, -1:3:0.25].reshape(2, -1).T + rng.normal(0, 0.06, (384, 2)))
+    sides = shapely.linestrings(cells.vertices[[r for r in cells.ridge_vertices if min(r) >= 0]])
+    sides = shapely.intersection(sides, shapely.box(0, 0, 4, 2))
+    sides = sides[(shapely.length(sides) > 0) & (rng.random(len(sides)) >= missing)]
+    ends = shapely.get_coordinates(sides).reshape(-1, 2, 2)
+    is_broken = rng.random(len(ends)) < broken
+    ends[is_broken, 1] = ends[is_broken].mean(axis=1)
+    with ThreadPoolExecutor(1) as pool:
+        nets = patterns.find_nets(shapely.linestrings(ends), ASTM, pool)
+    assert shapely.union_all(nets["geometry"][nets["type"] == ALLIGATOR]).area == pytest.approx(
+        8, rel=within
+    )
+
+
+def test_parallel_cracks_are_alligator_only_in_a_wheel_path(tmp_path):
+    road = Course(30, 70, 80)
+    offsets = (0.7, 0.9, 1.1, -1.65, -1.85)
+    found = road.survey(road.result(tmp_path, [crack(road.line((5, t), (15, t))) for t in offsets]))
+    expected = {("alligator", "low"): 4, ("longitudinal", "low"): 19.56}
+    assert quantities(found, ("type", "severity")) == pytest.approx(expected, rel=0.02)
+
+
+def test_hpms_counts_each_wheel_path_once(tmp_path):
+    road = Course(100, 15, width_m=3.6)
+    lines = [((10, 0.5), (40, 0.5)), ((30, 1.1), (50, 1.1)), ((0, -0.9), (10, -0.9))]
+    lines += [((60, 0), (90, 0)), ((95, -1), (95, 1)), ((97, 0), (97, 0.2))]
+    found = road.survey(road.result(tmp_path, [crack(road.line(*ends)) for ends in lines]), "ltpp")
+    [unit] = found.units.itertuples()
+    assert unit.cracking_percent == pytest.approx(100 * 50 * 0.9906 / 360, rel=0.001)
+    assert unit.rating == "Fair" and np.isnan(unit.pci)
+    assert found.distresses["wheel_path_m"].iloc[0] == pytest.approx(60)
+    assert found.distresses["wheel_path_m"].iloc[1] == pytest.approx(2 * 0.625, abs=0.001)
+    assert quantities(found)["transverse"] == pytest.approx(2)  # 0.2 m is too short to record
+
+
+def test_routes_widths_and_lanes(tmp_path):
+    def line(*xy):
+        return shapely.LineString(xy)
+
+    lines = [line((40, 0), (20, 0)), line((10, -20), (10, 20)), line((60, 0), (40, 0))]
+    lines += [line((0, 0), (20, 0)), line((900, 0), (950, 0))]
+    roads = table(lines, Name=["A", "B", "A", "A", "Far"], WIDTH_FT=[20, 10, 30, 20, 20])
+    roads.to_crs(4326).to_file(tmp_path / "roads.shp")
+    result = Course(60).result(
+        tmp_path, [crack(line((10, -15), (10, 15)))], shapely.box(-5, -25, 65, 25)
+    )
+    options = {"road": tmp_path / "roads.shp", "width_field": "width_ft", "interval": "20m"}
+    found = geocrack.survey(result, standard="astm-d6433", **options)
+
+    units = found.units.set_index("unit_id")
+    assert units.index.tolist() == ["A-001", "A-002", "A-003", "B-001", "B-002"]
+    widths_m = np.array([9.144, 6.096, 6.096])  # the first line runs west, and so does chainage
+    assert units["area_m2"][:3].tolist() == pytest.approx(20 * widths_m, rel=0.001)
+    assert units["start_m"].tolist() == pytest.approx([0, 20, 40, 0, 20], abs=0.01)
+    expected = {"transverse": 6.096, "longitudinal": 30 - 6.096}  # the junction is the first's
+    assert quantities(found) == pytest.approx(expected, rel=0.001)
+
+    lanes = Course(60).survey(result, lanes=2, by_lane=True, interval="60m").units
+    assert lanes["unit_id"].tolist() == ["R1-001-L1", "R1-001-L2"]
+    assert lanes["crack_length_m"].tolist() == pytest.approx([3.5, 3.5])
+
+
+def test_a_ring_road(tmp_path):
+    road = Course(2 * np.pi * 20, 0, 20)
+    xy = road.points(np.linspace(0, road.length_m, 200), 0)
+    ring = table([shapely.LineString([*xy[:-1], xy[0]])])
+    result = road.result(
+        tmp_path, [crack(road.line((-5, 0), (5, 0)))], shapely.box(-30, -10, 30, 50)
+    )
+    units = road.survey(result, road=ring, interval="42m").units
+    assert units["crack_length_m"].tolist() == pytest.approx([5, 0, 5], abs=0.03)
+
+
+def test_the_agencys_polygons_on_a_curve(tmp_path):
+    road = Course(60, 10, 30)
+    blocks = [road.area(s, s + 5, -3.5, 3.5) for s in range(0, 60, 5)]  # wider than they are long
+    table(blocks, SEC_ID=np.arange(12) + 101).to_crs(3857).to_file(tmp_path / "units.gpkg")
+    cracks = [crack(road.line((1, 0), (59, 0))), crack(road.line((57, -2), (57, 2)))]
+    result = road.result(tmp_path, cracks)
+    found = geocrack.survey(result, standard="jtg-5210", units=tmp_path / "units.gpkg")
+
+    assert found.units["unit_id"].tolist() == list(range(101, 113))
+    assert quantities(found) == pytest.approx({"longitudinal": 58, "transverse": 4}, rel=0.001)
+    assert found.units["pci"][1] == pytest.approx(100 - 15 * (100 * 5 * 0.2 / 35) ** 0.412, abs=0.1)
+    placed = road.survey(result, units=tmp_path / "units.gpkg").units
+    assert placed["start_m"].tolist() == pytest.approx(range(0, 60, 5), abs=0.05)
+
+
+def test_grid_and_no_units_at_all(tmp_path):
+    road = Course(40, 45)
+    result = road.result(tmp_path, [crack(road.line((1, 0), (39, 0)))])
+    grid = geocrack.survey(result, standard="astm-d6433", grid="5m")
+    assert grid.units["area_m2"].median() == pytest.approx(25)
+    assert grid.units["surveyed_m2"].sum() == pytest.approx(42 * 8)
+    whole = geocrack.survey(result, standard="astm-d6433", overwrite=True)
+    assert whole.units["area_m2"].tolist() == pytest.approx([42 * 8])
+    assert quantities(grid) == pytest.approx({"longitudinal": 38}) == quantities(whole)
+    assert pd.isna(whole.units["start_m"]).all()

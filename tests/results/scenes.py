@@ -1,0 +1,155 @@
+"""Small results whose every number is known."""
+
+from contextlib import contextmanager
+
+import cv2
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+from affine import Affine
+from geopandas import GeoDataFrame
+from pyproj import CRS
+
+import geocrack
+from geocrack.core.fields import FORMAT_VERSION, LAYERS
+from geocrack.core.grid import Box
+from geocrack.core.pixels import CELL_PX, ImageWindow
+from geocrack.geo import Frame
+from geocrack.results.imagery.write import Backdrop, tile_imagery
+from geocrack.results.write import write_result
+
+HOSTILE = "{{7*7}} {% x `a` ${b} </script><img src=x onerror=alert(1)> <!--gap--> 裂缝"
+SHAPE = (600, 800)
+LOCAL_MM = CRS.from_wkt('LOCAL_CS["wall",UNIT["millimetre",0.001]]')
+
+# Pixels are 2 mm on the ground in each scaled frame.
+FRAMES = {
+    "utm": {"crs": CRS.from_epsg(32633), "transform": Affine(0.002, 0, 5e5, 0, -0.002, 6.65e6)},
+    "rotated": {
+        "crs": CRS.from_epsg(32633),
+        "transform": Affine(0.0016, 0.0012, 5e5, 0.0012, -0.0016, 6.65e6),
+    },
+    "degrees": {"crs": CRS.from_epsg(4326), "transform": Affine(3.584e-8, 0, 15, 0, -1.795e-8, 60)},
+    "local": {
+        "crs": LOCAL_MM,
+        "transform": Affine(2, 0, 1000, 0, -2, 9000),
+        "step_m": ((0.002, 0), (0, -0.002)),
+    },
+    "unscaled": {},
+    "turned": {"upright": ((0, -1), (-1, 0))},  # EXIF orientation 6
+}
+
+# Line in pixels, width in pixels, and other fields. The first is a 3-4-5 triangle.
+CRACKS = [
+    ([(100, 100), (500, 400)], 4.0, {}),
+    ([(100, 500), (200, 500)], 0.4, {"width_resolved": False}),
+    ([(700, 100), (700, 300)], 12.0, {}),
+    ([(300, 60), (600, 60)], 20.0, {"sealed": True}),
+    ([(400, 540), (700, 540)], 2.0, {"review": "rejected"}),
+]
+
+
+def frame_of(kind, shape=SHAPE):
+    return Frame(shape=shape, **FRAMES[kind])
+
+
+def layers(frame, cracks=CRACKS, name="road.tif"):
+    """The arguments of `write_result`, but for the views."""
+    pixel_mm = frame.pixel_mm or np.nan
+    rows, stations = [], []
+    for number, (points, width_px, extra) in enumerate(cracks, 1):
+        line = shapely.LineString(points)
+        rows.append(
+            {
+                "crack_id": number,
+                "network_id": number,
+                "source": name,
+                "length_m": line.length * pixel_mm / 1000,
+                "width_mean_mm": width_px * pixel_mm,
+                "width_max_mm": 1.5 * width_px * pixel_mm,
+                "width_error_mm": 0.3 * pixel_mm,
+                "width_resolved": True,
+                "length_px": line.length,
+                "width_mean_px": width_px,
+                "orientation_deg": 37.0,
+                "confidence": 0.9,
+                "sealed": False,
+                "review": "unreviewed",
+                "geometry": line,
+            }
+            | extra
+        )
+        for share, factor in [(0.1, 0.5), (0.5, 1.5), (0.9, 1)]:
+            along, width = share * line.length, factor * width_px
+            metric = along * pixel_mm / 1000, width * pixel_mm
+            stations.append((number, *metric, along, width, line.interpolate(along)))
+    ground = shapely.box(0, 0, *frame.shape[::-1])
+    area_m2 = ground.area * (pixel_mm / 1000) ** 2
+    records = {
+        "cracks": rows,
+        "stations": stations,
+        "coverage": [(name, area_m2, pixel_mm, pixel_mm, ground)],
+    }
+    tables = {}
+    for layer, values in records.items():
+        table = GeoDataFrame(values, columns=[*LAYERS[layer].fields, "geometry"], crs=frame.crs)
+        tables[layer] = table.set_geometry(table.geometry.transform(frame.to_map))
+    length_px = sum(row["length_px"] for row in rows)
+    totals = {
+        "cracks": len(rows),
+        "length_px": length_px,
+        "length_m": length_px * pixel_mm / 1000 if frame.scaled else None,
+        "area_m2": area_m2 if frame.scaled else None,
+    }
+    scale = dict.fromkeys(["pixel_mm", "smallest_width_mm"], frame.pixel_mm)
+    source = {"metres_per_unit": [[0.001, 0], [0, 0.001]] if frame.crs == LOCAL_MM else None}
+    summary = {"format_version": FORMAT_VERSION, "name": name, "sources": [source], **scale}
+    return tables | {"summary": summary | {"totals": totals, "notices": [name]}}
+
+
+def cut(folder, view, rgb, valid=None, cracks=CRACKS, tile_px=512):
+    """Write a picture's imagery as the pipeline does, with a halo around each block."""
+    detail = np.zeros([-(-side // CELL_PX) for side in view.box.shape], np.uint8)
+    cv2.polylines(detail, [np.int32(points) // CELL_PX for points, *_ in cracks], False, 1)
+    for core in view.box.split(tile_px):
+        box = core.grown(32).clipped(view.box)
+        part = box.within(view.box)
+        patch = ImageWindow(box=box, rgb=rgb[part], valid=None if valid is None else valid[part])
+        top, left, bottom, right = (edge // CELL_PX for edge in core.snapped(CELL_PX))
+        files = tile_imagery(view, core, patch, detail[top:bottom, left:right] > 0)
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+
+
+def write(folder, kind="utm", cracks=CRACKS, name="road.tif", rgb=None, valid=None, formats=()):
+    """Write a result, over `rgb` if given, and return its frame."""
+    frame = frame_of(kind, SHAPE if rgb is None else rgb.shape[:2])
+    views = [] if rgb is None else [Backdrop(0, name, Box(0, 0, *frame.shape), frame)]
+    for view in views:
+        cut(folder, view, rgb, valid, cracks)
+    write_result(folder, **layers(frame, cracks, name), views=views, formats=formats)
+    return frame
+
+
+def write_comparison(folder, kind="utm", name="road.tif", rgb=None):
+    """The first crack is new, the second as it was, the third twice as long, and a sixth gone."""
+    half, gone = ([(700, 100), (700, 200)], 12.0, {}), ([(50, 300), (150, 420)], 6.0, {})
+    write(folder / "old", kind, [CRACKS[1], half, CRACKS[3], gone], f"old {name}")
+    write(folder / "new #1", kind, name=name, rgb=rgb)
+    ties = pd.DataFrame([frame_of(kind).to_map([0, 0])[0].tolist() * 2])
+    ties.columns = ["old_x", "old_y", "new_x", "new_y"]
+    return geocrack.compare(folder / "old", folder / "new #1", folder / "changes", tie_points=ties)
+
+
+@contextmanager
+def small_disk(limit_bytes):
+    """No file can grow past the limit, in GDAL and SQLite as in Python."""
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit_bytes, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)

@@ -1,0 +1,241 @@
+"""map.html and index.html in Chromium, opened from the disk."""
+
+import io
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+from affine import Affine
+from PIL import Image, ImageColor
+from pyproj import CRS
+from results import scenes
+
+from geocrack.core.grid import Box
+from geocrack.geo.frame import Frame, transformer
+from geocrack.results.imagery.write import Backdrop
+from geocrack.results.webmap import crack_map as webmap
+from geocrack.results.webmap.index import Entry, write_index
+from geocrack.results.webmap.plane import WGS84
+from geocrack.results.write import write_result
+
+BACKGROUND = (228, 231, 235)
+SETTLED = """() => Object.values(leafletMap._layers).every((layer) => !layer.isLoading?.())
+    && [...document.querySelectorAll('.leaflet-tile')].every((tile) => tile.style.opacity >= 1)"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not installed")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def page(browser):
+    """A tab with no network. It notes what it was asked to fetch, and must see no script error."""
+    tab = browser.new_page(viewport={"width": 1200, "height": 800}, offline=True)
+    errors, tab.fetched = [], []
+    tab.on("pageerror", lambda error: errors.append(error.stack))
+    tab.on("dialog", lambda dialog: errors.append(dialog.message))
+    tab.route("http*://**", lambda route: (tab.fetched.append(route.request.url), route.abort()))
+    yield tab
+    tab.close()
+    assert (errors, tab.fetched) == ([], [])
+
+
+def visit(page, path):
+    page.goto(path.as_uri())
+    page.wait_for_selector("body.ready")
+
+
+def screen(page):
+    page.wait_for_function(SETTLED)
+    return np.asarray(Image.open(io.BytesIO(page.screenshot())).convert("RGB")).astype(int)
+
+
+def spot(shot, colour):
+    """The middle (x, y) of a colour on the map, which lies right of the 300 px panel."""
+    rows, columns = np.nonzero(np.abs(shot[:, 300:] - colour).max(axis=2) < 25)
+    assert len(rows), f"{colour} is not shown"
+    return np.array([columns.mean() + 300.5, rows.mean() + 0.5])
+
+
+def marked_picture(shape=scenes.SHAPE):
+    """Grey, with a red disc on the first crack's middle and a green one 200 px to its right."""
+    rgb = np.full((*shape, 3), 120, np.uint8)
+    for centre, colour in [((300, 250), (255, 0, 0)), ((500, 250), (0, 255, 0))]:
+        cv2.circle(rgb, centre, 20, colour, -1)
+    return rgb
+
+
+@pytest.mark.parametrize(
+    ("kind", "rightwards"),
+    [
+        ("rotated", (0.8, -0.6)),
+        ("degrees", (1, 0)),
+        ("local", (1, 0)),
+        ("unscaled", (1, 0)),
+        ("turned", (0, 1)),
+    ],
+)
+def test_cracks_imagery_and_scale_bar_agree(page, tmp_path, kind, rightwards):
+    frame = scenes.write(tmp_path, kind, rgb=marked_picture())
+    assert not (tmp_path / "map_tiles").exists()  # a small picture is inside the page
+    visit(page, tmp_path / "map.html")
+
+    shot = screen(page)
+    red, green = spot(shot, (255, 0, 0)), spot(shot, (0, 255, 0))
+    apart = np.linalg.norm(green - red)
+    assert (green - red) / apart == pytest.approx(rightwards, abs=0.01)
+    # The disc and the line share a centre. Smoothed edges blur where the line seems to end.
+    line = spot(shot, ImageColor.getrgb("#9c179e" if frame.scaled else "#ed7953"))
+    assert line == pytest.approx(red, abs=3)
+
+    bar = page.locator(".scale-bar")
+    number, unit = bar.inner_text().split()
+    bar_px = float(number) * ({"mm": 0.5, "m": 500} if frame.scaled else {"px": 1})[unit]
+    assert apart / bar.bounding_box()["width"] * bar_px == pytest.approx(200, rel=0.01)
+
+    page.mouse.click(*red)
+    values = page.wait_for_selector(".crack").inner_text().split("\n")
+    length = ["Length (m)", "1.00"] if frame.scaled else ["Length (px)", "500"]
+    assert values[:3] == ["Crack 1", *length]
+    assert values[4] == ("8.0" if frame.scaled else "4.0")
+    assert page.locator(".profile").get_attribute("d").count("L") == 2  # three stations
+
+
+def test_filter_text_and_basemap(page, tmp_path):
+    scenes.write(tmp_path, name=scenes.HOSTILE)
+    visit(page, tmp_path / "map.html")
+    assert page.title() == f"Cracks in {scenes.HOSTILE}"
+    assert page.inner_text("#name") == page.inner_text("#notices") == scenes.HOSTILE
+    middle = spot(screen(page), ImageColor.getrgb("#9c179e"))
+    page.mouse.click(*middle)
+    assert scenes.HOSTILE in page.inner_text(".crack")
+
+    page.fill("#width-min", "10")
+    assert page.inner_text("#showing") == "Showing 2 of 5: 1.00 m"
+    page.fill("#length-max", "0.5")
+    assert page.inner_text("#showing") == "Showing 1 of 5: 0.40 m"
+    page.wait_for_selector(".crack", state="detached")
+    with pytest.raises(AssertionError, match="not shown"):
+        spot(screen(page), ImageColor.getrgb("#9c179e"))
+
+    assert page.fetched == []
+    with page.expect_event("requestfailed"):
+        page.select_option("#basemap", index=1)
+    page.select_option("#basemap", index=0)
+    page.goto("about:blank")
+    assert all("openstreetmap.org/19/" in url for url in page.fetched)
+    page.fetched.clear()
+
+
+def test_large_picture_is_sharp_at_cracks_and_survives_losing_its_tiles(
+    page, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(webmap, "EMBEDDED_BYTES", 50_000)  # only the coarsest level fits
+    rgb, valid = marked_picture((3000, 4000)), np.ones((3000, 4000), bool)
+    rgb[240:260, 290:310] = 0
+    rgb[240:260, 290:310:2] = 255  # stripes that any reduction turns grey
+    valid[:, :280] = False
+    frame = scenes.write(tmp_path, rgb=rgb, valid=valid)
+    lon, lat = transformer(frame.crs, WGS84).transform(*frame.to_map([300, 250])[0])
+
+    def close_up():
+        visit(page, tmp_path / "map.html")
+        page.uncheck("#show-cracks")
+        page.evaluate(f"void leafletMap.setView([{lat}, {lon}], 28, {{animate: false}})")
+        return screen(page)[400]  # 6.9 screen pixels for each, around column 750
+
+    row = close_up()
+    assert np.ptp(row[720:780]) > 200
+    assert tuple(row[600]) == BACKGROUND
+    assert row[950] == pytest.approx([120] * 3, abs=5)
+    assert page.is_hidden("#tiles-missing")
+
+    shutil.rmtree(tmp_path / "map_tiles")
+    assert close_up()[1100] == pytest.approx([120] * 3, abs=10)
+    assert page.is_visible("#tiles-missing")
+
+
+def test_imagery_meets_its_cracks_at_the_end_of_a_long_road(page, tmp_path):
+    """10 km at 2 mm, far from the zone's meridian, with only its first block filled."""
+    transform = Affine(0.002, 0, 3e5, 0, -0.002, 6.65e6)
+    frame = Frame(shape=(5_000_000, 5_000_000), crs=CRS.from_epsg(32633), transform=transform)
+    start = Backdrop(0, "road", Box(0, 0, *scenes.SHAPE), frame)
+    road = Backdrop(0, "road", Box(0, 0, *frame.shape), frame)
+    scenes.cut(tmp_path, start, marked_picture())
+    write_result(tmp_path, **scenes.layers(frame), views=[road])
+    lon, lat = transformer(frame.crs, WGS84).transform(*frame.to_map([300, 250])[0])
+    visit(page, tmp_path / "map.html")
+    page.evaluate(f"void leafletMap.setView([{lat}, {lon}], 25, {{animate: false}})")
+    shot = screen(page)
+    assert spot(shot, (255, 0, 0)) == pytest.approx([750, 400], abs=2)
+    assert spot(shot, ImageColor.getrgb("#9c179e")) == pytest.approx([750, 400], abs=2)
+
+
+def test_finer_picture_lies_over_a_coarser_one(page, tmp_path):
+    fine = scenes.frame_of("utm")
+    transform = Affine(0.01, 0, 5e5 - 0.7, 0, -0.01, 6.65e6 + 0.4)  # around the same centre
+    coarse = Frame(shape=(200, 300), crs=fine.crs, transform=transform)
+    views = [
+        Backdrop(i, "", Box(0, 0, *frame.shape), frame) for i, frame in enumerate([fine, coarse])
+    ]
+    for view, colour in zip(views, [(255, 0, 0), (0, 255, 0)], strict=True):
+        scenes.cut(tmp_path, view, np.full((*view.box.shape, 3), colour, np.uint8))
+    write_result(tmp_path, **scenes.layers(fine, []), views=views)
+    visit(page, tmp_path / "map.html")
+    shot = screen(page)
+    red, green = ((np.abs(shot - c).max(axis=2) < 25).sum() for c in [(255, 0, 0), (0, 255, 0)])
+    assert red / (red + green) == pytest.approx(1.6 * 1.2 / (3 * 2), rel=0.02)
+
+
+@pytest.mark.parametrize("kind", ["utm", "unscaled"])
+def test_no_cracks_and_no_imagery(page, tmp_path, kind):
+    scenes.write(tmp_path, kind, cracks=[])
+    visit(page, tmp_path / "map.html")
+    assert page.inner_text("#showing") == "No cracks were found."
+    assert tuple(screen(page)[400, 750]) != BACKGROUND  # the ground surveyed
+
+
+@pytest.mark.parametrize("kind", ["utm", "local"])
+def test_changes_lie_on_the_new_imagery(page, tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(webmap, "EMBEDDED_BYTES", 0)  # the tiles stay in the new result's folder
+    scenes.write_comparison(tmp_path, kind, scenes.HOSTILE, marked_picture())
+    visit(page, tmp_path / "changes" / "map.html")
+    assert page.inner_text("#name") == f"old {scenes.HOSTILE} to {scenes.HOSTILE}"
+    shot, new = screen(page), ImageColor.getrgb("#d55e00")
+    assert spot(shot, new) == pytest.approx(spot(shot, (255, 0, 0)), abs=3)
+
+    page.mouse.click(*spot(shot, ImageColor.getrgb("#f0e442")))
+    values = page.wait_for_selector(".crack").inner_text().split("\n")
+    assert values[:7] == ["Extended", "Old crack", "2", "New crack", "3", "Length (m)", "0.40"]
+    assert float(values[8]) == pytest.approx(0.2, abs=0.025)  # less half its width and 3 px
+    page.uncheck("[aria-label=New]")
+    page.wait_for_selector(".crack", state="detached")
+    with pytest.raises(AssertionError, match="not shown"):
+        spot(screen(page), new)
+
+
+def test_index_links_to_maps_and_shows_failures(page, tmp_path):
+    folder = "a #1 100% 路"
+    frame = scenes.write(tmp_path / folder)
+    summary = scenes.layers(frame)["summary"]
+    entries = [
+        Entry(scenes.HOSTILE, folder, summary, (15.0, 60.0), None),
+        Entry("bad.jpg", None, None, None, scenes.HOSTILE),
+    ]
+    write_index(tmp_path, entries)
+    visit(page, tmp_path / "index.html")
+
+    assert page.inner_text("h1") == "2 pictures, of which 1 failed"
+    assert page.inner_text(".failed .notes") == f"Failed: {scenes.HOSTILE}"
+    area = page.locator("#leafletMap").bounding_box()
+    page.mouse.click(area["x"] + area["width"] / 2, area["height"] / 2)
+    assert page.inner_text(".leaflet-popup h2") == scenes.HOSTILE
+    page.click("tr.ok a")
+    page.wait_for_selector("body.ready #name")
+    assert page.inner_text("#name") == "road.tif"
