@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from geocrack.cli.compare import compare
+from geocrack.cli.console import make_output_safe
 from geocrack.cli.cracks import info, segment, trace
 from geocrack.cli.models import COMMANDS as MODEL_COMMANDS
 from geocrack.cli.survey import survey
@@ -12,6 +13,10 @@ from geocrack.core.errors import GeocrackError, UsageError
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        make_output_safe()
+        return super().main(*args, **kwargs)
+
     def invoke(self, ctx: click.Context) -> Any:
         """A user's error gets one line. A bug keeps its traceback."""
         try:

@@ -1,9 +1,11 @@
 """What the command shows. Progress and notices go to stderr, and findings to stdout."""
 
 import _thread
+import io
 import json
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -14,36 +16,51 @@ import click
 Callbacks = dict[str, Any]
 """The library's `on_progress` and `on_notice` arguments."""
 
-_BEAT_S = 0.25
+_PROGRESS_INTERVAL_S = 0.25
+
+
+def make_output_safe() -> None:
+    """Let stdout and stderr carry any text, such as "m²" or a Chinese file name.
+
+    Windows gives a redirected stream the system's code page, which lacks most characters, so such
+    a stream is switched to UTF-8. Where the encoding is the terminal's, or the user has chosen it
+    with PYTHONIOENCODING, characters that it lacks are written as escapes.
+    """
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            is_chosen = stream.isatty() or "PYTHONIOENCODING" in os.environ
+            stream.reconfigure(encoding=None if is_chosen else "utf-8", errors="backslashreplace")
 
 
 def progress(label: str, quiet: bool) -> AbstractContextManager[Callbacks]:
+    """Show a job's progress and notices, and give the callbacks through which it reports them."""
     if quiet:
         return nullcontext({})
-    return _events() if os.environ.get("GEOCRACK_PROGRESS") == "json" else _bar(label)
+    return _json_events() if os.environ.get("GEOCRACK_PROGRESS") == "json" else _progress_bar(label)
 
 
 @contextmanager
-def _events() -> Iterator[Callbacks]:
+def _json_events() -> Iterator[Callbacks]:
     """Lines of JSON for a program, such as the QGIS plugin, that cancels by closing the pipe.
 
     That works on Windows too, and a reader that crashes leaves no run behind.
     """
-    state, ended = {"share": 0.0}, threading.Event()
+    state = {"share": 0.0}
+    ended = threading.Event()
 
     def send(kind: str, **facts: Any) -> None:
         click.echo(json.dumps({"geocrack": kind, **facts}), err=True)
 
-    def beat() -> None:
+    def send_progress() -> None:
         try:
-            while not ended.wait(_BEAT_S):
+            while not ended.wait(_PROGRESS_INTERVAL_S):
                 send("progress", **state)
         except OSError:
             _thread.interrupt_main()
 
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-    heart = threading.Thread(target=beat, daemon=True)
-    heart.start()
+    sender = threading.Thread(target=send_progress, daemon=True)
+    sender.start()
     try:
         yield {
             "on_progress": lambda share: state.update(share=round(share, 4)),
@@ -51,12 +68,12 @@ def _events() -> Iterator[Callbacks]:
         }
     finally:
         ended.set()
-        heart.join()
+        sender.join()
     send("progress", share=1.0)
 
 
 @contextmanager
-def _bar(label: str) -> Iterator[Callbacks]:
+def _progress_bar(label: str) -> Iterator[Callbacks]:
     from rich.console import Console
     from rich.progress import Progress
 
@@ -76,6 +93,7 @@ def _bar(label: str) -> Iterator[Callbacks]:
 
 
 def report(summary: Any, lines: list[str], *, as_json: bool, quiet: bool = False) -> None:
+    """Print a finished job's summary as JSON, or else its findings as `lines` of text."""
     if as_json:
         click.echo(json.dumps(summary, indent=2, default=str))
     elif not quiet:
@@ -83,4 +101,5 @@ def report(summary: Any, lines: list[str], *, as_json: bool, quiet: bool = False
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 crack" or "1,200 cracks"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
