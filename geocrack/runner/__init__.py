@@ -1,31 +1,35 @@
-"""Runs one function over blocks, on threads, processes or a Dask cluster, and resumes."""
+"""Running many calls at once (`pool`), and resuming a run that was interrupted (`journal`)."""
 
 from geocrack.runner.forking import empty_for_parent, in_parent
 from geocrack.runner.journal import Arrays, Journal
 from geocrack.runner.pool import (
-    Workers,
-    cluster,
-    processes,
-    spreading,
+    Pool,
+    cluster_pool,
+    process_pool,
     stop_if_closed,
-    threads,
+    thread_pool,
     usable_cores,
 )
 from geocrack.runner.stream import Outcome, Task, run
+from geocrack.runner.workers import Workers, cluster, processes, spreading, threads
 
 __all__ = [
     "Arrays",
     "Journal",
     "Outcome",
+    "Pool",
     "Task",
     "Workers",
     "cluster",
+    "cluster_pool",
     "empty_for_parent",
     "in_parent",
+    "process_pool",
     "processes",
     "run",
     "spreading",
     "stop_if_closed",
+    "thread_pool",
     "threads",
     "usable_cores",
 ]

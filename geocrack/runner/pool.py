@@ -1,94 +1,155 @@
-"""Where blocks are worked on: this machine's threads or processes, or a Dask cluster."""
+"""One pool of workers for every command: threads, processes or a Dask cluster.
 
-import operator
+    with thread_pool(usable_cores()) as pool:
+        for result in pool.map(function, items):
+            ...
+
+Threads suit work that numpy, OpenCV, GEOS or a network does, since those release Python's lock.
+Processes suit work in Python itself, and cost about a second and 150 MB each to start. For
+processes and clusters, functions, arguments and results must pickle; lambdas and closures do.
+
+Leaving the `with` block, by an error or Ctrl+C too, drops unfinished work and ends the workers.
+"""
+
+import multiprocessing
 import os
+import signal
+import tempfile
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from multiprocessing.connection import Connection
+from typing import Any, TypeVar
 
 from geocrack.core.errors import GeocrackError
-from geocrack.runner.forking import Forked
+from geocrack.runner.sharing import share_through_files
 
-_CONNECT_S = 10
-_WORKERS_S = 60
-_MOST_AWAITED = 4096
-"""A thread waits for each block that is on a cluster."""
+Item = TypeVar("Item")
+
+CALLS_AHEAD = 8
+"""Calls submitted ahead for each worker, so that none idles behind a slow call. By judgement."""
+
+_CONNECT_TIMEOUT_S = 10
+_FIRST_WORKER_TIMEOUT_S = 60
+
+_WORKER_ENVIRONMENT = {
+    # There is a process for each core, so no library should start threads of its own.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "OPENCV_FOR_THREADS_NUM": "1",
+    # loky restarts a worker that has grown by 300 MB, which ours do as their caches fill.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e12",
+}
 
 _thread = threading.local()
-_inherited: dict[int, Callable[[Any], Any]] = {}
 
 
 @dataclass(frozen=True)
-class Workers:
-    executor: Executor
-    """It runs on this machine."""
-    width: Callable[[], int]
-    """How many blocks can be worked on at once. A cluster may grow or shrink."""
-    interrupt: Callable[[], object]
-    """Ends what is under way."""
-    perform: Callable[[Callable[[], Any]], Any] = operator.call
-    """Called in the executor, this runs a task there, or on the cluster."""
+class Pool:
+    """Workers that run functions. Get one from `thread_pool`, `process_pool` or `cluster_pool`."""
 
-    @property
-    def helpers(self) -> Executor | None:
-        """For Python's own work, which threads do no sooner."""
-        return self.executor if isinstance(self.executor, Forked) else None
+    submit: Callable[..., Future[Any]]
+    """`submit(function, *arguments)` starts one call, and returns its future."""
+    worker_count: Callable[[], int]
+    """How many calls can run at once just now. A cluster may grow or shrink."""
+    share: Callable[[Callable[..., Any]], Callable[..., Any]] = lambda function: function
+    """Returns a stand-in for a function that holds much data, which is cheap to submit often."""
 
-    def close(self) -> None:
-        """Drop all work. None goes on after this."""
-        self.executor.shutdown(wait=False, cancel_futures=True)
-        self.interrupt()
-        self.executor.shutdown()
+    def map(self, function: Callable[..., Item], *iterables: Iterable[Any]) -> Iterator[Item]:
+        """Work as the built-in `map` does, lazily and in order, but on the workers.
+
+        Only a few calls are under way at a time, so the iterables may be endless. `function` is
+        sent to each process once: bind large data to it with `functools.partial`.
+        """
+        shared = self.share(function)
+        futures = (self.submit(shared, *arguments) for arguments in zip(*iterables, strict=False))
+        for future in self.run_ahead(futures):
+            yield future.result()
+
+    def run_ahead(self, submissions: Iterable[Item]) -> Iterator[Item]:
+        """Yield from an iterable that submits a call for each item, drawing on it a little early.
+
+        That keeps every worker busy, while memory does not grow with the number of items.
+        """
+        under_way: deque[Item] = deque()
+        for submission in submissions:
+            under_way.append(submission)
+            while len(under_way) > CALLS_AHEAD * self.worker_count():
+                yield under_way.popleft()
+        while under_way:
+            yield under_way.popleft()
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Return how many cores this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@contextmanager
+def thread_pool(count: int) -> Iterator[Pool]:
+    """Provide `count` threads. Closing waits for the calls that have begun: keep those short."""
+    closed = threading.Event()
+    executor = ThreadPoolExecutor(count, "geocrack", partial(setattr, _thread, "closed", closed))
+    try:
+        yield Pool(executor.submit, lambda: count)
+    finally:
+        closed.set()
+        executor.shutdown(cancel_futures=True)
 
 
 def stop_if_closed() -> None:
-    """A long task calls this now and then, so that Ctrl-C need not wait for its end."""
+    """End a long call in a thread whose pool has closed, so that Ctrl+C need not wait for it."""
     if hasattr(_thread, "closed") and _thread.closed.is_set():
         raise CancelledError
 
 
-def threads(count: int) -> AbstractContextManager[Workers]:
-    closed = threading.Event()
-    executor = ThreadPoolExecutor(count, "geocrack", setattr, (_thread, "closed", closed))
-    return closing(Workers(executor, lambda: count, closed.set))
+@contextmanager
+def process_pool(count: int) -> Iterator[Pool]:
+    """Provide `count` new processes, which start with the first call.
+
+    loky starts them afresh on every system. So they inherit no GPU or lock from this process,
+    and a user's script needs no `if __name__ == "__main__"` guard.
+    """
+    from loky import ProcessPoolExecutor
+    from loky.process_executor import TerminatedWorkerError
+
+    workers_end, parents_end = multiprocessing.Pipe(duplex=False)
+    executor = ProcessPoolExecutor(
+        count, initializer=_start_worker, initargs=(workers_end,), env=_WORKER_ENVIRONMENT
+    )
+    scratch = tempfile.TemporaryDirectory(prefix="geocrack-", ignore_cleanup_errors=True)
+    with workers_end, parents_end, scratch as folder:
+        try:
+            yield Pool(executor.submit, lambda: count, partial(share_through_files, folder=folder))
+        except TerminatedWorkerError as error:
+            cause = "a worker process was killed, perhaps for lack of memory"
+            remedy = "Free some memory, and run the same command again"
+            raise GeocrackError("geocrack", cause, remedy) from error
+        finally:
+            executor.shutdown(kill_workers=True)
 
 
-def processes(count: int) -> AbstractContextManager[Workers]:
-    """For Linux. They start with all that is imported, and take no turns at Python's lock."""
-    executor = Forked(count)
-    return closing(Workers(executor, lambda: count, executor.kill))
+def _start_worker(pipe_from_parent: Connection) -> None:
+    """Leave Ctrl+C to the parent, and exit when the parent does, even if it is killed."""
+
+    def exit_with_parent() -> None:
+        with suppress(EOFError, OSError):
+            pipe_from_parent.recv()  # nothing is ever sent, so this waits until the pipe closes
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
 @contextmanager
-def spreading(count: int, *, forked: bool) -> Iterator[Callable[..., Iterator[Any]]]:
-    """A `map` on several cores. Forked workers inherit its function, which so need not pickle."""
-    with ExitStack() as stack:
-
-        def spread(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-            if not forked:
-                return stack.enter_context(threads(count)).executor.map(function, items)
-            _inherited[key := id(function)] = function
-            stack.callback(_inherited.pop, key)
-            executor = stack.enter_context(processes(count)).executor
-            return executor.map(partial(_call_inherited, key), items)
-
-        yield spread
-
-
-def _call_inherited(key: int, item: Any) -> Any:
-    return _inherited[key](item)
-
-
-@contextmanager
-def cluster(address: str) -> Iterator[Workers]:
+def cluster_pool(address: str) -> Iterator[Pool]:
+    """Provide the workers of the Dask scheduler at `address`, which repeats any lost call."""
     option = f"--scheduler {address}"
     try:
         from distributed import Client, KilledWorker
@@ -97,33 +158,30 @@ def cluster(address: str) -> Iterator[Workers]:
         remedy = "Install geocrack with its `cluster` extra"
         raise GeocrackError(option, "Dask is not installed", remedy) from None
     try:
-        client = Client(address, timeout=_CONNECT_S, set_as_default=False)
+        client = Client(address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         remedy = "Give the address that `dask scheduler` prints"
         raise GeocrackError(option, "no Dask scheduler answers there", remedy) from error
 
-    def perform(task: Callable[[], Any]) -> Any:
-        try:
-            return client.submit(operator.call, task, pure=False).result()
-        except (CancelledError, ClosedClientError, KilledWorker) as error:
-            cause = "the scheduler went away, or a block ended every worker that took it"
-            remedy = "Restart the cluster with enough memory, and run the same command again"
-            raise GeocrackError(option, cause, remedy) from error
+    def submit(function: Callable[..., Any], *arguments: Any) -> Any:
+        # Dask would search bare arguments for tasks of its own, and rebuild lists and tuples.
+        return client.submit(partial(function, *arguments), pure=False)
 
-    def width() -> int:
-        with suppress(OSError):  # `perform` says that the scheduler is gone
+    def worker_count() -> int:
+        with suppress(OSError):  # the next result raises the error of a lost scheduler
             if client.status == "running":
                 return max(sum(client.nthreads().values()), 1)
         return 1
 
     with client:
         try:
-            client.wait_for_workers(1, timeout=_WORKERS_S)
+            client.wait_for_workers(1, timeout=_FIRST_WORKER_TIMEOUT_S)
         except TimeoutError:
             remedy = f"Start some with `dask worker {address}`"
             raise GeocrackError(option, "the scheduler has no workers", remedy) from None
-        workers = Workers(
-            ThreadPoolExecutor(_MOST_AWAITED, "geocrack"), width, client.close, perform
-        )
-        with closing(workers):
-            yield workers
+        try:
+            yield Pool(submit, worker_count)
+        except (CancelledError, ClosedClientError, KilledWorker) as error:
+            cause = "the scheduler went away, or a tile crashed every worker that took it"
+            remedy = "Restart the cluster with enough memory, and run the same command again"
+            raise GeocrackError(option, cause, remedy) from error

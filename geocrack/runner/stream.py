@@ -8,7 +8,7 @@ from typing import Protocol, TypeVar
 
 from geocrack.core.errors import GeocrackError
 from geocrack.runner.journal import Arrays, Journal
-from geocrack.runner.pool import Workers
+from geocrack.runner.workers import Workers
 
 Tag = TypeVar("Tag")
 Outcome = Arrays | GeocrackError
