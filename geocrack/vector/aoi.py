@@ -35,6 +35,18 @@ class Aoi:
             view.notices.append(f"{name} was taken to be in the picture's own coordinates.")
         view.region = self.region_in(view.frame)
 
+    def notices_for(self, frame: Frame) -> list[str]:
+        """A notice if the area cannot be reprojected to an image, and is used as it stands."""
+        if self.crs == frame.crs or (is_on_earth(self.crs) and frame.on_earth):
+            return []
+        return [f"{Path(self.name).name} was taken to be in the picture's own coordinates."]
+
+    def miss_error(self, name: str, frames: Sequence[Frame]) -> GeocrackError:
+        """The error for an area that misses all of `frames`. `name` is the first one's image."""
+        from types import SimpleNamespace
+
+        return self.missed([SimpleNamespace(name=name, frame=frame) for frame in frames])  # type: ignore[misc]
+
     def region_in(self, frame: Frame) -> shapely.Geometry:
         """The part of a picture that is inside the area, in pixels."""
         area = self.area

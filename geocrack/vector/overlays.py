@@ -149,3 +149,19 @@ def in_plane(
     is_curved = plane.centre is not None and shapely.length(rough).sum() < 1e8
     fine = moved(table.segmentize(np.maximum(step, 1e-9))) if is_curved else rough
     return GeoDataFrame(table.drop(columns=table.geometry.name), geometry=np.asarray(fine))
+
+
+def read_unit_polygons(
+    units: Overlay, plane: GroundPlane, id_field: str | None
+) -> tuple[GeoDataFrame, list[str]]:
+    """Read the polygons of `--units`, and return them with any notices."""
+    notices: list[str] = []
+    return read_units(units, plane, id_field, notices), notices
+
+
+def to_ground_plane(
+    table: GeoDataFrame, plane: GroundPlane, name: str
+) -> tuple[GeoDataFrame, list[str]]:
+    """Reproject a table to ground metres, and return it with any notices."""
+    notices: list[str] = []
+    return in_plane(table, plane, name, notices), notices

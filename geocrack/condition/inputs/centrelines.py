@@ -123,3 +123,11 @@ def _lengths_m(
             f"as in {field}_ft."
         )
     return texts.map(metres, na_action="ignore").astype(float)
+
+
+def read_centrelines(
+    road: Overlay, stored: StoredResult, standard: Standard, options: "LayoutOptions"
+) -> tuple[Road, list[str]]:
+    """Read the lines of `--road` as routes with chainage, and return them with any notices."""
+    notices: list[str] = []
+    return read_road(road, stored, standard, options, notices), notices
