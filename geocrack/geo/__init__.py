@@ -1,8 +1,9 @@
 """From pixels to the ground: coordinate systems, scale and cameras."""
 
-from geocrack.geo.camera import Camera, frame_of_photo
+from geocrack.geo.camera import Camera
 from geocrack.geo.frame import Frame
 from geocrack.geo.georeference import Georeference, frame_of_raster
+from geocrack.geo.photo import frame_of_photo
 from geocrack.geo.scale import FaceSlope, Scale
 
 __all__ = [

@@ -1,40 +1,56 @@
-"""The frame of a photo, from what its camera recorded."""
+"""What a camera recorded with a photo, and the focal length in pixels that follows from it.
+
+Editors resize and crop photos but keep most of their tags, and a wrong focal length scales every
+length and width. So the tags give a focal length only where they agree with each other and with
+the image. Otherwise the photo has no scale, and the user is told why.
+"""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cache
-
-import numpy as np
-from affine import Affine
-from pyproj import CRS
-
-from geocrack.core.units import format_length
-from geocrack.geo.frame import UPRIGHT, Frame, Matrix, as_matrix, transformer
-from geocrack.geo.scale import GSD_ERROR, Scale
+from dataclasses import dataclass
+from typing import NamedTuple
 
 SQUARE_ON_DEG = 5.0
 """The largest tilt at which one scale is taken to hold across a photo."""
-WALL_TURN_DEG = 10.0
-"""How far a level camera is assumed to be turned from a wall, which no gimbal can tell."""
-LOWEST_FLIGHT_M = 2.0
-"""Below this, a barometer's drift is as large as the height."""
 
 _FILM_DIAGONAL_MM = 43.27
-_ORIENTATIONS: dict[int, Matrix] = {
-    2: ((-1, 0), (0, -1)),
-    3: ((-1, 0), (0, 1)),
-    4: ((1, 0), (0, 1)),
-    5: ((0, 1), (-1, 0)),
-    6: ((0, -1), (-1, 0)),
-    7: ((0, -1), (1, 0)),
-    8: ((0, 1), (1, 0)),
+_POSSIBLE_35MM = (10, 1300)
+"""35 mm equivalent focal lengths, from the widest drone lens to past the longest usual one."""
+_POSSIBLE_CROP_FACTORS = (0.6, 10)
+"""From a medium-format sensor to a phone's smallest."""
+_FRAME_ASPECTS = (4 / 3, 3 / 2, 16 / 9)
+_SENSOR_WIDTHS_MM = {
+    4 / 3: (4.8, 5.6, 6.17, 6.3, 6.4, 7.4, 7.6, 8.8, 9.6, 13.1, 17.3, 17.7, 43.8, 53.4),
+    3 / 2: (13.2, 22.3, 22.7, 23.6, 27.9, 28.7, 36.0),
 }
+"""The usual sensor formats, by their aspect ratio."""
+_SENSOR_TOLERANCE = 0.03
+"""Makers' figures for one format differ by about this much."""
+_SENSOR_WIDTHS_PX = (3264, 3968, 4000, 4032, 4056, 4080, 4608, 4864, 5184, 5280, 5472, 5760, 6000)
+_SENSOR_WIDTHS_PX += (6016, 6240, 6720, 7360, 7952, 8000, 8064, 8192, 8256, 9504)
+"""The long sides of usual cameras' photos, on which a crop is unlikely to land."""
+
+# Relative 90% bounds, chosen by judgement.
+_EXACT_FOCAL_ERROR = 0.02
+_35MM_FOCAL_ERROR = 0.04
+_MOST_DISAGREEMENT = 0.1
+
+
+class Estimate(NamedTuple):
+    """A value with its relative 90% bound."""
+
+    value: float
+    error: float
+
+
+class UnknownScale(Exception):
+    """The tags give no scale. Its text is the reason, worded to follow "as"."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Camera:
-    """A photo's tags. Any may be missing."""
+    """A photo's EXIF and XMP tags. Any of them may be missing."""
 
+    make: str = ""
     orientation: int = 1
     """As EXIF numbers them."""
     position: tuple[float, float] | None = None
@@ -42,19 +58,22 @@ class Camera:
     focal_mm: float | None = None
     focal_35mm: float | None = None
     focal_px: float | None = None
-    """In the pixels of `taken_size`."""
-    taken_size: tuple[float, float] | None = None
-    """Columns and rows as they left the camera."""
+    """From a calibration or the pixel pitch, in the pixels that the camera wrote."""
+    calibrated_size: tuple[float, float] | None = None
+    """The columns and rows for which `focal_px` was calibrated, if it was."""
+    tagged_size: tuple[float, float] | None = None
+    """Columns and rows by the size tags, which some editors update and others leave."""
     digital_zoom: float | None = None
     laser_m: float | None = None
     height_m: float | None = None
     """Above the place of take-off."""
     pitch_deg: float | None = None
     """-90 looks straight down."""
-    yaw_deg: float | None = None
-    roll_deg: float | None = None
-    viewer: str | None = None
-    """The program that saved it last, if that is one whose usual edit is to turn a photo."""
+    heading_deg: float | None = None
+    """The bearing of the top edge, when it looks straight down."""
+    editor: str | None = None
+    """The photo editor or viewer that saved the file last."""
+    has_maker_note: bool = False
 
     @property
     def looks_down(self) -> bool:
@@ -62,140 +81,126 @@ class Camera:
 
     @property
     def tilt_deg(self) -> float | None:
-        """From the nearest of straight down, level and straight up."""
+        """The angle from the nearest of straight down, level and straight up."""
         return None if self.pitch_deg is None else abs((self.pitch_deg + 45) % 90 - 45)
 
-
-@dataclass(frozen=True, slots=True)
-class _Estimate:
-    value: float
-    error: float
-    """A relative 90% bound."""
+    @property
+    def is_oblique(self) -> bool:
+        return (self.tilt_deg or 0) > SQUARE_ON_DEG
 
 
-class _UnknownScale(Exception):
-    """Why a photo's tags give no scale."""
+def focal_length_px(shape: tuple[int, int], camera: Camera) -> Estimate:
+    """Return the focal length in the pixels of a photo that now has `shape`.
 
-
-def frame_of_photo(shape: tuple[int, int], camera: Camera, scale: Scale) -> tuple[Frame, list[str]]:
-    """The frame, and notices of how far its scale and place can be trusted."""
-    frame = Frame(shape=shape, upright=_ORIENTATIONS.get(camera.orientation, UPRIGHT))
-    notices: list[str] = []
-    try:
-        source, gsd = _pixel_size(shape, camera, scale, notices)
-    except _UnknownScale as reason:
-        if scale.distance_m is not None:
-            return frame, [f"--distance gives no scale, as {reason}."]
-        is_photo = camera.focal_mm is not None or camera.pitch_deg is not None
-        return frame, [f"Its tags give no scale, as {reason}."] if is_photo else []
-    step_m = as_matrix(frame.to_upright * gsd.value)
-    frame = replace(frame, step_m=step_m, scale_source=source, scale_error=gsd.error)
-    if (camera.tilt_deg or 0) > SQUARE_ON_DEG:
-        notices.append(
-            f"The gimbal's pitch was {camera.pitch_deg:.0f}°: "
-            f"{source} holds only if the surface faced the camera."
-        )
-    columns, rows = camera.taken_size or shape[::-1]
-    if camera.looks_down and (columns - rows) * (shape[1] - shape[0]) < 0:
-        notices.append("It was turned after it was taken, so it is not placed on the map.")
-    elif camera.looks_down and camera.position and camera.yaw_deg is not None:
-        # Looking straight down, roll and yaw turn about the same axis.
-        frame = _placed(frame, camera.position, camera.yaw_deg + (camera.roll_deg or 0))
-        notices.append("Its place and heading on the map are approximate, from GPS and compass.")
-        if camera.viewer:
-            notices.append(
-                f"It was saved by {camera.viewer}, which turns photos without changing their "
-                "compass tags. It may lie the wrong way round on the map: use the camera's file."
-            )
-    return frame, notices
-
-
-def _pixel_size(
-    shape: tuple[int, int], camera: Camera, scale: Scale, notices: list[str]
-) -> tuple[str, _Estimate]:
-    if scale.gsd_m is not None:
-        return "--gsd", _Estimate(scale.gsd_m, GSD_ERROR)
-    source, distance, tilt_deg = _distance(camera, scale)
-    focal = _focal_px(shape, camera)
-    field = math.hypot(*shape) / 2 / focal.value
-    error = math.hypot(
-        distance.error,
-        focal.error,
-        math.tan(math.radians(tilt_deg)) * field,  # the far side of a tilted view
-        (camera.focal_mm or 0) / 1000 / distance.value,  # close focus lengthens a lens
-    )
-    caveat = {
-        "flight height": " above take-off, so it is wrong for higher or lower ground",
-        "laser range": "" if camera.looks_down else ", if the surface faced the camera",
-    }.get(source, "")
-    notices.append(
-        f"Its scale (±{error:.0%}) comes from {source} {format_length(distance.value)}{caveat}."
-    )
-    if camera.taken_size and max(camera.taken_size) != max(shape):
-        notices.append("It is not the size it was taken at, and is assumed resized, not cropped.")
-    return source, _Estimate(distance.value / focal.value, error)
-
-
-def _distance(camera: Camera, scale: Scale) -> tuple[str, _Estimate, float]:
-    """The source of the distance to the surface, the distance, and the tilt to allow for."""
-    if scale.distance_m is not None:
-        return "--distance", _Estimate(scale.distance_m, 0.03), 0.0
-    if camera.tilt_deg is None:
-        raise _UnknownScale("they do not say where the camera pointed")
-    if camera.tilt_deg > SQUARE_ON_DEG:
-        raise _UnknownScale(f"the view is oblique (gimbal pitch {camera.pitch_deg:.0f}°)")
-    if camera.laser_m:
-        tilt_deg = camera.tilt_deg if camera.looks_down else WALL_TURN_DEG
-        return "laser range", _Estimate(camera.laser_m, 0.2 / camera.laser_m + 0.002), tilt_deg
-    if not camera.looks_down:
-        raise _UnknownScale("the camera did not look down and has no laser range")
-    if camera.height_m is None or camera.height_m < LOWEST_FLIGHT_M:
-        raise _UnknownScale("they hold no usable height")
-    # A metre for the barometer, and a tenth for ground that is not level with the take-off.
-    error = math.hypot(1 / camera.height_m, 0.1)
-    return "flight height", _Estimate(camera.height_m, error), camera.tilt_deg
-
-
-def _focal_px(shape: tuple[int, int], camera: Camera) -> _Estimate:
-    long, short = max(shape), min(shape)
-    taken_long, taken_short = sorted(camera.taken_size or shape, reverse=True)
+    Raises `UnknownScale` if the tags do not give it beyond doubt.
+    """
     if (camera.digital_zoom or 1) > 1.01:  # some makers count it in the focal length, some do not
-        raise _UnknownScale("digital zoom hides the focal length")
-    if abs(short / long * taken_long / taken_short - 1) > 0.01:
-        raise _UnknownScale("it was cropped")
-    exact = _Estimate(camera.focal_px * long / taken_long, 0.02) if camera.focal_px else None
+        raise UnknownScale("digital zoom hides the focal length")
+    original = camera.tagged_size or shape
+    if not math.isclose(_aspect(shape), _aspect(original), rel_tol=0.01):
+        raise UnknownScale("it was cropped")
+    focal = _original_focal_px(original, camera)
+    # Only batch tools leave the size tags as they were, and those resize the whole frame.
+    return Estimate(focal.value * max(shape) / max(original), focal.error)
+
+
+def _original_focal_px(size: tuple[float, float], camera: Camera) -> Estimate:
+    """The focal length in the pixels of a photo of `size`, if that is the camera's whole frame."""
     if camera.focal_35mm is None:
-        if exact is None:
-            raise _UnknownScale("the focal length or the sensor's size is not recorded")
-        return exact
-    aspect = short / long
-    if aspect < 0.65:  # 16:9 is cut from the sensor, whose whole diagonal the tag refers to
-        is_small = camera.focal_35mm / (camera.focal_mm or 1) > 3
-        aspect = 3 / 4 if is_small else 2 / 3
-    rough_px = camera.focal_35mm * long * math.hypot(1, aspect) / _FILM_DIAGONAL_MM
-    # Editors that resize a photo leave its pixel pitch as it was. The 35 mm figure stays true.
-    if exact and abs(exact.value / rough_px - 1) < 0.1:
-        return exact
-    return _Estimate(rough_px, math.hypot(0.04, 0.5 / camera.focal_35mm))
+        if camera.focal_px is None:
+            raise UnknownScale("the focal length or the sensor's size is not recorded")
+        _check_possible(camera.focal_px * _FILM_DIAGONAL_MM / math.hypot(*size), camera)
+        if not _fills_a_sensor(size, camera.focal_px, camera):
+            raise UnknownScale("it was resized or cropped, and no longer fits its camera's sensor")
+        return Estimate(camera.focal_px, _EXACT_FOCAL_ERROR)
+    _check_possible(camera.focal_35mm, camera)
+    rough = _from_35mm_equivalent(size, camera.focal_35mm, camera)
+    if camera.focal_px is None:
+        _check_uncropped(size, camera)
+        return rough
+    disagreement = abs(camera.focal_px / rough.value - 1)
+    if disagreement > _MOST_DISAGREEMENT:
+        raise UnknownScale("it was resized or cropped, so that its two focal lengths disagree")
+    return Estimate(camera.focal_px, max(_EXACT_FOCAL_ERROR, disagreement))
 
 
-def _placed(frame: Frame, position: tuple[float, float], heading_deg: float) -> Frame:
-    """Centred on `position` in its UTM zone, with the top edge towards `heading_deg`."""
-    lon, lat = position
-    wgs84 = _epsg(4326)
-    crs = _epsg((32601 if lat >= 0 else 32701) + int((lon + 180) // 6) % 60)
-    geod = wgs84.get_geod()
-    assert geod is not None
-    lons, lats, _ = geod.fwd([lon] * 3, [lat] * 3, [0, heading_deg + 90, heading_deg], [0, 1, 1])
-    centre, right, up = np.transpose(transformer(wgs84, crs).transform(lons, lats))
-    linear = np.column_stack([right - centre, up - centre]) @ frame.central_step_m
-    (a, b), (d, e) = linear.tolist()
-    c, f = (centre - linear @ frame.shape[::-1] / 2).tolist()
-    return replace(
-        frame, crs=crs, transform=Affine(a, b, c, d, e, f), step_m=None, approximate=True
+def _check_possible(focal_35mm: float, camera: Camera) -> None:
+    """Refuse a focal length that no camera has, as placeholders and manual lenses leave."""
+    is_possible = _POSSIBLE_35MM[0] <= focal_35mm <= _POSSIBLE_35MM[1]
+    if camera.focal_mm and camera.focal_35mm:
+        crop_factor = focal_35mm / camera.focal_mm
+        is_possible &= _POSSIBLE_CROP_FACTORS[0] <= crop_factor <= _POSSIBLE_CROP_FACTORS[1]
+    if not is_possible:
+        raise UnknownScale("no camera has the focal length that is recorded")
+
+
+def _fills_a_sensor(size: tuple[float, float], focal_px: float, camera: Camera) -> bool:
+    """Whether a photo of `size` is a whole sensor's worth, at the pixel pitch in its tags."""
+    if camera.calibrated_size:
+        return math.isclose(max(size), max(camera.calibrated_size), rel_tol=_SENSOR_TOLERANCE)
+    if not (camera.make and camera.focal_mm):
+        return camera.editor is None  # a survey rig's own tags, with a sensor of any size
+    pitch_mm = camera.focal_mm / focal_px
+    return _is_frame_aspect(size) and any(
+        math.isclose(_sensor_width_px(size, aspect) * pitch_mm, width, rel_tol=_SENSOR_TOLERANCE)
+        for aspect, widths_mm in _SENSOR_WIDTHS_MM.items()
+        for width in widths_mm
+        if _may_have_sensor(size, aspect)
     )
 
 
-@cache
-def _epsg(code: int) -> CRS:
-    return CRS.from_epsg(code)
+def _may_have_sensor(size: tuple[float, float], sensor_aspect: float) -> bool:
+    """Whether the photo has the sensor's shape, or is large enough to be a camera's own crop."""
+    is_whole = math.isclose(_aspect(size), sensor_aspect, rel_tol=0.02)
+    return is_whole or max(size) >= min(_SENSOR_WIDTHS_PX)
+
+
+def _check_uncropped(size: tuple[float, float], camera: Camera) -> None:
+    """Refuse a photo that may be a crop, since the 35 mm figure describes the whole frame."""
+    if not _is_frame_aspect(size):
+        raise UnknownScale("it was cropped")
+    if camera.editor and max(size) not in _SENSOR_WIDTHS_PX:
+        raise UnknownScale(f"it was resized or cropped in {camera.editor}")
+    if camera.has_maker_note and max(size) < min(_SENSOR_WIDTHS_PX):
+        raise UnknownScale("it is smaller than a camera's own photos, and may have been cropped")
+
+
+def _from_35mm_equivalent(size: tuple[float, float], focal_35mm: float, camera: Camera) -> Estimate:
+    """The focal length in pixels, from the 35 mm figure, which refers to a diagonal.
+
+    A camera cuts other aspect ratios out of its sensor. The figure may then refer to the sensor's
+    diagonal or the photo's, so the bound takes in each sensor that the camera may have.
+    """
+    sensor_aspects = _sensor_aspects(size, camera)
+    if camera.make.upper() != "DJI":  # whose figure is the sensor's in every mode
+        sensor_aspects.append(_aspect(size))
+    diagonals_px = [
+        _sensor_width_px(size, each) * math.hypot(1, 1 / each) for each in sensor_aspects
+    ]
+    spread = max(diagonals_px) / min(diagonals_px) - 1
+    rounding = 0.5 / focal_35mm  # it is recorded in whole millimetres
+    error = math.hypot(_35MM_FOCAL_ERROR, rounding, spread)
+    return Estimate(focal_35mm * diagonals_px[0] / _FILM_DIAGONAL_MM, error)
+
+
+def _sensor_aspects(size: tuple[float, float], camera: Camera) -> list[float]:
+    """The aspect ratios of sensors of this camera's size, the likeliest first."""
+    if not (camera.focal_mm and camera.focal_35mm):
+        return sorted(_SENSOR_WIDTHS_MM, key=lambda aspect: abs(aspect - _aspect(size)))
+    crop_factor = camera.focal_35mm / camera.focal_mm
+    if 2.3 < crop_factor < 3:  # one-inch sensors come in both shapes
+        return [3 / 2, 4 / 3]
+    return [3 / 2] if 0.9 < crop_factor < 1.8 else [4 / 3]
+
+
+def _sensor_width_px(size: tuple[float, float], sensor_aspect: float) -> float:
+    """The width of the smallest sensor of this shape that holds a photo of `size`."""
+    return max(max(size), min(size) * sensor_aspect)
+
+
+def _is_frame_aspect(size: tuple[float, float]) -> bool:
+    return any(math.isclose(_aspect(size), each, rel_tol=0.015) for each in _FRAME_ASPECTS)
+
+
+def _aspect(size: tuple[float, float]) -> float:
+    return max(size) / min(size)

@@ -1,4 +1,4 @@
-"""Where a picture's pixels lie, and how large they are on the ground."""
+"""Where an image's pixels lie, and how large they are on the ground."""
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -13,17 +13,17 @@ from geocrack.core.pixels import Floats
 Matrix = tuple[tuple[float, float], tuple[float, float]]
 
 UNPLACED = Affine(1, 0, 0, 0, -1, 0)
-"""(column, -row), where QGIS draws a picture that has no georeference."""
+"""(column, -row), where QGIS draws an image that has no georeference."""
 UPRIGHT: Matrix = ((1.0, 0.0), (0.0, -1.0))
 IDENTITY: Matrix = ((1.0, 0.0), (0.0, 1.0))
 
 _NODES = 33
-"""Along each side of a picture, the points at which the ellipsoid is consulted."""
+"""The points along each side of an image at which the pixel's size is worked out exactly."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Frame:
-    """The link between a picture's pixels, its map coordinates and true ground metres.
+    """The link between an image's pixels, its map coordinates and true ground metres.
 
     Scale comes from `step_m` if that is set, and otherwise from the ellipsoid of a CRS that is on
     Earth. With neither, there is no scale: map units are never assumed to be metres.
@@ -37,9 +37,11 @@ class Frame:
     step_m: Matrix | None = None
     """Metres right and up (rows) for a step in x and in y (columns), where that is constant."""
     stretch: Matrix = IDENTITY
-    """From metres in the picture's plane to metres along a surface that slopes out of it."""
+    """From metres in the image's plane to metres along a surface that slopes out of it."""
     upright: Matrix = UPRIGHT
+    """From steps in the stored pixels to right and up, by a photo's EXIF orientation."""
     scale_source: str = "none"
+    """Where the scale came from, such as "--gsd" or "flight height"."""
     scale_error: float = 0.0
     """A relative 90% bound on the scale."""
     approximate: bool = False
@@ -55,7 +57,7 @@ class Frame:
 
     @property
     def to_upright(self) -> Floats:
-        """From steps in the stored pixels to right and up, as the picture is meant to be seen."""
+        """`upright` as an array."""
         return np.array(self.upright)
 
     @cached_property
@@ -67,7 +69,7 @@ class Frame:
 
     @property
     def central_step_m(self) -> Floats:
-        """`jacobian_m` at the picture's centre."""
+        """`jacobian_m` at the image's centre."""
         return self.jacobian_m([[self.shape[1] / 2, self.shape[0] / 2]])[0]
 
     def to_map(self, xy: ArrayLike) -> Floats:
@@ -111,17 +113,19 @@ class Frame:
 
 
 def as_matrix(array: ArrayLike) -> Matrix:
+    """Return a 2 x 2 array as nested tuples, which a frozen dataclass can hash."""
     (a, b), (c, d) = np.asarray(array, dtype=float).tolist()
     return (a, b), (c, d)
 
 
 def linear_part(transform: Affine) -> Floats:
+    """Return the 2 x 2 matrix of an affine transform, without its shift."""
     return np.array([[transform.a, transform.b], [transform.d, transform.e]])
 
 
 @lru_cache(maxsize=64)
 def transformer(source: CRS, target: CRS) -> Transformer:
-    """Between two systems, with easting or longitude first in both."""
+    """Return a cached transformer between two systems, with easting or longitude first in both."""
     return Transformer.from_crs(source, target, always_xy=True)
 
 

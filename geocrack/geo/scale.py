@@ -1,4 +1,4 @@
-"""What the user says of a picture's scale."""
+"""What the user says of an image's scale: its GSD, the camera's distance, a face's slope."""
 
 import math
 import re
@@ -13,7 +13,7 @@ from geocrack.geo.frame import Frame, as_matrix
 GSD_ERROR = 0.02
 """The relative bound given to a typed pixel size, which is seldom known better."""
 STEEPEST_DEG = 75.0
-"""Past this angle to the picture's plane, one degree of error is over 6% of length."""
+"""Past this angle to the image's plane, one degree of error is over 6% of length."""
 
 _OPTION = "--face-slope"
 _DEGREES = r"(?:°|deg(?:rees?)?)"
@@ -26,11 +26,11 @@ _SLOPE = re.compile(
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FaceSlope:
-    """A flat face that leans out of the picture's plane, and so looks shorter down its slope."""
+    """A flat face that leans out of the image's plane, and so looks shorter down its slope."""
 
     angle_deg: float
     from_horizontal: bool
-    """Whether the angle is taken from the horizontal, and not from the picture's plane."""
+    """Whether the angle is taken from the horizontal, and not from the image's plane."""
     fall_deg: float | None = None
     """Which way the slope runs, clockwise from north or from up."""
 
@@ -42,7 +42,7 @@ class FaceSlope:
             raise UsageError(
                 _OPTION,
                 f"{text!r} is not a slope",
-                "Give the angle between the face and the picture's plane, such as 37deg, "
+                "Give the angle between the face and the image's plane, such as 37deg, "
                 "or the batter with its letters, such as 0.75H:1V",
             )
         angle, first, second, fall = (
@@ -57,9 +57,9 @@ class FaceSlope:
         return cls(angle_deg=angle, from_horizontal=True, fall_deg=fall)
 
     def apply(self, frame: Frame) -> tuple[Frame, str]:
-        """The frame that measures along the face, and a notice of what was assumed.
+        """Return the frame that measures along the face, and a notice of what was assumed.
 
-        A picture on the map is a plan. Any other is taken for an elevation.
+        An image on the map is a plan. Any other is taken for an elevation.
         """
         if frame.on_earth and self.fall_deg is None:
             raise UsageError(
@@ -67,7 +67,8 @@ class FaceSlope:
                 "on a map, the slope needs a direction",
                 "Add the bearing of the fall line, as in 37deg@120",
             )
-        lean_deg, plane = self.angle_deg, "the picture's plane"
+        lean_deg = self.angle_deg
+        plane = "the image's plane"
         if self.from_horizontal:
             plane = "the horizontal" if frame.on_earth else "the vertical"
             lean_deg = lean_deg if frame.on_earth else 90 - lean_deg
@@ -89,6 +90,8 @@ class FaceSlope:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Scale:
+    """The options `--gsd`, `--distance` and `--face-slope`, in metres. Any may be missing."""
+
     gsd_m: float | None = None
     distance_m: float | None = None
     face_slope: FaceSlope | None = None
@@ -97,6 +100,7 @@ class Scale:
     def parse(
         cls, gsd: str | None = None, distance: str | None = None, face_slope: str | None = None
     ) -> "Scale":
+        """Read the options as the user typed them, such as "2mm"."""
         return cls(
             gsd_m=None if gsd is None else parse_length(gsd, "--gsd"),
             distance_m=None if distance is None else parse_length(distance, "--distance"),

@@ -15,7 +15,7 @@ from support.scene import COLUMNS, ROWS, drawn, rgb, write
 from support.slabs import command
 
 from geocrack import UsageError
-from geocrack.segmentation.jobs import plan
+from geocrack.segmentation.jobs import InputOptions, plan
 
 TAG, GEOD = ExifTags.Base, pyproj.Geod(ellps="WGS84")
 LON, LAT = -70.5, -33.25
@@ -39,7 +39,7 @@ def photo(path, dji=None, *, orientation=1, lon=LON, lat=LAT, exif=None, pixels=
 
 
 def opened(path, **options):
-    with plan(path, **options)[0].open()[0] as picture:
+    with plan(path, InputOptions(**options))[0].open()[0] as picture:
         return picture
 
 
@@ -77,7 +77,8 @@ def test_scale_comes_from_the_best_source(dji, options, source, pixel_mm, tmp_pa
 def test_doubtful_tags_give_no_scale(dji, exif, options, reason, tmp_path):
     picture = opened(photo(tmp_path / "a.jpg", dji, exif=exif), **options)
     assert not picture.frame.scaled and picture.frame.crs is None
-    assert reason in picture.notices[0] and "--gsd" in picture.notices[1]
+    assert reason in picture.notices[0]
+    assert ("--gsd" in " ".join(picture.notices)) == (reason != "oblique")
 
 
 def test_the_35_mm_figure_refers_to_the_diagonal(tmp_path):
@@ -102,8 +103,9 @@ def test_a_photo_that_looks_down_is_placed(orientation, roll, top_deg, tmp_path)
 
 
 def test_a_photo_that_an_editor_turned_is_scaled_but_not_placed(tmp_path):
-    exif = {TAG.FocalLengthIn35mmFilm: 24, TAG.ExifImageWidth: COLUMNS, TAG.ExifImageHeight: ROWS}
-    picture = opened(photo(tmp_path / "a.jpg", NADIR, exif=exif, pixels=np.rot90(rgb())))
+    exif = {TAG.FocalLengthIn35mmFilm: 24, TAG.ExifImageWidth: 400, TAG.ExifImageHeight: 300}
+    turned = np.rot90(rgb()[:300, :400])
+    picture = opened(photo(tmp_path / "a.jpg", NADIR, exif=exif, pixels=turned))
     assert picture.frame.scaled and picture.frame.crs is None
     assert picture.position == pytest.approx((LON, LAT))
 
@@ -149,7 +151,7 @@ def test_photos_outside_the_aoi_are_left_out(tmp_path):
     for name, lon in {"a": LON, "b": LON - 0.01, "c": LON}.items():
         photo(tmp_path / f"{name}.jpg", NADIR, lon=lon)
     aoi = GeoSeries([shapely.Point(LON, LAT).buffer(0.001)], crs=4326)
-    assert [job.name for job in plan(tmp_path, aoi=aoi)] == ["a", "c"]
+    assert [job.name for job in plan(tmp_path, InputOptions(aoi=aoi))] == ["a", "c"]
 
 
 @pytest.mark.parametrize(
