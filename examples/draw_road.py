@@ -14,17 +14,17 @@ import shapely
 from affine import Affine
 
 from geocrack.training.synthetic import cracks, occluders, paths, surfaces
-from geocrack.training.synthetic.camera import Camera
+from geocrack.training.synthetic.camera import SimulatedCamera
 from geocrack.training.synthetic.canvas import Canvas
 from geocrack.training.synthetic.fields import blur, clouds, noise, shifted, step
-from geocrack.training.synthetic.paths import Habit
+from geocrack.training.synthetic.paths import CrackStyle
 
 PIXEL_M = 0.004
 SHAPE = (2048, 4096)  # 8.2 m by 16.4 m
 ROAD_PX = 1750  # 7 m
 CRS = "EPSG:32632"
 TRANSFORM = Affine(PIXEL_M, 0, 500_000, 0, -PIXEL_M, 5_300_000)
-HABIT = Habit(width_px=2, grain_px=9, jaggedness=0.16, unevenness=0.15)
+STYLE = CrackStyle(width_px=2, grain_px=9, jaggedness=0.16, unevenness=0.15)
 OFFSET_PX = np.broadcast_to(np.arange(SHAPE[0], dtype="f4")[:, None] - SHAPE[0] / 2, SHAPE)
 
 
@@ -51,18 +51,18 @@ def verges(rng, canvas):
     canvas.paint(grass, blades * (np.float32([0.11, 0.16, 0.045]) / blades.mean(axis=(0, 1))))
 
 
-def crack(rng, start, end, width_mm, habit=HABIT, tips=(0, -1)):
-    habit = replace(habit, width_px=width_mm / 1000 / PIXEL_M)
-    points = paths.wander(rng, np.array(start, float), np.array(end, float), habit)
-    return paths.opened(rng, points, habit, tips=tips)
+def crack(rng, start, end, width_mm, style=STYLE, tips=(0, -1)):
+    style = replace(style, width_px=width_mm / 1000 / PIXEL_M)
+    points = paths.wander(rng, np.array(start, float), np.array(end, float), style)
+    return paths.with_widths(rng, points, style, tips=tips)
 
 
 def damage(rng):
     """Each kind with its cracks."""
     across = crack(rng, (760, 190), (850, 1860), 14)
     along = crack(rng, (1250, 690), (3900, 600), 9)
-    net = paths.net(rng, np.array([2100, 1660]), np.array([1150, 330]), 0, 62, HABIT)
-    smooth = replace(HABIT, grain_px=50, jaggedness=0.09, unevenness=0.07)
+    net = paths.block_cracking(rng, np.array([2100, 1660]), np.array([1150, 330]), 0, 62, STYLE)
+    smooth = replace(STYLE, grain_px=50, jaggedness=0.09, unevenness=0.07)
     return {
         "transverse": [across, crack(rng, (1500, 1080), (1440, 1420), 6)],
         "longitudinal": [along, crack(rng, (90, 1330), (620, 1290), 7)],
@@ -83,7 +83,7 @@ def truth(kind, path):
     line = shapely.LineString(path.points).simplify(0.3)
     corner = np.floor(path.points.min(axis=0)) - 30
     columns, rows = (np.ptp(path.points, axis=0) + 60).astype(int)
-    area_px = cracks.gap_of((rows, columns), [replace(path, points=path.points - corner)]).sum()
+    area_px = cracks.rasterise((rows, columns), [replace(path, points=path.points - corner)]).sum()
     return {
         "kind": kind,
         "length_m": round(line.length * PIXEL_M, 3),
@@ -101,10 +101,10 @@ def main(folder: Path) -> None:
     rng = np.random.default_rng(3)
     canvas, drawn = road(rng), damage(rng)
     opened = [path for kind in drawn if kind != "sealed" for path in drawn[kind]]
-    cracks.carve(canvas, cracks.gap_of(SHAPE, opened), floor=0.12)
-    cracks.sealant(rng, canvas, cracks.gap_of(SHAPE, drawn["sealed"]))
+    cracks.carve(canvas, cracks.rasterise(SHAPE, opened), floor=0.12)
+    cracks.sealant(rng, canvas, cracks.rasterise(SHAPE, drawn["sealed"]))
     verges(rng, canvas)
-    rgb = Camera(blur_px=0.65).shoot(rng, canvas.light)
+    rgb = SimulatedCamera(blur_px=0.65).shoot(rng, canvas.light)
 
     grid = {"height": SHAPE[0], "width": SHAPE[1], "crs": CRS, "transform": TRANSFORM}
     storage = {"tiled": True, "compress": "jpeg", "photometric": "ycbcr", "jpeg_quality": 85}

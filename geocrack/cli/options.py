@@ -9,6 +9,8 @@ Decorator = Callable[[Any], Any]
 
 
 def together(*options: Decorator) -> Decorator:
+    """Return one decorator that adds several options, in order."""
+
     def apply(command: Any) -> Any:
         for option in reversed(options):
             command = option(command)
@@ -18,6 +20,7 @@ def together(*options: Decorator) -> Decorator:
 
 
 def output(default: str) -> Decorator:
+    """Return `--output` and `--overwrite`. `default` describes the default path in the help."""
     return together(
         click.option(
             "-o", "--output", metavar="PATH", help=f"Where to write.  [default: {default}]"

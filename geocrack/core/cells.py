@@ -1,4 +1,4 @@
-"""A coarse look at flags or bytes, so that work can keep to where it is needed."""
+"""Masks reduced to cells of 16 px, so that work can keep to where it is needed."""
 
 import cv2
 import numpy as np
@@ -8,7 +8,7 @@ from geocrack.core.pixels import CELL_PX, Bytes, Flags
 
 
 def per_cell(values: np.ndarray, extreme: np.ufunc, side: int = CELL_PX) -> np.ndarray:
-    """The `np.minimum` or `np.maximum` in each cell, counted from the array's own corner."""
+    """Return the `np.minimum` or `np.maximum` in each cell, counted from the array's corner."""
     for _ in range(2):
         whole, rest = np.split(values, [len(values) - len(values) % side])
         rows = [extreme.reduce(whole.reshape(-1, side, values.shape[1]), axis=1)]
@@ -19,7 +19,7 @@ def per_cell(values: np.ndarray, extreme: np.ufunc, side: int = CELL_PX) -> np.n
 
 
 def sampled(values: Bytes, step: int) -> Bytes:
-    """A contiguous `values[::step, ::step]`, in a third of the time that NumPy takes."""
+    """Return a contiguous `values[::step, ::step]`, in a third of the time that NumPy takes."""
     rows = values[::step]
     if values.shape[1] % step:
         return np.ascontiguousarray(rows[:, ::step])
@@ -27,28 +27,30 @@ def sampled(values: Bytes, step: int) -> Bytes:
 
 
 def spread(cells: Flags | Bytes, reach: int) -> Flags:
-    """Those within `reach` rows and columns of one that is marked."""
+    """Return the cells within `reach` rows and columns of one that is marked."""
     return cv2.dilate(cells.view(np.uint8), np.ones((2 * reach + 1,) * 2, np.uint8)) > 0
 
 
 def boxes_over(cells: Flags, within: Box, rows: int) -> list[Box]:
-    """Boxes of pixels that cover the marked cells of `within` once, and few others.
+    """Return boxes of pixels that cover the marked cells of `within` once, and few others.
 
-    None is more than `rows` cells tall. With one row, they cover no others.
+    No box is more than `rows` cells tall. With one row, they cover no other cells.
     """
     bands = np.zeros((-(-len(cells) // rows), rows, cells.shape[1] + 1), bool)
     bands.reshape(-1, bands.shape[2])[: len(cells), :-1] = cells
     end_to_end = bands.swapaxes(0, 1).reshape(rows, -1)  # an empty column parts each from the next
     edges = np.flatnonzero(np.diff(end_to_end.any(axis=0), prepend=False))
-    starts, widths = edges[::2], edges[1::2] - edges[::2]
+    starts = edges[::2]
+    widths = edges[1::2] - edges[::2]
     held = np.logical_or.reduceat(end_to_end, starts, axis=1)
     band, left = np.divmod(starts, bands.shape[2])
-    top, bottom = band * rows + held.argmax(axis=0), (band + 1) * rows - held[::-1].argmax(axis=0)
+    top = band * rows + held.argmax(axis=0)
+    bottom = (band + 1) * rows - held[::-1].argmax(axis=0)
     corners = CELL_PX * np.column_stack([top, left, bottom, left + widths]) + within[:2] * 2
     return list(map(Box._make, np.minimum(corners, within[2:] * 2).tolist()))
 
 
 def cells_of(part: Box, outer: Box) -> tuple[slice, slice]:
-    """The index of the cells that `part` touches, among those of `outer`."""
+    """Return the index of the cells that `part` touches, in an array of the cells of `outer`."""
     top, left, bottom, right = part.shifted(-outer.top, -outer.left).reduced(CELL_PX)
     return slice(top, bottom), slice(left, right)

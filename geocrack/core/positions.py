@@ -10,7 +10,10 @@ _ZERO = re.compile(r"0+[.,]?0*\s*[a-z]*")
 
 
 def parse_position(text: str, option: str) -> float:
-    """A length that may be zero or negative, or a chainage: 1+200 in metres, 12+00 in feet."""
+    """Read a length that may be zero or negative, or a chainage, and return metres.
+
+    1+200 is a chainage in metres, and 12+00 a station in feet.
+    """
     typed = str(text).strip().lower()
     sign, typed = (-1, typed[1:].strip()) if typed.startswith("-") else (1, typed)
     if match := _STATION.fullmatch(typed):
@@ -21,7 +24,7 @@ def parse_position(text: str, option: str) -> float:
 
 
 def format_chainage(metres: float, imperial: bool = False) -> str:
-    """1+200 in metres or 12+00 in feet, with a decimal if it has one."""
+    """Return a chainage as 1+200 in metres or 12+00 in feet, with a decimal if it has one."""
     value = round(abs(metres) / METRES["ft" if imperial else "m"], 0 if imperial else 1)
     whole, part = divmod(value, 100 if imperial else 1000)
     digits = f"{part:0{4 if imperial else 5}.1f}".removesuffix(".0")
@@ -29,7 +32,7 @@ def format_chainage(metres: float, imperial: bool = False) -> str:
 
 
 def parse_band(text: str, option: str) -> tuple[float, float]:
-    """A range such as 5mm..19mm or 5-19mm, in metres."""
+    """Read a range such as 5mm..19mm or 5-19mm, and return its ends in metres."""
     ends = re.split(r"\.\.+|-|\u2013|\bto\b", str(text).strip().lower())
     if len(ends) != 2:
         raise UsageError(option, f"{text!r} is not a range", "Give two lengths, as in 5mm..19mm")

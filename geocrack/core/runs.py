@@ -1,6 +1,8 @@
-"""Many sequences held end to end in one array, so that none needs a Python loop.
+"""Ragged arrays: many sequences held end to end in one array, so that none needs a Python loop.
 
-For whole rows and records, `take` and `compress` are several times as fast as an index.
+A million cracks' vertices, for example, are one (n, 2) array, and a `Runs` says which rows belong
+to which crack. For whole rows and records, `take` and `compress` are several times as fast as an
+index.
 """
 
 from functools import cached_property
@@ -11,7 +13,10 @@ from geocrack.core.pixels import Flags, Floats, Ints
 
 
 class Runs:
-    """Where each sequence starts and stops. Items are rows of arrays that the caller holds."""
+    """The layout of a ragged array, given the size of each sequence, or run.
+
+    The caller holds the items, as rows of its own arrays. `first` and `last` index each run's ends.
+    """
 
     def __init__(self, sizes: Ints) -> None:
         self.sizes = sizes
@@ -21,7 +26,7 @@ class Runs:
 
     @classmethod
     def of(cls, owner: Ints, count: int) -> "Runs":
-        """From the sorted number of the run that each item belongs to."""
+        """Return the layout of `count` runs, given the run that each item belongs to, in order."""
         return cls(np.bincount(owner, minlength=count))
 
     def __len__(self) -> int:
@@ -29,6 +34,7 @@ class Runs:
 
     @cached_property
     def owner(self) -> Ints:
+        """The run that each item belongs to."""
         return np.repeat(np.arange(len(self)), self.sizes)
 
     @cached_property
@@ -42,14 +48,14 @@ class Runs:
         return np.column_stack([self.first, self.last]).ravel()
 
     def shifted(self, steps: int) -> Ints:
-        """For each item the one `steps` further on, or the end of its run."""
+        """For each item, return the index of the one `steps` further on, or of its run's end."""
         index = np.arange(len(self.owner)) + steps
         if steps < 0:
             return np.maximum(index, self.first[self.owner])
         return np.minimum(index, self.last[self.owner])
 
     def gather(self, runs: Ints, backwards: Flags | None = None) -> tuple[Ints, "Runs"]:
-        """The items of `runs` in that order, some of them reversed, and their new layout."""
+        """Return the items of `runs` in that order, some reversed, and their new layout."""
         taken = Runs(self.sizes[runs])
         if backwards is None:
             return self.first[runs][taken.owner] + taken.rank, taken
@@ -57,19 +63,21 @@ class Runs:
         return start[taken.owner] + np.where(backwards[taken.owner], -taken.rank, taken.rank), taken
 
     def sum(self, values: Floats | Ints | Flags) -> Floats:
+        """Return the sum of each run's values."""
         return np.bincount(self.owner, values, len(self)).astype(float, copy=False)
 
     def mean(self, values: Floats | Ints | Flags, weights: Floats | Flags | None = None) -> Floats:
-        """NaN for a run with no items or no weight."""
+        """Return the mean of each run's values, or NaN for a run with no items or no weight."""
         with np.errstate(invalid="ignore", divide="ignore"):
             if weights is None:
                 return self.sum(values) / self.sizes
             return self.sum(np.where(weights > 0, values * weights, 0)) / self.sum(weights)
 
     def running_median(self, values: Floats, reach: int) -> Floats:
-        """The median of the 2 * reach + 1 nearest items, so that an end cannot outvote the rest."""
+        """Return for each item the median of the 2 * reach + 1 nearest items in its run."""
         if reach not in self._windows:
-            first, last = self.first[self.owner], self.last[self.owner]
+            first = self.first[self.owner]
+            last = self.last[self.owner]
             start = np.maximum(np.minimum(np.arange(len(values)) - reach, last - 2 * reach), first)
             offsets = np.arange(2 * reach + 1) % np.maximum(self.sizes, 1)[:, None]
             self._windows[reach] = start + offsets.T.take(self.owner, axis=1)
@@ -82,12 +90,12 @@ class Runs:
         return top
 
     def along(self, xy: Floats) -> Floats:
-        """The distance of each point from the start of its line."""
+        """Return the distance of each point from the start of its line."""
         travelled = np.cumsum(norm(xy - xy.take(self.shifted(-1), axis=0)))
         return travelled - travelled[self.first[self.owner]]
 
     def locate(self, along: Floats, run: Ints, distance: Floats) -> tuple[Ints, Floats]:
-        """The segment of line `run` that lies `distance` from its start, and how far through it."""
+        """Return the segment at `distance` along each line `run`, and the share through it."""
         length = along[self.last]
         start = np.cumsum(length + 1) - length - 1
         distance = np.clip(distance, 0, length[run])
@@ -96,42 +104,47 @@ class Runs:
         return index, (distance - along[index]) / np.maximum(along[index + 1] - along[index], 1e-9)
 
     def points_at(self, xy: Floats, along: Floats, run: Ints, distance: Floats) -> Floats:
+        """Return the point on each line `run` at `distance` from its start."""
         index, share = self.locate(along, run, distance)
-        start, end = xy.take(index, axis=0), xy.take(index + 1, axis=0)
+        start = xy.take(index, axis=0)
+        end = xy.take(index + 1, axis=0)
         return start + share[:, None] * (end - start)
 
 
 def largest(group: Ints, values: Floats, count: int, empty: float = 0) -> Floats:
-    """The largest value in each of `count` groups, and at least `empty`."""
+    """Return the largest value in each of `count` groups, and at least `empty`."""
     result = np.full(count, empty, float)
     np.fmax.at(result, group, values.astype(float, copy=False))
     return result
 
 
 def best_of_each(group: Ints, cost: Floats) -> Ints:
-    """The index of the cheapest item of each group. The earliest wins a tie."""
+    """Return the index of the cheapest item of each group. The earliest wins a tie."""
     order = np.lexsort((np.round(cost, 6), group))
     return order[np.diff(group[order], prepend=-1) != 0]
 
 
 def distinct(values: Ints) -> Ints:
-    """As `np.unique`, which is several times slower on integers."""
+    """Return the sorted distinct integers, several times as fast as `np.unique`."""
     values = np.sort(values)
     return values[np.r_[True, values[1:] != values[:-1]][: len(values)]]
 
 
 def norm(vectors: Floats) -> Floats:
+    """Return the length of each of (n, 2) vectors."""
     return np.sqrt(dot(vectors, vectors))
 
 
 def dot(a: Floats, b: Floats) -> Floats:
+    """Return the dot product of each pair of (n, 2) vectors."""
     return a[:, 0] * b[:, 0] + a[:, 1] * b[:, 1]
 
 
 def unit(vectors: Floats) -> Floats:
+    """Return (n, 2) vectors scaled to a length of 1. A zero vector stays zero."""
     return vectors / np.maximum(norm(vectors), 1e-9)[:, None]
 
 
 def turned(vectors: Floats) -> Floats:
-    """Each vector turned through a right angle."""
+    """Return (n, 2) vectors turned through a right angle, from x towards y."""
     return np.column_stack([-vectors[:, 1], vectors[:, 0]])

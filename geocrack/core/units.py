@@ -36,7 +36,10 @@ _LENGTH = re.compile(rf"\+?({NUMBER})\s*(.*?)\.?(?:\s*/\s*(?:px|pix|pixel))?")
 
 
 def parse_number(text: str, option: str) -> float:
-    """A number with a decimal point or comma. A comma that may mark thousands is refused."""
+    """Read a number with a decimal point or comma. A comma that may mark thousands is refused.
+
+    `option` names the number in an error.
+    """
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
         raise UsageError(
             option,
@@ -47,7 +50,10 @@ def parse_number(text: str, option: str) -> float:
 
 
 def parse_length(text: str, option: str) -> float:
-    """A positive length with its unit, such as "2mm" or "2,5 MM", in metres."""
+    """Read a positive length with its unit, such as "2mm" or "2,5 MM", and return metres.
+
+    `option` names the length in an error.
+    """
     typed = str(text).strip()
     units = ", ".join(unit for unit in METRES if unit.isascii())
     match = _LENGTH.fullmatch(typed.lower())
@@ -72,6 +78,6 @@ def parse_length(text: str, option: str) -> float:
 
 
 def format_length(metres: float) -> str:
-    """Three significant digits, in the metric unit that suits the size."""
+    """Return a length to three significant digits, in the metric unit that suits its size."""
     unit = "mm" if metres < 1 else "m" if metres < 1000 else "km"
     return f"{float(f'{metres / METRES[unit]:.3g}'):g} {unit}"

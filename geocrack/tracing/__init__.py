@@ -1,7 +1,16 @@
-"""Probability and picture in; centre lines and widths out, in pixels.
+"""From a probability map and an image to centre lines and widths, in pixels.
 
-`trace_tile` reduces each block to `Fragments` while it is in memory. `assemble` joins them and
-only then decides what is a crack, so that nothing depends on where the borders fell.
+`trace_tile` (fragments.py) runs on each tile while it is in memory. It thins the probability map to
+a skeleton (thinning.py), and reads the image across it every few pixels (outline.py, profiles.py).
+Only those vertices are kept.
+
+`assemble` (assembly.py) joins the tiles' fragments (joining.py), removes spurs and bridges gaps
+(cleaning.py), smooths the lines (lines.py) and turns the readings into widths (widths.py). It
+decides what is a crack only after joining, so nothing depends on where the tiles' borders fell.
+
+A "band" is the strip of high probability that a crack makes in the map. Unless their docstrings say
+otherwise, the constants in this package were chosen by judgement, on the drawn cracks of
+benchmarks/measuring.py and on training photographs.
 """
 
 from geocrack.tracing.assembly import Assembler, assemble

@@ -10,16 +10,20 @@ from geocrack.core.grid import Box
 from geocrack.core.pixels import Flags, Ints
 from geocrack.core.runs import distinct
 from geocrack.tracing import graph
-from geocrack.tracing.fragments import Fragments, Kind, positions
+from geocrack.tracing.fragments import Fragments, VertexKind, positions
 from geocrack.tracing.joining import NEAR_MISS_PX
 
 _BATCH_VERTICES = 100_000
-"""About 45 MB of working memory. A single network that is larger than this is not split."""
+"""About 45 MB of working memory. One set of connected cracks is never split."""
 
 
-def batches(blocks: Iterable[Fragments], reach_px: float) -> Iterator[Fragments]:
-    """Merged fragments. No loose end lies within `reach_px` of a crack in another batch."""
-    parts = [part for part in blocks if len(part.vertices)]
+def batches(tiles: Iterable[Fragments], reach_px: float) -> Iterator[Fragments]:
+    """Yield the tiles' fragments merged into batches of bounded size.
+
+    No loose end lies within `reach_px` of a crack in another batch, so each batch can be traced
+    alone.
+    """
+    parts = [part for part in tiles if len(part.vertices)]
     if sum(len(part.vertices) for part in parts) <= _BATCH_VERTICES:
         yield Fragments.merge(parts)
         return
@@ -35,13 +39,14 @@ def batches(blocks: Iterable[Fragments], reach_px: float) -> Iterator[Fragments]
         yield Fragments.merge(part.take(batch[cluster] == number) for part, cluster in held)
 
 
-def settled(
+def split_finished(
     parts: list[Fragments], awaited: Collection[Box], reach_px: float
 ) -> tuple[list[Fragments], list[Fragments]]:
-    """What no block still `awaited` can affect, and the rest. No part is empty."""
+    """Split fragments into those that no tile still `awaited` can affect, and the rest."""
     boxes = np.reshape(list(awaited), (-1, 2, 2))[..., ::-1]
     margin_px = NEAR_MISS_PX + reach_px
-    low, high = boxes[:, 0] - margin_px, boxes[:, 1] + margin_px
+    low = boxes[:, 0] - margin_px
+    high = boxes[:, 1] + margin_px
 
     def is_exposed(pixel: Ints) -> Flags:
         near = ((low <= pixel.max(axis=0)) & (high >= pixel.min(axis=0))).all(axis=1)
@@ -62,8 +67,9 @@ def settled(
 
 
 def _clusters(parts: list[Fragments], reach_px: float) -> list[Ints]:
-    """For each vertex of each part, the number of the cracks that it must be traced with."""
-    pieces, count = [], 0
+    """For each vertex of each part, the number of the cluster of cracks that it is traced with."""
+    pieces = []
+    count = 0
     for part in parts:
         pieces.append(graph.components(part.links, len(part.vertices)) + count)
         count = pieces[-1].max() + 1
@@ -75,11 +81,12 @@ def _neighbours(parts: list[Fragments], pieces: list[Ints], reach_px: float) -> 
     """Pairs of pieces, one of which has a loose end near the other. A pruned fork becomes one."""
     ends_xy, ends_piece = [], []
     for part, piece in zip(parts, pieces, strict=True):
-        is_end = part.vertices["kind"] >= Kind.TIP
+        is_end = part.vertices["kind"] >= VertexKind.TIP
         is_end[part.seams[:, 0]] = True
         ends_xy.append(positions(part.vertices[is_end]))
         ends_piece.append(piece[is_end])
-    ends, end_piece = scipy.spatial.KDTree(np.concatenate(ends_xy)), np.concatenate(ends_piece)
+    ends = scipy.spatial.KDTree(np.concatenate(ends_xy))
+    end_piece = np.concatenate(ends_piece)
     seams = [(part.seams, piece) for part, piece in zip(parts, pieces, strict=True)]
     seam_piece = np.concatenate([piece[seam[:, 0]] for seam, piece in seams])
     beyond = scipy.spatial.KDTree(np.concatenate([seam[:, 1:] for seam, _ in seams]))
@@ -89,5 +96,5 @@ def _neighbours(parts: list[Fragments], pieces: list[Ints], reach_px: float) -> 
             positions(part.vertices), leafsize=64, balanced_tree=False, compact_nodes=False
         )
         near = tree.sparse_distance_matrix(ends, reach_px, output_type="ndarray")
-        pairs.append(graph.tidy(np.column_stack([piece[near["i"]], end_piece[near["j"]]])))
+        pairs.append(graph.sorted_links(np.column_stack([piece[near["i"]], end_piece[near["j"]]])))
     return np.concatenate(pairs)

@@ -8,11 +8,16 @@ from numpy.typing import NDArray
 from geocrack.core.pixels import Flags, Floats, Ints
 from geocrack.core.runs import Runs, largest, unit
 from geocrack.tracing import graph
-from geocrack.tracing.fragments import Kind, positions
+from geocrack.tracing.fragments import VertexKind, positions
 
 
 class Branches:
-    """Branch i has ends 2i and 2i + 1. Its items are its vertices, in order."""
+    """A skeleton cut at its tips and junctions, with each branch's length, width and probability.
+
+    Branch i has ends 2i and 2i + 1, so `end >> 1` is an end's branch and `end ^ 1` its other end.
+    An item is one vertex of one branch: items are laid out branch after branch, as `runs`
+    describes.
+    """
 
     def __init__(self, vertices: NDArray[np.void], xy: Floats, links: Ints) -> None:
         self.vertices, self.xy, self.links = vertices, xy, links
@@ -28,39 +33,43 @@ class Branches:
 
     @classmethod
     def of(cls, vertices: NDArray[np.void], links: Ints) -> "Branches":
+        """Return the branches of a graph whose vertices lie where they were traced."""
         return cls(vertices, positions(vertices), links)
 
     def __len__(self) -> int:
         return len(self.runs)
 
     def relinked(self, links: Ints) -> "Branches":
-        return Branches(self.vertices, self.xy, graph.tidy(links))
+        """Return the branches that the same vertices make with other links."""
+        return Branches(self.vertices, self.xy, graph.sorted_links(links))
 
     def links_to(self, items: Flags) -> Ints:
-        """The link from each of some items to the one before it."""
+        """Return the link from each marked item to the item before it."""
         item = np.flatnonzero(items & (self.runs.rank > 0))
         return np.column_stack([self.vertex[item - 1], self.vertex[item]])
 
     def links_of(self, chosen: Flags) -> Ints:
+        """Return the links that make up the marked branches."""
         return self.links_to(chosen[self.runs.owner])
 
     def without(self, dropped: Flags) -> "Branches":
+        """Return the skeleton without the marked branches, or this one if none is marked."""
         return self.relinked(self.links_of(~dropped)) if dropped.any() else self
 
     def field(self, name: str) -> Floats:
-        """A field of the vertices, for each item."""
+        """Return a field of `VERTEX` for each item."""
         return self.vertices[name][self.vertex].astype(float)
 
     @cached_property
     def is_plain(self) -> Flags:
         """The items that were read across, and lie between their branch's ends."""
-        plain = self.vertices["kind"][self.vertex] == Kind.PLAIN
+        plain = self.vertices["kind"][self.vertex] == VertexKind.PLAIN
         plain[self.runs.ends] = False
         return plain
 
     @cached_property
     def outline_px(self) -> Floats:
-        """Each branch's usual width in the evidence. The harmonic mean ignores flares at forks."""
+        """The usual width of each branch's band. The harmonic mean ignores flares at forks."""
         inverse = 1 / np.maximum(self.field("outline_px"), 1)
         plain = self.runs.mean(inverse, self.is_plain)
         return 1 / np.where(np.isnan(plain), self.runs.mean(inverse), plain)
@@ -73,7 +82,7 @@ class Branches:
 
     @cached_property
     def strength(self) -> Floats:
-        """Of two ways between the same places, the sure, wide and short one is the crack."""
+        """A score for choosing between two routes: the sure, wide and short one is the crack."""
         return self.probability * self.outline_px / np.sqrt(self.length + self.outline_px)
 
     @cached_property
@@ -81,7 +90,7 @@ class Branches:
         """At each end, half the width of the band that it lies in."""
         own = np.repeat(self.outline_px, 2)
         at_node = self.vertices["outline_px"][self.node].astype(float)
-        is_fork = self.vertices["kind"][self.node] == Kind.FORK
+        is_fork = self.vertices["kind"][self.node] == VertexKind.FORK
         widest = largest(self.node, own, len(self.xy))[self.node]
         return np.where(self.is_junction, np.where(is_fork, at_node, widest), own) / 2
 
@@ -93,11 +102,11 @@ class Branches:
 
     @cached_property
     def network(self) -> Ints:
-        """For each branch, the number of its connected network."""
+        """For each branch, the number of the set of connected cracks that it belongs to."""
         return graph.link_groups(self.node.reshape(-1, 2))
 
     def inward(self, distance: Floats) -> Floats:
-        """The point at a distance from each end, along its branch."""
+        """Return the point at a distance from each end, along its branch."""
         branch, is_last = np.divmod(np.arange(len(self.node)), 2)
         distance = np.where(is_last, self.length[branch] - distance, distance)
         return self.runs.points_at(self.points, self.along, branch, distance)
@@ -114,17 +123,18 @@ class Branches:
         return near, unit(near - self.inward(skip_px + base))
 
 
-def either(flags: Flags) -> Flags:
+def at_either_end(flags: Flags) -> Flags:
     """For each branch, whether one of its ends is marked."""
     return flags[::2] | flags[1::2]
 
 
-def both(flags: Flags) -> Flags:
+def at_both_ends(flags: Flags) -> Flags:
+    """For each branch, whether both of its ends are marked."""
     return flags[::2] & flags[1::2]
 
 
 def pairs_at_nodes(node: Ints, ends: Ints) -> Ints:
-    """Every pair of `ends` that meet at one node."""
+    """Return every pair of `ends` that meet at one vertex, given the vertex of each end."""
     ends = ends[np.argsort(node[ends], kind="stable")]
     later = Runs(np.searchsorted(node[ends], node[ends], "right") - np.arange(len(ends)) - 1)
     return np.column_stack([ends[later.owner], ends[later.owner + later.rank + 1]])

@@ -1,4 +1,4 @@
-"""Links across the gaps where the evidence of a crack flickers."""
+"""Links across the gaps where a crack's probability dips under the level that is traced."""
 
 import numpy as np
 import scipy
@@ -14,6 +14,7 @@ _GOES_ON = 0.3
 _SHORTEST_POINTER_PX = 5
 """A shorter piece has no direction to speak of."""
 _COURSE_PX = 30
+"""The length over which a jagged crack's general direction is taken."""
 
 
 class _Tips:
@@ -22,8 +23,10 @@ class _Tips:
     def __init__(self, branches: Branches) -> None:
         length = np.repeat(branches.length, 2)
         self.end = end = np.flatnonzero(branches.is_tip & (length >= _SHORTEST_POINTER_PX))
-        self.vertex, self.radius = branches.node[end], branches.radius_px[end]
-        self.xy, self.length = branches.xy[self.vertex], length[end]
+        self.vertex = branches.node[end]
+        self.radius = branches.radius_px[end]
+        self.xy = branches.xy[self.vertex]
+        self.length = length[end]
         self.goes_on = branches.vertices["goes_on"][self.vertex] / 255
         # A curved crack goes on as it ends; a jagged one goes on as it has gone.
         self.heading, self.course = (
@@ -37,7 +40,7 @@ class _Tips:
 
 
 def bridges(branches: Branches, cleaning: Cleaning) -> Ints:
-    """Links from tips to the tips that face them, or else to the side of a crack just ahead."""
+    """Return new links from tips to the tips that face them, or else to a crack just ahead."""
     tips = _Tips(branches)
     if not len(tips.end):
         return branches.links[:0]
@@ -47,14 +50,19 @@ def bridges(branches: Branches, cleaning: Cleaning) -> Ints:
 
 
 def _facing(tips: _Tips, cleaning: Cleaning) -> Ints:
-    furthest, cone = max(cleaning.gap_px, cleaning.seen_gap_px), np.radians(cleaning.gap_turn_deg)
-    pairs = graph.tidy(scipy.spatial.KDTree(tips.xy).query_pairs(furthest, output_type="ndarray"))
+    """Pairs of tips that point at each other across a short gap."""
+    furthest = max(cleaning.gap_px, cleaning.seen_gap_px)
+    cone = np.radians(cleaning.gap_turn_deg)
+    pairs = graph.sorted_links(
+        scipy.spatial.KDTree(tips.xy).query_pairs(furthest, output_type="ndarray")
+    )
     a, b = pairs.T
     gap = tips.xy[b] - tips.xy[a]
-    span, aim = norm(gap), np.minimum(tips.aim(a, gap), tips.aim(b, -gap))
+    span = norm(gap)
+    aim = np.minimum(tips.aim(a, gap), tips.aim(b, -gap))
     facing = -np.minimum(dot(tips.heading[a], tips.heading[b]), dot(tips.course[a], tips.course[b]))
     is_seen = tips.goes_on[a] + tips.goes_on[b] >= 2 * _GOES_ON
-    # No bridge is longer than the two pieces that vouch for it.
+    # No bridge is longer than the two pieces that it joins.
     allowed = np.minimum(
         np.where(is_seen, furthest, cleaning.gap_px), tips.length[a] + tips.length[b]
     )
@@ -67,6 +75,7 @@ def _facing(tips: _Tips, cleaning: Cleaning) -> Ints:
 
 
 def _sideways(branches: Branches, tips: _Tips, free: Ints, cleaning: Cleaning) -> Ints:
+    """Links from the `free` tips to the side of a crack that lies just ahead of them."""
     furthest = max(cleaning.gap_px, cleaning.seen_gap_px)
     is_long = (branches.length > _SHORTEST_POINTER_PX) | ~branches.is_tip[::2]
     item = np.flatnonzero((branches.degree[branches.vertex] > 1) & is_long[branches.runs.owner])
@@ -78,8 +87,11 @@ def _sideways(branches: Branches, tips: _Tips, free: Ints, cleaning: Cleaning) -
         tree, furthest, output_type="ndarray"
     )
     near = near[np.lexsort((near["j"], near["i"]))]
-    source, item, span = free[near["i"]], item[near["j"]], near["v"]
-    branch, end = branches.runs.owner[item], tips.end[source]
+    source = free[near["i"]]
+    item = item[near["j"]]
+    span = near["v"]
+    branch = branches.runs.owner[item]
+    end = tips.end[source]
     around = np.abs(branches.along[item] - branches.along[branches.runs.ends[end]])
     behind = (branch == end >> 1) & (around < 2 * furthest)
     aim = tips.aim(source, branches.points[item] - tips.xy[source])

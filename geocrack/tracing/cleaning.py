@@ -5,24 +5,29 @@ import numpy as np
 from geocrack.core.pixels import Flags, Floats, Ints
 from geocrack.core.runs import Runs, best_of_each, dot, largest, norm, unit
 from geocrack.tracing import graph
-from geocrack.tracing.branches import Branches, both, either
+from geocrack.tracing.branches import Branches, at_both_ends, at_either_end
 from geocrack.tracing.bridges import bridges
-from geocrack.tracing.fragments import Kind
-from geocrack.tracing.loops import without_eyelets
+from geocrack.tracing.fragments import VertexKind
+from geocrack.tracing.loops import without_small_loops
 from geocrack.tracing.settings import Cleaning
 
 _PRUNING_ROUNDS = 64
-"""Only a guard. Rounds end when nothing changes, so that one crack cannot use up another's."""
+"""Only a guard against an endless loop: pruning stops when nothing changes."""
 _BRIDGING_ROUNDS = 2
-"""Pieces that the first round has joined point more surely, and vouch for longer gaps."""
+"""Pieces that the first round joined have a surer direction, and may bridge longer gaps."""
 _CLEAR_SHARE = 0.45
+"""The share of a crack's usual depth at which the image shows it clearly."""
 _TAIL_PX = 24
-"""How far a network may run on past a blunt tip. Further back, a faint end is a hairline."""
+"""How far a band may run on past a blunt tip. Further back, a faint end is a hairline."""
 _MOST_FORKS = 4
-"""More forks than this in a huddle are a patch of crazing, and not one crossing."""
+"""More forks than this in a cluster are a patch of crazing, and not one crossing."""
 
 
 def clean(branches: Branches, threshold: float, cleaning: Cleaning) -> Branches:
+    """Prune spurs, open small loops, bridge gaps and drop faint or short lines.
+
+    `threshold` is the probability that a crack must reach somewhere along it.
+    """
     branches = _pruned(branches, threshold, cleaning)
     for _ in range(_BRIDGING_ROUNDS):
         links = bridges(branches, cleaning)
@@ -42,10 +47,11 @@ def clean(branches: Branches, threshold: float, cleaning: Cleaning) -> Branches:
 def _pruned(
     branches: Branches, threshold: float, cleaning: Cleaning, faint_spur_px: float = 0
 ) -> Branches:
+    """Open small loops and drop spurs until neither is left."""
     for _ in range(_PRUNING_ROUNDS):
         before = branches
         # Loops first: what looks like a spur on one may be the crack's true tip.
-        branches = without_eyelets(branches, threshold, cleaning)
+        branches = without_small_loops(branches, threshold, cleaning)
         if branches is not before:
             continue
         is_faint = branches.probability < threshold
@@ -61,7 +67,7 @@ def _without_spurs(branches: Branches, spur_px: Floats) -> Branches:
     width = np.maximum(2 * branches.radius_px, branches.widest_px)[end]
     width = np.maximum(width, branches.outline_px[end >> 1])
     # What is left of an opened loop has no true tip, and lies alongside the crack.
-    width *= np.where(branches.vertices["kind"][branches.node[end ^ 1]] == Kind.TIP, 1, 2.5)
+    width *= np.where(branches.vertices["kind"][branches.node[end ^ 1]] == VertexKind.TIP, 1, 2.5)
     end = end[branches.length[end >> 1] < width + spur_px[end >> 1]]
     if not len(end):
         return branches
@@ -75,16 +81,19 @@ def _without_spurs(branches: Branches, spur_px: Floats) -> Branches:
     node = branches.node[end]
     end = end[np.bincount(node)[node] == branches.degree[node] - 1]
     end = end[np.argsort(branches.node[end], kind="stable")]
-    node, tip, length = branches.node[end], branches.node[end ^ 1], branches.length[end >> 1]
-    fans, longest = Runs(np.unique(node, return_counts=True)[1]), best_of_each(node, -length)
+    node = branches.node[end]
+    tip = branches.node[end ^ 1]
+    length = branches.length[end >> 1]
+    fans = Runs(np.unique(node, return_counts=True)[1])
+    longest = best_of_each(node, -length)
     xy = branches.xy.copy()
     xy[tip[longest]] = np.column_stack([fans.mean(axis, length**2 + 1e-9) for axis in xy[tip].T])
     links = np.concatenate([branches.links_of(kept), np.column_stack([node, tip])[longest]])
-    return Branches(branches.vertices, xy, graph.tidy(links))
+    return Branches(branches.vertices, xy, graph.sorted_links(links))
 
 
 def _without_unseen_tails(branches: Branches, threshold: float, cleaning: Cleaning) -> Branches:
-    """Cut loose ends back through the stretch where the picture is blank."""
+    """Cut loose ends back through the stretch where the image is blank."""
     runs = branches.runs
     reading = branches.vertices.take(branches.vertex)["reading"]
     is_read = np.isfinite(reading["missing_px"])
@@ -92,14 +101,16 @@ def _without_unseen_tails(branches: Branches, threshold: float, cleaning: Cleani
     depth = np.where(is_read, np.abs(reading["depth"]), 0).astype(float)
     usual = runs.mean(depth, is_read & is_sure)
     is_seen = is_sure | (runs.running_median(depth, 2) > cleaning.tail_share * usual[runs.owner])
-    # Where the picture shows nearly all of a crack plainly, it also overrules a sure network.
+    # Where the image shows nearly all of a crack plainly, it also overrules a sure network.
     is_clear = is_read & (depth > _CLEAR_SHARE * usual[runs.owner])
     is_plain = (runs.mean(is_clear, is_read) > 0.8)[runs.owner]
-    is_blank = is_read & ~is_clear | (branches.field("kind") == Kind.TIP)
+    is_blank = is_read & ~is_clear | (branches.field("kind") == VertexKind.TIP)
     is_blank &= np.minimum(branches.along, branches.length[runs.owner] - branches.along) < _TAIL_PX
     is_seen &= ~(is_plain & is_blank & (branches.field("probability") < 255))
-    seen, rank = runs.owner[is_seen], runs.rank[is_seen].astype(float)
-    first, last = -largest(seen, -rank, len(runs), -np.inf), largest(seen, rank, len(runs))
+    seen = runs.owner[is_seen]
+    rank = runs.rank[is_seen].astype(float)
+    first = -largest(seen, -rank, len(runs), -np.inf)
+    last = largest(seen, rank, len(runs))
     # The crack ends between its last seen vertex and the next, so the next is kept.
     start, stop = (branches.is_tip.reshape(-1, 2) & (usual > 0)[:, None]).T
     cut = start[runs.owner] & (runs.rank < first[runs.owner])
@@ -109,10 +120,10 @@ def _without_unseen_tails(branches: Branches, threshold: float, cleaning: Cleani
 
 
 def _without_doubtful_ends(branches: Branches, threshold: float, cleaning: Cleaning) -> Branches:
-    """Only dead ends go, so that no crack loses its link to another."""
+    """Drop dead ends of low confidence. Other branches stay, so that no crack is cut in two."""
     for _ in range(_PRUNING_ROUNDS):
         confidence = cleaning.confidence(branches.probability, branches.length)
-        doubtful = either(branches.is_tip) & (confidence < cleaning.doubt_ratio * threshold)
+        doubtful = at_either_end(branches.is_tip) & (confidence < cleaning.doubt_ratio * threshold)
         if not doubtful.any():
             break
         branches = branches.without(doubtful)
@@ -120,7 +131,9 @@ def _without_doubtful_ends(branches: Branches, threshold: float, cleaning: Clean
 
 
 def _is_faint_or_short(branches: Branches, threshold: float, cleaning: Cleaning) -> Flags:
-    network, count = branches.network, len(branches)
+    """For each branch, whether its connected cracks are too faint or too short as a whole."""
+    network = branches.network
+    count = len(branches)
     peak = largest(network[branches.runs.owner], branches.field("probability"), count)
     length = np.bincount(network, branches.length, count).astype(float)
     # A blot is no longer than it is wide.
@@ -135,7 +148,7 @@ def _is_faint_or_short(branches: Branches, threshold: float, cleaning: Cleaning)
 
 
 def _is_in_hidden_ground(branches: Branches, cleaning: Cleaning) -> Flags:
-    """A gap in a tree's crown can look like a crack, but no surface lies around it."""
+    """For each branch, whether it lies off the surface, as a gap in a tree's crown does."""
     owner = branches.network[branches.runs.owner]
     excess = branches.field("hidden") / 255 - cleaning.most_hidden
     return (np.bincount(owner, excess, len(branches)) > 0)[branches.network]
@@ -143,12 +156,12 @@ def _is_in_hidden_ground(branches: Branches, cleaning: Cleaning) -> Flags:
 
 def _with_crossings_merged(branches: Branches) -> Branches:
     """Thinning splits a crossing into two forks and a stub between them. Make it one junction."""
-    between = both(branches.is_junction) & (branches.node[::2] != branches.node[1::2])
+    between = at_both_ends(branches.is_junction) & (branches.node[::2] != branches.node[1::2])
     width = branches.radius_px[::2] + branches.radius_px[1::2]
     stub = between & (branches.length < width + 2)
     stub |= between & (branches.length < 4 * width + 4) & _joins_straight_pairs(branches, stub)
-    huddle = graph.link_groups(branches.node.reshape(-1, 2)[stub])
-    stub[stub] = np.bincount(huddle)[huddle] < _MOST_FORKS
+    cluster = graph.link_groups(branches.node.reshape(-1, 2)[stub])
+    stub[stub] = np.bincount(cluster)[cluster] < _MOST_FORKS
     if not stub.any():
         return branches
     nodes, number = np.unique(branches.node[np.repeat(stub, 2)], return_inverse=True)
@@ -157,11 +170,13 @@ def _with_crossings_merged(branches: Branches) -> Branches:
     centre = np.column_stack([np.bincount(group, axis) / size for axis in branches.xy[nodes].T])
     spread = 2 * norm(branches.xy[nodes] - centre[group]) + branches.vertices["outline_px"][nodes]
 
-    vertices, xy, leader = branches.vertices.copy(), branches.xy.copy(), np.arange(len(branches.xy))
+    vertices = branches.vertices.copy()
+    xy = branches.xy.copy()
+    leader = np.arange(len(branches.xy))
     xy[nodes[first]] = centre
     vertices["outline_px"][nodes[first]] = largest(group, spread, len(first))
     leader[nodes] = nodes[first][group]
-    merged = Branches(vertices, xy, graph.tidy(leader[branches.links_of(~stub)]))
+    merged = Branches(vertices, xy, graph.sorted_links(leader[branches.links_of(~stub)]))
     is_ring = merged.node[::2] == merged.node[1::2]
     return merged.without(is_ring & (merged.length < 3 * merged.outline_px + 16))
 
@@ -183,4 +198,4 @@ def _joins_straight_pairs(branches: Branches, taken: Flags) -> Flags:
 
     (a, b), (c, d) = others[::2].T, others[1::2].T
     crossing = in_line(a, c) & in_line(b, d) | in_line(a, d) & in_line(b, c)
-    return crossing & ~either(~three)
+    return crossing & ~at_either_end(~three)

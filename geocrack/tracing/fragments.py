@@ -1,4 +1,4 @@
-"""Reduce one block to the little that later steps need of it."""
+"""Reduces one tile to fragments: its skeleton as a sparse graph, with a reading at each vertex."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -8,33 +8,38 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from geocrack.core.grid import TILE_PX, Box
+from geocrack.core.grid import Box
 from geocrack.core.pixels import CELL_PX, Flags, Floats, ImageWindow, Ints, ProbabilityMap
 from geocrack.core.runs import unit
 from geocrack.tracing import graph, outline, profiles, thinning
-from geocrack.tracing.light import Light
+from geocrack.tracing.light import LinearLight
 from geocrack.tracing.sampling import Rays, Sampler
 from geocrack.tracing.settings import CLEANING, Cleaning
 
 MASK_HALO_PX = 48
-"""How far past its core a block needs evidence: half a wide band, and a hole at its rim."""
+"""How far past its core a tile needs probability: half a wide band, and a hole at its rim."""
 HALO_CELLS = 2 * MASK_HALO_PX // CELL_PX + 1
 """The side of a square of cells that reaches that far from its middle one."""
 IMAGE_HALO_PX = profiles.REACH_PX
-"""How far past its core a block needs the picture."""
+"""How far past its core a tile needs the image."""
 PITCH_PX = 3
 """A crack is read where it crosses every third row or column of the whole raster."""
 
+_LARGEST_TILE_PX = 2304
+"""Larger tiles are traced in parts, since tracing takes 8 bytes a pixel."""
 _LARGEST_SIDE_PX = 32_000
 """OpenCV samples no image over 32,767 px."""
 _BATCH = 4000
 """Eight rays from each must be fewer than OpenCV can sample at once."""
 
 
-class Kind(IntEnum):
+class VertexKind(IntEnum):
+    """The part that a vertex plays in the skeleton."""
+
     SEAM = 0
-    """Kept only to be joined to the next block."""
+    """Kept only to be joined to the next tile."""
     PLAIN = 1
+    """A place along a branch where the crack is read across."""
     TIP = 2
     FORK = 3
 
@@ -47,7 +52,7 @@ VERTEX = np.dtype(
         ("probability", "u1"),
         ("sealed", "u1"),
         ("hidden", "u1"),  # the share of the ground around it that is no built surface
-        ("goes_on", "u1"),  # at a tip, how clearly evidence or picture shows the crack beyond it
+        ("goes_on", "u1"),  # at a tip, how clearly the map or the image shows the crack beyond it
         ("corner_deg", "u1"),  # at a tip, how blunt the band is
         ("shift", "f2", 2),  # from the pixel's centre to the band's middle, or to its tip
         ("outline_px", "f2"),  # the band's width
@@ -57,13 +62,13 @@ VERTEX = np.dtype(
 
 
 def positions(vertices: NDArray[np.void]) -> Floats:
-    """Where each vertex lies, finer than a pixel."""
+    """Return the x and y of each vertex, to a fraction of a pixel."""
     return vertices["pixel"] + 0.5 + vertices["shift"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Fragments:
-    """The skeleton in a block's core, as a graph with a vertex every few pixels."""
+    """The skeleton in a tile's core, as a graph with a vertex every few pixels."""
 
     vertices: NDArray[np.void]
     """`VERTEX` records."""
@@ -72,10 +77,10 @@ class Fragments:
     seams: Ints
     """(n, 3): a vertex, then the column and row of the pixel outside the core that it links to."""
     pictured: bool
-    """Whether there was a picture to read."""
+    """Whether there was an image to read."""
 
     def take(self, kept: Flags) -> "Fragments":
-        """Some whole connected pieces."""
+        """Return the vertices marked `kept`, which must be whole connected pieces."""
         number = np.cumsum(kept, dtype=np.int32) - 1
         seams = self.seams[kept[self.seams[:, 0]]]
         seams[:, 0] = number[seams[:, 0]]
@@ -84,7 +89,8 @@ class Fragments:
 
     @classmethod
     def merge(cls, parts: Iterable["Fragments"]) -> "Fragments":
-        parts = [_NOTHING, *(part for part in parts if len(part.vertices))]
+        """Return several tiles' fragments as one graph. Their seams are not joined yet."""
+        parts = [_NO_FRAGMENTS, *(part for part in parts if len(part.vertices))]
         starts = np.cumsum([0] + [len(part.vertices) for part in parts[:-1]]).tolist()
         placed = list(zip(parts, starts, strict=True))
         return cls(
@@ -95,7 +101,7 @@ class Fragments:
         )
 
 
-_NOTHING = Fragments(
+_NO_FRAGMENTS = Fragments(
     vertices=np.empty(0, VERTEX),
     links=np.empty((0, 2), np.int32),
     seams=np.empty((0, 3), np.int32),
@@ -105,63 +111,79 @@ _NOTHING = Fragments(
 
 def trace_tile(
     core: Box,
-    evidence: ProbabilityMap,
-    picture: ImageWindow | None,
+    probabilities: ProbabilityMap,
+    image: ImageWindow | None,
     threshold: float,
     cleaning: Cleaning = CLEANING,
 ) -> Fragments:
-    """Thin the evidence in `core`, and read the picture across what is left.
+    """Thin the probability map in `core`, and read the image across the skeleton.
 
-    Evidence and picture reach past the core by their halos, except at the raster's edge.
+    `probabilities` must reach `MASK_HALO_PX` past the core, and `image` `IMAGE_HALO_PX`, except at
+    the raster's edge. Without an image, widths come from the probability map alone.
     """
-    if core.area_px > TILE_PX**2 or max(core.shape) > _LARGEST_SIDE_PX:  # it takes 8 bytes a pixel
-        parts = core.split(TILE_PX)
-        return Fragments.merge(trace_tile(p, evidence, picture, threshold, cleaning) for p in parts)
+    if core.area_px > _LARGEST_TILE_PX**2 or max(core.shape) > _LARGEST_SIDE_PX:
+        parts = core.split(_LARGEST_TILE_PX)
+        return Fragments.merge(
+            trace_tile(p, probabilities, image, threshold, cleaning) for p in parts
+        )
     low = cleaning.low_level(threshold)
-    box = core.grown(MASK_HALO_PX).clipped(evidence.box)
-    if not box.area_px or evidence.crack[box.within(evidence.box)].max() < low:
-        return _NOTHING
-    band, pixel, links = _skeleton(core, box, evidence, low)
+    box = core.grown(MASK_HALO_PX).clipped(probabilities.box)
+    if not box.area_px or probabilities.crack[box.within(probabilities.box)].max() < low:
+        return _NO_FRAGMENTS
+    band, pixel, links = _skeleton(core, box, probabilities, low)
     kind, heading = _classify(pixel, links)
+    kept, links, crossing = _sparse_graph(core, pixel, links, kind)
+    if not kept.any():
+        return _NO_FRAGMENTS
 
+    vertices = np.zeros(kept.sum(), VERTEX)
+    own = pixel.compress(kept, axis=0)
+    vertices["pixel"] = own
+    vertices["heading"] = heading.compress(kept, axis=0)
+    vertices["kind"] = kind[kept]
+    vertices["probability"] = band.at(own)
+    column, row = ((own - (probabilities.box.left, probabilities.box.top)) // CELL_PX).T
+    if probabilities.sealed is not None:
+        vertices["sealed"] = probabilities.sealed[row, column]
+    if probabilities.surface is not None:
+        vertices["hidden"] = cv2.blur(255 - probabilities.surface, (HALO_CELLS,) * 2)[row, column]
+    light = LinearLight.around(image, own, IMAGE_HALO_PX) if image else None
+    for start in range(0, len(vertices), _BATCH):
+        batch = slice(start, start + _BATCH)
+        vertices[batch] = _measure_vertices(vertices[batch], band, light, low)
+
+    number = np.cumsum(kept, dtype=np.int32) - 1
+    seams = np.column_stack([number[crossing[:, 0]], pixel[crossing[:, 1]]]).astype(np.int32)
+    return Fragments(vertices=vertices, links=number[links], seams=seams, pictured=bool(image))
+
+
+def _sparse_graph(core: Box, pixel: Ints, links: Ints, kind: Ints) -> tuple[Flags, Ints, Ints]:
+    """The pixels in `core` that become vertices, their links, and the links that leave the core."""
     x, y = pixel.T
     inside = (x >= core.left) & (x < core.right) & (y >= core.top) & (y < core.bottom)
     inside &= graph.degrees(links, len(pixel)) > 0
     ends_inside = inside[links]
     crossing = links[ends_inside[:, 0] != ends_inside[:, 1]]
-    crossing = np.where(inside[crossing[:, :1]], crossing, crossing[:, ::-1])
-    kept = inside & (kind != Kind.SEAM)
+    crossing = np.where(inside[crossing[:, :1]], crossing, crossing[:, ::-1])  # inner end first
+    kept = inside & (kind != VertexKind.SEAM)
     kept[crossing[:, 0]] = True
-    if not kept.any():
-        return _NOTHING
-    links = graph.bypass(links.compress(ends_inside[:, 0] & ends_inside[:, 1], 0), inside & ~kept)
-
-    vertices, own = np.zeros(kept.sum(), VERTEX), pixel.compress(kept, axis=0)
-    vertices["pixel"] = own
-    vertices["heading"] = heading.compress(kept, axis=0)
-    vertices["kind"] = kind[kept]
-    vertices["probability"] = band.at(own)
-    column, row = ((own - (evidence.box.left, evidence.box.top)) // CELL_PX).T
-    if evidence.sealed is not None:
-        vertices["sealed"] = evidence.sealed[row, column]
-    if evidence.surface is not None:
-        vertices["hidden"] = cv2.blur(255 - evidence.surface, (HALO_CELLS,) * 2)[row, column]
-    light = Light.around(picture, own, IMAGE_HALO_PX) if picture else None
-    for start in range(0, len(vertices), _BATCH):
-        _describe(vertices[start : start + _BATCH], band, light, low)
-
-    number = np.cumsum(kept, dtype=np.int32) - 1
-    seams = np.column_stack([number[crossing[:, 0]], pixel[crossing[:, 1]]]).astype(np.int32)
-    return Fragments(vertices=vertices, links=number[links], seams=seams, pictured=bool(picture))
+    inner_links = links.compress(ends_inside[:, 0] & ends_inside[:, 1], 0)
+    return kept, graph.bypass(inner_links, inside & ~kept), crossing
 
 
 def _skeleton(
-    core: Box, box: Box, evidence: ProbabilityMap, low: int
+    core: Box, box: Box, probabilities: ProbabilityMap, low: int
 ) -> tuple[Sampler, Ints, Ints]:
-    """The evidence with its small holes filled, its skeleton's pixels and their links."""
+    """The probability map with small holes filled, its skeleton's pixels, and their links."""
     padded = box.grown(1)
     crack = cv2.copyMakeBorder(
-        evidence.crack[box.within(evidence.box)], 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=(0,)
+        probabilities.crack[box.within(probabilities.box)],
+        1,
+        1,
+        1,
+        1,
+        cv2.BORDER_CONSTANT,
+        value=(0,),
     ).astype(np.uint8, copy=False)
     mask = (crack >= low).view(np.uint8)
     pixels = thinning.pixels_of(mask)
@@ -173,9 +195,11 @@ def _skeleton(
 
     halo = core.grown(MASK_HALO_PX)
     stride = mask.shape[1]
-    rows, columns = np.arange(1, len(mask) - 1) * stride, np.arange(1, stride - 1)
+    rows = np.arange(1, len(mask) - 1) * stride
+    columns = np.arange(1, stride - 1)
     edges = rows[0] + columns, rows + 1, rows[-1] + columns, rows + columns[-1]
     cut = [edge for edge, here, full in zip(edges, box, halo, strict=True) if here == full]
+    # Where the halo cuts a band, the crack goes on beyond it, and must not be thinned from there.
     held = np.concatenate([pixels[:0], *cut])
     thin = thinning.thin(mask, np.concatenate([pixels, holes]), held[mask.ravel()[held] > 0])
     row, column = np.divmod(thin, stride)
@@ -184,9 +208,10 @@ def _skeleton(
 
 
 def _classify(pixel: Ints, links: Ints) -> tuple[Ints, Ints]:
-    """Each pixel's `Kind` and heading, from its own neighbourhood alone."""
+    """Each pixel's `VertexKind` and heading, from its own neighbourhood alone."""
     degree = graph.degrees(links, len(pixel))
-    vertex, end = links.ravel(), np.arange(links.size)
+    vertex = links.ravel()
+    end = np.arange(links.size)
     partner = graph.partners(links, degree == 2)
     onward = graph.successors(partner)
     onward = onward[onward]
@@ -203,21 +228,26 @@ def _classify(pixel: Ints, links: Ints) -> tuple[Ints, Ints]:
 
     x, y = np.abs(heading).T
     on_grid = (np.where(x >= y, pixel[:, 0], pixel[:, 1]) % PITCH_PX == 0) & (x + y > 0)
-    kind = np.select([degree > 2, degree == 1, on_grid], [Kind.FORK, Kind.TIP, Kind.PLAIN])
+    kind = np.select(
+        [degree > 2, degree == 1, on_grid], [VertexKind.FORK, VertexKind.TIP, VertexKind.PLAIN]
+    )
     return kind, heading
 
 
-def _describe(vertices: NDArray[np.void], band: Sampler, light: Sampler | None, low: int) -> None:
-    """Fill in what the evidence and the picture show at each vertex."""
+def _measure_vertices(
+    vertices: NDArray[np.void], band: Sampler, light: Sampler | None, low: int
+) -> NDArray[np.void]:
+    """A copy of `vertices`, with what the probability map and the image show at each."""
+    vertices = vertices.copy()
     rays = Rays(vertices["pixel"], unit(vertices["heading"].astype(np.float32)))
-    is_fork: Flags = vertices["kind"] == Kind.FORK
-    is_tip: Flags = vertices["kind"] == Kind.TIP
-    plain = np.flatnonzero(vertices["kind"] == Kind.PLAIN)
+    is_fork: Flags = vertices["kind"] == VertexKind.FORK
+    is_tip: Flags = vertices["kind"] == VertexKind.TIP
+    plain = np.flatnonzero(vertices["kind"] == VertexKind.PLAIN)
     vertices["reading"]["missing_px"] = np.nan
     if is_fork.any():
         vertices["outline_px"][is_fork] = 2 * outline.clearance(band, rays[is_fork], low)
 
-    across = rays[plain].crosswise()
+    across = rays[plain].perpendicular()
     middle, breadth = outline.cross_section(band, across)
     vertices["shift"][plain] = middle[:, None] * across.direction
     vertices["outline_px"][plain] = breadth
@@ -225,17 +255,25 @@ def _describe(vertices: NDArray[np.void], band: Sampler, light: Sampler | None, 
         vertices["reading"][plain] = profiles.read(light, across, middle, breadth)
 
     if is_tip.any():
-        outward = rays[is_tip]
-        reach = outline.run_out(band, outward, low)
-        _, breadth = outline.cross_section(band, outward.crosswise())
-        tip_px = reach
-        if light:  # a network's band fades out a little past the crack; a binary mask is kept
-            is_soft = band.along(outward, reach[None] - 1.5, (0,))[0] < 250
-            tip_px = reach - is_soft * profiles.overrun_px(light, outward, reach, breadth)
-        vertices["shift"][is_tip] = tip_px[:, None] * outward.direction
-        vertices["outline_px"][is_tip] = breadth
-        vertices["corner_deg"][is_tip] = np.minimum(outline.corner_deg(band, outward, low), 255)
-        goes_on = outline.lingers(band, outward, reach, low)
-        if light:
-            goes_on = np.maximum(goes_on, profiles.goes_on(light, outward, reach, breadth))
-        vertices["goes_on"][is_tip] = 255 * goes_on
+        for name, values in _tip_fields(rays[is_tip], band, light, low).items():
+            vertices[name][is_tip] = values
+    return vertices
+
+
+def _tip_fields(outward: Rays, band: Sampler, light: Sampler | None, low: int) -> dict[str, Floats]:
+    """Where each tip lies, how blunt it is, and whether the crack goes on past it."""
+    reach = outline.distance_to_edge(band, outward, low)
+    _, breadth = outline.cross_section(band, outward.perpendicular())
+    tip_px = reach
+    goes_on = outline.continuation(band, outward, reach, low)
+    if light:
+        # A network's band fades out a little past the crack. A binary mask's end is kept.
+        is_soft = band.along(outward, reach[None] - 1.5, (0,))[0] < 250
+        tip_px = reach - is_soft * profiles.overrun_px(light, outward, reach, breadth)
+        goes_on = np.maximum(goes_on, profiles.goes_on(light, outward, reach, breadth))
+    return {
+        "shift": tip_px[:, None] * outward.direction,
+        "outline_px": breadth,
+        "corner_deg": np.minimum(outline.corner_deg(band, outward, low), 255),
+        "goes_on": 255 * goes_on,
+    }

@@ -12,44 +12,51 @@ from geocrack.core.runs import Runs, best_of_each, distinct
 
 
 def degrees(links: Ints, count: int) -> Ints:
+    """Return the number of links at each of `count` vertices."""
     return np.bincount(links.ravel(), minlength=count)
 
 
 def components(links: Ints, count: int) -> Ints:
-    """The number of the connected part that each vertex lies in, by order of first vertex."""
+    """Return the connected component of each vertex, numbered in order of their first vertices."""
     return csgraph.connected_components(_matrix(links, count), directed=False)[1]
 
 
 def link_groups(links: Ints) -> Ints:
-    """The number of the connected part that each link lies in."""
+    """Return the connected component of each link."""
     vertices, number = np.unique(links, return_inverse=True)
     number = number.reshape(-1, 2)
     return components(number, len(vertices))[number[:, 0]]
 
 
-def tidy(links: Ints) -> Ints:
-    """Links in one standard order, with no repeats and none from a vertex to itself."""
+def sorted_links(links: Ints) -> Ints:
+    """Return the links in one standard order, without repeats or links from a vertex to itself."""
     a, b = links.astype(np.int64, copy=False).T
     keys = distinct((np.minimum(a, b) << 32 | np.maximum(a, b))[a != b])
     return np.column_stack([keys >> 32, keys & 0xFFFFFFFF])
 
 
 def partners(links: Ints, through: Flags) -> Ints:
-    """For each end, the other end at its vertex if that is marked `through`, or else -1."""
+    """For each end, return the other end at its vertex if that is marked `through`, or -1."""
     vertex = links.ravel()
     end = np.arange(len(vertex))
-    both = np.bincount(vertex, end).astype(int)
-    return np.where(through.take(vertex), both.take(vertex) - end, -1)
+    at_both_ends = np.bincount(vertex, end).astype(int)
+    return np.where(through.take(vertex), at_both_ends.take(vertex) - end, -1)
 
 
 def successors(partner: Ints) -> Ints:
-    """For the end by which a link is entered, that of the next link, or itself if there is none."""
+    """For the end by which a link is entered, return the end by which the next link is entered.
+
+    The last link of a path is its own successor. `partner` comes from `partners`.
+    """
     end = np.arange(len(partner))
     return np.where((following := partner[end ^ 1]) < 0, end, following)
 
 
 def follow(partner: Ints) -> tuple[Ints, Runs]:
-    """String links into paths. Gives the end by which each link is entered, path after path."""
+    """String links into paths, given each end's `partner`.
+
+    Returns the end by which each link is entered, path after path, and the paths' layout.
+    """
     count = len(partner)
     if not count:
         return partner, Runs(partner)
@@ -71,7 +78,10 @@ def follow(partner: Ints) -> tuple[Ints, Runs]:
 
 
 def chains(links: Ints, through: Flags) -> tuple[Ints, Runs]:
-    """The vertices of each path that passes only `through` vertices. A ring repeats its first."""
+    """Return the vertices of each path that passes only `through` vertices, and their layout.
+
+    A ring repeats its first vertex.
+    """
     entries, paths = follow(partners(links, through))
     vertex = links.ravel()
     listed = np.insert(vertex[entries], paths.last + 1, vertex[entries[paths.last] ^ 1])
@@ -79,16 +89,18 @@ def chains(links: Ints, through: Flags) -> tuple[Ints, Runs]:
 
 
 def bypass(links: Ints, through: Flags) -> Ints:
-    """The same graph without the vertices marked `through`, each of which has two links."""
-    partner, vertex = partners(links, through), links.ravel()
-    onward, first = successors(partner), np.flatnonzero(partner < 0)
+    """Return the same graph without the vertices marked `through`, each of which has two links."""
+    partner = partners(links, through)
+    vertex = links.ravel()
+    onward = successors(partner)
+    first = np.flatnonzero(partner < 0)
     while (partner[onward[first] ^ 1] >= 0).any():
         onward = onward[onward]
-    return tidy(np.column_stack([vertex[first], vertex[onward[first] ^ 1]]))
+    return sorted_links(np.column_stack([vertex[first], vertex[onward[first] ^ 1]]))
 
 
 def match(pairs: Ints, cost: Floats) -> Ints:
-    """Choose among `pairs`, cheapest first, so that no number is used twice."""
+    """Return a greedy matching: `pairs` are taken cheapest first, and no number is used twice."""
     pairs = pairs[np.argsort(np.round(cost, 6), kind="stable")]
     chosen = [pairs[:0]]
     while len(pairs):
@@ -99,7 +111,7 @@ def match(pairs: Ints, cost: Floats) -> Ints:
 
 
 def find(keys: Ints, wanted: Ints) -> Ints:
-    """The place of each wanted value among sorted `keys`, or -1."""
+    """Return the place of each wanted value among sorted `keys`, or -1 where it is missing."""
     if not len(keys):
         return np.full(len(wanted), -1)
     place = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)

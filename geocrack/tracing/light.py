@@ -1,4 +1,4 @@
-"""A picture as linear light, worked out only where it is read."""
+"""An image as linear light, converted only where it is read."""
 
 from dataclasses import dataclass
 
@@ -7,9 +7,10 @@ import numpy as np
 
 from geocrack.core.grid import Box
 from geocrack.core.pixels import LINEAR, Flags, Floats, ImageWindow, Ints
-from geocrack.tracing.sampling import Aside, Rays, Sampler
+from geocrack.tracing.sampling import Offsets, Rays, Sampler
 
 DARKEST = 1e-4
+"""The least light that is read, so that ratios stay finite on pure black."""
 
 _LIGHT = np.maximum(LINEAR, np.float32(DARKEST))
 _CELL_PX = 48
@@ -17,23 +18,30 @@ _CELL_PX = 48
 
 
 @dataclass(frozen=True, slots=True)
-class Light(Sampler):
-    """It is NaN where there is no ground. Rays must start from the pixels that it was made for."""
+class LinearLight(Sampler):
+    """A sampler of an image's luminance in linear light, which is NaN at nodata.
 
-    picture: ImageWindow
+    Only the cells near the skeleton are converted, so rays must start from the pixels that were
+    given to `around`.
+    """
+
+    window: ImageWindow
     is_known: Flags
+    """For each cell, whether it has been converted."""
 
     @classmethod
-    def around(cls, picture: ImageWindow, pixel: Ints, reach_px: int) -> "Light":
-        (left, top), (right, bottom) = pixel.min(axis=0).tolist(), pixel.max(axis=0).tolist()
+    def around(cls, window: ImageWindow, pixel: Ints, reach_px: int) -> "LinearLight":
+        """Return a sampler for rays of up to `reach_px` from each of (n, 2) pixels."""
+        left, top = pixel.min(axis=0).tolist()
+        right, bottom = pixel.max(axis=0).tolist()
         box = Box(top, left, bottom + 1, right + 1).grown(reach_px + 1)
-        picture = picture.part(box)
-        cells = np.zeros([-(-side // _CELL_PX) for side in picture.box.shape], bool)
-        light = cls(np.empty(picture.box.shape, np.float32), picture.box, np.nan, picture, cells)
+        window = window.part(box)
+        cells = np.zeros([-(-side // _CELL_PX) for side in window.box.shape], bool)
+        light = cls(np.empty(window.box.shape, np.float32), window.box, np.nan, window, cells)
         light._convert(pixel, _CELL_PX)
         return light
 
-    def lines(self, rays: Rays, distances: Floats, aside: Aside) -> Floats:
+    def lines(self, rays: Rays, distances: Floats, aside: Offsets) -> Floats:
         ahead_px, aside_px = (
             np.fmax.reduce(np.abs(each), axis=None, initial=0)
             for each in (distances, np.hstack(aside))
@@ -50,7 +58,7 @@ class Light(Sampler):
         needed = cv2.dilate(cells, np.ones((side, side), np.uint8)) > self.is_known
         self.is_known[needed] = True
         rows, edges = np.nonzero(np.diff(needed, prepend=False, append=False))
-        rgb, valid = self.picture.rgb, self.picture.valid
+        rgb, valid = self.window.rgb, self.window.valid
         runs = _CELL_PX * np.column_stack([rows[::2], edges[::2], edges[1::2]])
         for top, left, right in runs.tolist():
             strip = np.s_[top : top + _CELL_PX, left:right]

@@ -11,16 +11,16 @@ from geocrack.core.grid import Box
 from geocrack.core.pixels import Bytes, Flags, Floats, Ints
 from geocrack.core.runs import turned
 
-Aside = Sequence[float | Floats]
+Offsets = Sequence[float | Floats]
 """Displacements across rays, for all of them or for each."""
 
 _ROUNDER = np.float32(2**18)
-"""Adding this rounds a float32 to 1/32, so a sample is the same from any block's origin."""
+"""Adding this rounds a float32 to 1/32, so a sample is the same from any tile's origin."""
 
 
 @dataclass(frozen=True, slots=True)
 class Rays:
-    """Lines through the centres of pixels. There must be fewer than 32,767."""
+    """Straight lines that start at the centres of pixels. OpenCV takes fewer than 32,767."""
 
     pixel: Ints
     """(n, 2) columns and rows."""
@@ -33,29 +33,34 @@ class Rays:
     def __getitem__(self, which: Ints | Flags) -> "Rays":
         return Rays(self.pixel[which], self.direction[which])
 
-    def crosswise(self) -> "Rays":
+    def perpendicular(self) -> "Rays":
+        """Return rays from the same pixels, turned through a right angle."""
         return Rays(self.pixel, turned(self.direction))
 
 
 @dataclass(frozen=True, slots=True)
 class Sampler:
-    """One band of a part of a picture."""
+    """Reads one channel of an image window by bilinear interpolation.
+
+    `image` holds the pixels of `box`, and `outside` is the value beyond it.
+    """
 
     image: Bytes | Floats
     box: Box
     outside: float
 
     def at(self, pixel: Ints) -> Bytes | Floats:
+        """Return the values of (n, 2) whole pixels."""
         return self.image[pixel[:, 1] - self.box.top, pixel[:, 0] - self.box.left]
 
-    def along(self, rays: Rays, distances: Floats, aside: Aside) -> Floats:
-        """The mean of `lines`, as a (k, n) array."""
+    def along(self, rays: Rays, distances: Floats, aside: Offsets) -> Floats:
+        """Return a (k, n) profile for each ray, averaged over the parallel lines of `lines`."""
         return self.lines(rays, distances, aside).sum(axis=0) / np.float32(len(aside))
 
-    def lines(self, rays: Rays, distances: Floats, aside: Aside) -> Floats:
-        """For each entry of `aside`, the values on parallel lines that are displaced by it.
+    def lines(self, rays: Rays, distances: Floats, aside: Offsets) -> Floats:
+        """Sample lines parallel to the rays, one for each sideways offset in `aside`.
 
-        They are at `distances`, which are (k, 1) or (k, n).
+        `distances` along the rays are (k, 1) or (k, n). The result is (len(aside), k, n).
         """
         shape = len(aside), len(distances), len(rays)
         if not len(rays):
@@ -74,16 +79,16 @@ class Sampler:
 
 @cache
 def steps(first: float, last: float, count: int) -> Floats:
-    """Evenly spaced distances, as a column."""
+    """Return `count` evenly spaced distances, as a column."""
     return np.linspace(first, last, count, dtype=np.float32)[:, None]
 
 
 def pick(values: Floats, row: Ints) -> Floats:
-    """One value from each column."""
+    """Return one value from each column, at that column's `row`."""
     return values[row, np.arange(values.shape[1])]
 
 
-def fall(values: Floats, level: Floats, start: Ints | int = 0) -> Floats:
+def first_drop_below(values: Floats, level: Floats, start: Ints | int = 0) -> Floats:
     """The fractional row after `start` at which each column first drops below `level`.
 
     It is the last row where the column never does.
@@ -92,7 +97,8 @@ def fall(values: Floats, level: Floats, start: Ints | int = 0) -> Floats:
     rows = np.arange(last + 1, dtype=np.uint8)[:, None]
     stops = (values < level) & (rows > np.asarray(start, np.uint8))
     row = last - (stops * (last - rows)).max(axis=0).astype(np.intp)
-    before, after = pick(values, row - 1), pick(values, row)
+    before = pick(values, row - 1)
+    after = pick(values, row)
     share = (before - level) / np.maximum(before - after, 1e-6)
     return row - 1 + np.where(after < level, share.clip(0, 1), 1)
 
@@ -100,4 +106,6 @@ def fall(values: Floats, level: Floats, start: Ints | int = 0) -> Floats:
 def span(values: Floats, level: Floats, peak: Ints) -> tuple[Floats, Floats]:
     """The fractional rows on each side of `peak` between which a column stays above `level`."""
     last = len(values) - 1
-    return last - fall(values[::-1], level, last - peak), fall(values, level, peak)
+    return last - first_drop_below(values[::-1], level, last - peak), first_drop_below(
+        values, level, peak
+    )

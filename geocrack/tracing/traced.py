@@ -15,6 +15,7 @@ from geocrack.core.runs import Runs, largest
 from geocrack.tracing.widths import SMALLEST_WIDTH_PX
 
 _TRUSTED_SHARE = 0.7
+"""The share of its stations that must be trusted for a crack's width to be resolved."""
 
 
 class Stations(NamedTuple):
@@ -30,11 +31,12 @@ class Stations(NamedTuple):
     trusted: Flags
 
     def take(self, which: Ints | Flags) -> "Stations":
+        """Return some of the stations."""
         return Stations(*(values[which] for values in self))  # type: ignore[arg-type]
 
 
-class Widths(NamedTuple):
-    """For each crack."""
+class CrackWidths(NamedTuple):
+    """The mean and largest width of each crack."""
 
     mean: Floats
     max: Floats
@@ -44,7 +46,7 @@ class Widths(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Traced:
-    """One entry in each array for each crack."""
+    """Cracks that have been traced and measured. Each array has one entry for each crack."""
 
     lines: NDArray[np.object_]
     """LineStrings. A branch shares a vertex with its parent."""
@@ -67,26 +69,30 @@ class Traced:
         return shapely.length(self.lines)
 
     @cached_property
-    def width_px(self) -> Widths:
+    def width_px(self) -> CrackWidths:
         return self.widths(np.ones(len(self.stations.crack)), np.ones(len(self)))
 
     @property
     def resolved(self) -> Flags:
-        """Whether the picture supports each crack's width."""
+        """Whether the image supports each crack's width."""
         mean, _, error = self.width_px
         trusted = self._by_crack.mean(self.stations.trusted) >= _TRUSTED_SHARE
         return trusted & (mean >= SMALLEST_WIDTH_PX) & (error <= np.maximum(mean / 2, 1.2))
 
     def widths(
         self, station_scale: Floats, crack_scale: Floats, weights: Floats | None = None
-    ) -> Widths:
-        """Widths in another unit, given the size of a pixel across each station and each crack."""
+    ) -> CrackWidths:
+        """Return the widths in another unit, such as millimetres.
+
+        `station_scale` and `crack_scale` are the size of a pixel in that unit, across each station
+        and each crack. `weights` weigh the stations in the mean.
+        """
         runs = self._by_crack
         width = self.stations.width_px * station_scale
         mean = runs.mean(width, weights)
-        steady = runs.running_median(width, 1)
-        steady = np.where(runs.sizes[runs.owner] < 3, mean[runs.owner], steady)
-        peak = np.maximum(largest(runs.owner, steady, len(self)), mean)
+        median_filtered = runs.running_median(width, 1)
+        median_filtered = np.where(runs.sizes[runs.owner] < 3, mean[runs.owner], median_filtered)
+        peak = np.maximum(largest(runs.owner, median_filtered, len(self)), mean)
 
         # Steps between neighbours show the noise, without the crack's own slow changes of width.
         spare = np.maximum(runs.sizes - 1, 1)
@@ -97,15 +103,16 @@ class Traced:
         chance = np.where(runs.sizes == 1, 0.3 * (mean + crack_scale), chance)
         error = np.hypot(runs.mean(self.stations.error_px * station_scale, weights), chance)
 
-        unmeasured, rough = runs.sizes == 0, self.rough_width_px * crack_scale
-        return Widths(
+        unmeasured = runs.sizes == 0
+        rough = self.rough_width_px * crack_scale
+        return CrackWidths(
             np.where(unmeasured, rough, mean),
             np.where(unmeasured, rough, peak),
             np.where(unmeasured, rough + crack_scale, error),
         )
 
     def take(self, which: Ints | Flags) -> "Traced":
-        """Some of the cracks, in the order given, with their networks numbered afresh."""
+        """Return some of the cracks, in the order given, with `network` numbered afresh."""
         which = np.arange(len(self))[which]
         item, runs = self._by_crack.gather(which)
         _, first, network = np.unique(self.network[which], return_index=True, return_inverse=True)
@@ -114,7 +121,7 @@ class Traced:
         return Traced(**taken, stations=self.stations.take(item)._replace(crack=runs.owner))
 
     def clipped(self, area: shapely.Geometry) -> "Traced":
-        """The parts inside a polygon. A crack that leaves it and comes back gives two rows."""
+        """Return the parts inside a polygon. A crack that leaves and comes back gives two."""
         shapely.prepare(area)
         is_whole = shapely.covers(area, self.lines)
         is_cut = ~is_whole & shapely.intersects(area, self.lines)
@@ -123,12 +130,15 @@ class Traced:
         pieces[is_cut] = shapely.line_merge(cut, directed=True)
         pieces, parent = shapely.get_parts(pieces, return_index=True)
         real = shapely.length(pieces) > 0
-        pieces, copies = pieces[real], self.take(parent[real])
+        pieces = pieces[real]
+        copies = self.take(parent[real])
 
         stations = copies.stations
         moved = np.flatnonzero(is_cut[parent[real]][stations.crack])
-        points, piece = shapely.points(stations.xy[moved]), pieces[stations.crack[moved]]
-        along, kept = stations.along_px.copy(), np.ones(len(stations.crack), bool)
+        points = shapely.points(stations.xy[moved])
+        piece = pieces[stations.crack[moved]]
+        along = stations.along_px.copy()
+        kept = np.ones(len(stations.crack), bool)
         along[moved] = shapely.line_locate_point(piece, points)
         kept[moved] = shapely.dwithin(piece, points, 1e-6)
         order = np.lexsort((along, stations.crack))
@@ -137,7 +147,7 @@ class Traced:
 
     @classmethod
     def concatenate(cls, parts: Sequence["Traced"]) -> "Traced":
-        """At least one set of cracks that do not touch each other, as one."""
+        """Return one or more sets of cracks, which do not touch each other, as one."""
         starts = np.cumsum([0, *map(len, parts[:-1])])
         parts = [
             replace(

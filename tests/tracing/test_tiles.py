@@ -16,7 +16,7 @@ from geocrack.core.grid import Box
 from geocrack.core.pixels import LINEAR, ImageWindow, ProbabilityMap
 from geocrack.core.runs import Runs, unit
 from geocrack.tracing import assembly, batching, thinning
-from geocrack.tracing.light import Light
+from geocrack.tracing.light import LinearLight
 from geocrack.tracing.sampling import Rays, Sampler, steps
 
 seeds = st.integers(0, 2**32)
@@ -149,7 +149,7 @@ def test_light_is_worked_out_wherever_it_is_read(seed, ahead_px, aside_px):
     whole = Sampler(np.where(picture.valid, LINEAR[grey], np.nan), picture.box, np.nan)
     rays = Rays(random.integers((50, 100), (450, 400), (3, 2)), unit(random.normal(size=(3, 2))))
     where = rays, steps(-ahead_px, ahead_px, 40), (-aside_px, 0, aside_px)
-    found = Light.around(picture, rays.pixel, 128).along(*where)
+    found = LinearLight.around(picture, rays.pixel, 128).along(*where)
     assert np.array_equal(found, whole.along(*where), equal_nan=True)
 
 
