@@ -1,222 +1,227 @@
-"""Making a result appear whole or not at all, without harm to what was there.
+"""Making an output folder appear whole or not at all, without harm to what was there.
 
-A new folder is written beside its place and renamed. In a folder that exists, files are swapped
-one by one under a journal, so that a swap that fails, or is killed, can be undone.
+A new folder is written beside its place and then renamed. In a folder that exists, files are
+swapped one by one under a journal, so that a swap that fails or is killed can be undone. A run
+works in a hidden folder of its own, which holds:
+
+- `lock`, which keeps other runs out;
+- `new/`, the output being written;
+- `old/`, the files being replaced;
+- `journal`, the manifest of `new/`, which exists only while files are being swapped.
 """
 
-import errno
 import os
 import shutil
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
+from geocrack.core.callbacks import OnNotice
 from geocrack.core.errors import GeocrackError
-from geocrack.results.files import FREE_SPACE, write_json
-from geocrack.results.manifest import (
-    MANIFEST,
-    Manifest,
-    digest,
-    files_in,
-    is_open_elsewhere,
-    is_unchanged,
-    read_manifest,
+from geocrack.results.digests import digest
+from geocrack.results.disk import (
+    CHOOSE_ANOTHER_FOLDER,
+    is_disk_full,
+    not_moved_error,
+    rename,
+    reporting_os_errors,
+    retry_while_locked,
 )
+from geocrack.results.kinds import OutputKind
+from geocrack.results.manifest import (
+    SURVEY_MANIFEST,
+    Digests,
+    files_in,
+    is_unchanged,
+    manifest_name,
+    read_manifest,
+    write_manifest,
+)
+from geocrack.results.migration import kind_of_0_5
+from geocrack.results.overwriting import files_to_replace
 
-WORK = ".geocrack-partial"
-_ELSEWHERE = "choose another folder with --output"
-_NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_TILES = (".jpg", ".png")
-"""A map may have a hundred thousand."""
-
-Sound = dict[str, tuple[str, tuple[int, ...]]]
-"""The digest and stamp of each file that was found unedited, so that tiles are read only once."""
+_WORK_SUFFIX = ".geocrack-partial"
+_SURVEY_REMOVED = (
+    "The survey of the former result was removed with it. Run `geocrack survey` to rate this one."
+)
 
 
 @contextmanager
 def atomic_folder(
     output: Path,
+    kind: OutputKind | None = None,
     *,
     overwrite: bool,
-    expected: Iterable[str] = ("cracks.gpkg", "map.html", "summary.json"),
-    record: str = MANIFEST,
-    known: Manifest | None = None,
+    beside: Path | None = None,
+    on_notice: OnNotice | None = None,
+    **former: Any,
 ) -> Iterator[Path]:
     """Yield an empty folder, whose files appear in `output` if the block ends without error.
 
-    What could be refused at the end is checked at the start too. `expected` names files that the
-    run will write, so that a stranger's file of the same name is found then, not hours later.
-    `record` names the manifest: results with different ones share a folder and spare each other.
-    The run may put digests in `known`, so that those files need not be read again.
+    `geocrack.results.overwriting` says what may be replaced. That is checked before the block, so
+    that a long run is not wasted, and again after it. `beside` is the folder of the result that a
+    survey rates, which the survey may share. If the finished files cannot be moved into place,
+    they are kept, and the error says where.
     """
-    sound: Sound = {}
+    if kind is None:
+        kind = kind_of_0_5(former.get("expected", ["cracks.gpkg"])) or OutputKind.RESULT
+        beside = output if kind is OutputKind.SURVEY else None
     with ExitStack() as stack:
-        with _reporting(output):
+        with reporting_os_errors(output):
             output = output.resolve()
-            is_new = not output.exists()
-            if not (is_new or output.is_dir()):
-                raise GeocrackError(output, "is a file, not a folder", _ELSEWHERE.capitalize())
-            work = output.with_name(f".{output.name}{WORK}") if is_new else output / WORK
-            stack.enter_context(_workspace(work, output))
-            _check(output, expected, overwrite, record, sound)
-            staging = work / "new"
-            staging.mkdir()
+            if output.exists() and not output.is_dir():
+                remedy = CHOOSE_ANOTHER_FOLDER.capitalize()
+                raise GeocrackError(output, "is a file, not a folder", remedy)
+            check = partial(files_to_replace, output, kind, overwrite=overwrite, beside=beside)
+            workspace = stack.enter_context(_Workspace(output))
+            check(kind.usual_files)
+            workspace.new.mkdir()
 
-        with _reporting(output, only_in=staging):
-            yield staging
+        with reporting_os_errors(output, only_in=workspace.new):
+            yield workspace.new
 
-        with _reporting(output):
-            manifest = _seal(staging, record, known or {})
+        with reporting_os_errors(output), _keeping_finished_files(workspace):
+            incoming = _seal(workspace.new, kind)
             if not output.exists():
-                staging.rename(output)
+                rename(workspace.new, output)
                 return
-            if is_new:  # the folder was made during the run
-                work = stack.enter_context(_workspace(output / WORK, output))
-                staging.rename(work / "new")
-            earlier = _check(output, manifest, overwrite, record, sound)
-            _swap(work, output, earlier, manifest, record)
+            outgoing = check(incoming)
+            workspace.swap(outgoing, kind, incoming)
+
+    removed_a_survey = any(name.endswith(SURVEY_MANIFEST) for name in outgoing)
+    if on_notice and removed_a_survey and kind is not OutputKind.SURVEY:
+        on_notice(_SURVEY_REMOVED)
+
+
+class _Workspace:
+    """The hidden folder in which one run works. Entering it locks it and clears a killed run."""
+
+    def __init__(self, output: Path) -> None:
+        self.output = output
+        self.keeps_new = False
+        """Whether `new` outlives the run."""
+        # A checksum stands for the output's name, to keep within Windows' 260 characters a path.
+        beside = output.parent / f".{zlib.crc32(os.fsencode(output.name)):08x}{_WORK_SUFFIX}"
+        is_inside = output.exists() and not beside.exists()
+        self._folder = output / _WORK_SUFFIX if is_inside else beside
+        self.new = self._folder / "new"
+        self._old = self._folder / "old"
+        self._journal = self._folder / "journal"
+        self._lock = FileLock(self._folder / "lock", timeout=0, thread_local=False)
+
+    def __enter__(self) -> "_Workspace":
+        with ExitStack() as stack:
+            missing_parents = [parent for parent in self._folder.parents if not parent.exists()]
+            stack.callback(_remove_empty, [self._folder, *missing_parents])
+            self._folder.mkdir(parents=True, exist_ok=True)
+            try:
+                self._lock.acquire()
+            except Timeout:
+                cause = "another geocrack run is writing here"
+                remedy = f"Wait for it, or {CHOOSE_ANOTHER_FOLDER}"
+                raise GeocrackError(self.output, cause, remedy) from None
+            stack.callback(self._unlock)
+            self._clear()
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # If an undo fails, its journal stays for the next run, and the first error is reported.
+        with self._cleanup, suppress(OSError):
+            self._clear()
+
+    def swap(self, outgoing: list[str], kind: OutputKind, incoming: Digests) -> None:
+        """Move the `outgoing` files out of the output folder, and the `incoming` ones into it."""
+        manifest = manifest_name(kind)
+        arriving = incoming | {manifest: digest(self.new / manifest)}
+        draft = self._journal.with_name("draft")
+        write_manifest(draft, kind, arriving)
+        rename(draft, self._journal)
+        _move(outgoing, self.output, self._old)
+        _move(arriving, self.new, self.output)
+        retry_while_locked(self._journal.unlink)
+
+    def _clear(self) -> None:
+        """Undo a swap that did not finish, and delete the working files."""
+        if journal := read_manifest(self._journal):
+            arrived = [
+                name
+                for name, recorded in journal.items()
+                if not (self.new / name).exists() and is_unchanged(self.output / name, recorded)
+            ]
+            _move(arrived, self.output, self.new)
+            # A file that has been edited since the swap was killed stays where it is.
+            vacated = [name for name in files_in(self._old) if not (self.output / name).exists()]
+            _move(vacated, self._old, self.output)
+        self._journal.unlink(missing_ok=True)
+        self._journal.with_name("draft").unlink(missing_ok=True)
+        shutil.rmtree(self._old, ignore_errors=True)
+        if not self.keeps_new:
+            shutil.rmtree(self.new, ignore_errors=True)
+
+    def _unlock(self) -> None:
+        with suppress(OSError):  # Windows refuses, and removes it on release instead
+            Path(self._lock.lock_file).unlink()
+        self._lock.release()
 
 
 @contextmanager
-def _reporting(output: Path, only_in: Path | None = None) -> Iterator[None]:
-    """Put the system's errors in the user's terms; with `only_in`, not those of other files."""
+def _keeping_finished_files(workspace: _Workspace) -> Iterator[None]:
+    """If the system refuses to move the finished files, keep them and say where they are."""
     try:
         yield
     except OSError as error:
-        if error.errno in _NO_SPACE:
-            raise GeocrackError(output, "the disk is full", FREE_SPACE) from error
-        if only_in and not Path(str(error.filename)).is_relative_to(only_in):
+        if is_disk_full(error):
             raise
-        raise GeocrackError(
-            output,
-            f"cannot be written ({error.strerror or error})",
-            f"Close programs that use its files, check your permission, or {_ELSEWHERE}",
-        ) from error
+        workspace.keeps_new = True
+        raise not_moved_error(workspace.output, workspace.new, error) from error
 
 
-@contextmanager
-def _workspace(work: Path, output: Path) -> Iterator[Path]:
-    """Hold `work` for this run alone, cleared of what a killed run left."""
-    made = [work, *(folder for folder in work.parents if not folder.exists())]
-    lock = FileLock(work / "lock", timeout=0, thread_local=False)
-    try:
-        work.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire()
-        except Timeout:
-            cause = "another geocrack run is writing here"
-            raise GeocrackError(output, cause, f"Wait for it, or {_ELSEWHERE}") from None
-        try:
-            _clear(work, output)
-            yield work
-        finally:
-            _clear(work, output)
-            with suppress(OSError):  # on Windows, releasing removes it
-                (work / "lock").unlink()
-    finally:
-        lock.release()
-        _remove_empty(made)
+def _seal(folder: Path, kind: OutputKind) -> Digests:
+    """Write the manifest of a finished folder, and make sure that its files are on the disk."""
+    files = {name: digest(folder / name) for name in files_in(folder)}
+    write_manifest(folder / manifest_name(kind), kind, files)
+    for name in [*files, manifest_name(kind)]:
+        if not name.endswith((".jpg", ".png")):  # a large result has 100,000 tiles of imagery
+            retry_while_locked(partial(_flush, folder / name))
+    return files
 
 
-def _check(
-    output: Path, incoming: Iterable[str], overwrite: bool, record: str, sound: Sound
-) -> Manifest:
-    """Refuse unless nothing of the user's would be lost. Return the files to be replaced."""
-    recorded = read_manifest(output / record)
-    stamps = {name: stamp for name in recorded if (stamp := _stamp(f"{output}/{name}"))}
-    earlier = {name: recorded[name] for name in stamps}
-    if earlier and not overwrite:
-        raise GeocrackError(output, "holds a result already", f"Add --overwrite, or {_ELSEWHERE}")
-    keep = f"Move or rename it to keep it, or {_ELSEWHERE}"
-    for name, value in earlier.items():
-        if name.endswith(_TILES) and sound.get(name) == (value, stamps[name]):
-            continue
-        path = output / name
-        is_database = path.suffix == ".gpkg"
-        if not is_unchanged(path, value):
-            edit = "holds review work or other edits" if is_database else "has been edited"
-            raise GeocrackError(path, f"{edit}, which --overwrite would destroy", keep)
-        if is_database and is_open_elsewhere(path):
-            raise GeocrackError(path, "is open in another program", f"Close it, or {_ELSEWHERE}")
-        sound[name] = value, stamps[name]
-    for name in incoming:
-        # SQLite would apply another database's log to the new one.
-        for taken in [name, f"{name}-wal"] if name.endswith(".gpkg") else [name]:
-            if name not in earlier and _stamp(f"{output}/{taken}"):
-                cause = "is in the way, and geocrack has no record of writing it"
-                raise GeocrackError(output / taken, cause, keep)
-    return earlier
+def _flush(path: Path) -> None:
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
 
 
-def _stamp(path: str) -> tuple[int, ...]:
-    """It changes with the file, and is empty if there is none."""
-    try:
-        status = os.lstat(path)
-    except (OSError, ValueError):
-        return ()
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+def _move(names: Iterable[str], source: Path, target: Path) -> None:
+    """Move the named files that exist, and remove the subfolders that this leaves empty.
 
-
-def _seal(staging: Path, record: str, known: Manifest) -> Manifest:
-    """Record the files, and make sure that all but the map's tiles are on the disk."""
-    manifest = {name: known.get(name) or digest(staging / name) for name in files_in(staging)}
-    write_json(staging / record, {"files": manifest})
-    for name in [*manifest, record]:
-        if not name.endswith(_TILES):
-            with (staging / name).open("r+b") as file:
-                os.fsync(file.fileno())
-    return manifest
-
-
-def _swap(work: Path, output: Path, earlier: Manifest, incoming: Manifest, record: str) -> None:
-    write_json(work / "draft", {"files": incoming | {record: digest(work / "new" / record)}})
-    (work / "draft").rename(work / "journal")
-    _move([record, *earlier], output, work / "old")
-    _move([*incoming, record], work / "new", output)
-    (work / "journal").unlink()
-
-
-def _clear(work: Path, output: Path) -> None:
-    """Undo a swap that did not finish, and delete the working files."""
-    if journal := read_manifest(work / "journal"):
-        arrived = [
-            name
-            for name, value in journal.items()
-            if not (work / "new" / name).exists() and is_unchanged(output / name, value)
-        ]
-        _move(arrived, output, work / "new")
-        # A file edited since the swap was killed stays where it is.
-        vacated = [name for name in files_in(work / "old") if not (output / name).exists()]
-        _move(vacated, work / "old", output)
-    for name in ("journal", "draft"):
-        (work / name).unlink(missing_ok=True)
-    for name in ("new", "old"):
-        shutil.rmtree(work / name, ignore_errors=True)
-
-
-def _move(names: list[str], source: Path, target: Path) -> None:
-    """Move the files that exist, and remove the folders that this leaves empty."""
-    folders: set[Path] = set()
-    for parent, group in groupby(names, key=lambda name: name.rpartition("/")[0]):
-        old, new = source / parent, target / parent
+    A subfolder that holds nothing else is moved with one rename, however many tiles it has.
+    """
+    left_behind: set[Path] = set()
+    for subfolder, group in groupby(names, key=lambda name: name.rpartition("/")[0]):
+        old = source / subfolder
+        new = target / subfolder
         files = [name.rpartition("/")[2] for name in group]
-        if parent and not os.path.lexists(new) and _holds_only(old, files):
+        if subfolder and not os.path.lexists(new) and _holds_only(old, files):
             new.parent.mkdir(parents=True, exist_ok=True)
-            old.rename(new)
+            rename(old, new)
         elif present := [file for file in files if (old / file).exists()]:
             new.mkdir(parents=True, exist_ok=True)
             for file in present:
-                (old / file).rename(new / file)
-        folders |= {source / folder for folder in Path(parent, "file").parents[:-1]}
-    _remove_empty(sorted(folders, reverse=True))
+                rename(old / file, new / file)
+        left_behind |= {folder for folder in (old, *old.parents) if source in folder.parents}
+    _remove_empty(sorted(left_behind, reverse=True))
 
 
 def _holds_only(folder: Path, files: Iterable[str]) -> bool:
     is_real = folder.is_dir() and not folder.is_symlink()
-    return is_real and set(os.listdir(folder)) == set(files)  # noqa: PTH208
+    return is_real and {path.name for path in folder.iterdir()} == set(files)
 
 
 def _remove_empty(folders: Iterable[Path]) -> None:

@@ -26,7 +26,9 @@ def write_result(
     stations: DataFrame,
     coverage: GeoDataFrame,
     summary: Summary,
-    views: list[Backdrop],
+    views: list[Backdrop] | None = None,
+    imagery: Iterable[Backdrop] = (),
+    destination: Path | None = None,
     formats: Iterable[str] = (),
     helpers: Executor | None = None,
 ) -> Summary:
@@ -35,6 +37,7 @@ def write_result(
     Returns the summary as written: it gains a notice for each format that this result cannot take.
     `helpers` write other files while this thread writes the GeoPackage.
     """
+    views = views or list(imagery)
     exports = {name: EXPORTS[name] for name in check_formats(formats)}
     notices = list(summary["notices"])
     findings = Findings(
@@ -59,7 +62,7 @@ def write_result(
         write_findings(target / "cracks.gpkg", findings)
         list(written)
     is_placed_photo = views and views[0].frame.approximate
-    if is_placed_photo and summary["sources"][0]["name"] == views[0].name:  # and not its mask's
+    if is_placed_photo:
         write_placed_photo(folder / "photo.vrt", summary["sources"][0])
     write_json(folder / "summary.json", findings.summary)
     return findings.summary

@@ -52,6 +52,10 @@ class Backdrop:
         return 1 if area_px <= _GLANCE_PX else 2 if area_px <= 10 * _GLANCE_PX else 4
 
 
+def ImagerySource(*, index: int, frame: Frame, region: object = None) -> Backdrop:
+    return Backdrop(index, "", Box(0, 0, *frame.shape), frame)
+
+
 class Tile(NamedTuple):
     """A part of a picture, with one pixel for every `step` by `step`."""
 

@@ -76,3 +76,6 @@ def _link(folder: str | None) -> str | None:
     if folder is None:
         return None
     return f"./{quote(PurePath(folder).as_posix(), errors='surrogateescape')}/map.html"
+
+
+IndexEntry = Entry
