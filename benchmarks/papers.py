@@ -29,7 +29,7 @@ from geocrack.core.pixels import ImageWindow
 from geocrack.inference import Segmenter, threads_each
 from geocrack.training import Recipe, load_recipe
 from geocrack.training.recipe import Frozen
-from geocrack.training.synthetic import Scenes
+from geocrack.training.synthetic import SceneGenerator
 
 PAPERS = ["vs-unet", "se-ru-net", "resnet-aspp-unet", "cascade-lite"]
 MODELS = ["fast-unet", *PAPERS]
@@ -71,7 +71,7 @@ def shipped(name: str, data: Path, work: Path, longer: float) -> Row:
 
 def speed(name: str) -> float:
     """Of the network alone, on one core, with the overlaps of its tiles."""
-    rgb = np.tile(Scenes()(np.random.default_rng(0)).rgb, (3, 3, 1))
+    rgb = np.tile(SceneGenerator()(np.random.default_rng(0)).rgb, (3, 3, 1))
     box, seconds = Box(0, 0, *rgb.shape[:2]), []
     with threads_each(1):
         predictor = Segmenter.of(name, "cpu")

@@ -18,7 +18,7 @@ from geocrack.inference.convolving import onnx_runtime
 from geocrack.inference.sliding_window import overlap_of
 from geocrack.inference.torch_backend import halo_of
 from geocrack.results.files import plain, write_error
-from geocrack.training.synthetic import Scenes
+from geocrack.training.synthetic import SceneGenerator
 
 _FAST_TILE_PX = 1024
 _TOLERANCE = 2e-3
@@ -66,7 +66,7 @@ def export(
     tile_px, overlap_px = _FAST_TILE_PX, halo_of(network)
     if isinstance(network, networks.Published):
         tile_px, overlap_px = network.tile_px, overlap_of(network.tile_px)
-    scene = Scenes()(np.random.default_rng(0)).rgb
+    scene = SceneGenerator()(np.random.default_rng(0)).rgb
     pixels = np.tile(scene, (tile_px // len(scene) + 1,) * 2 + (1,))[:tile_px, :tile_px]
     rgb = torch.from_numpy(pixels).permute(2, 0, 1)[None].contiguous() / 255
     buffer = io.BytesIO()

@@ -5,7 +5,7 @@ from geocrack.change.comparison import Comparison, Unaligned, compare_epochs
 from geocrack.change.epoch import Epoch, EpochImagery
 from geocrack.change.similarity import Similarity
 from geocrack.change.totals import totals, totals_by_unit
-from geocrack.geo.packed_lines import PackedLines
+from geocrack.geo.polylines import PackedLines
 
 __all__ = [
     "Comparison",

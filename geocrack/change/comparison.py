@@ -13,7 +13,7 @@ from geocrack.change.classify import Rows
 from geocrack.change.epoch import Epoch
 from geocrack.change.similarity import FITTED_PX, Similarity, find_similarity
 from geocrack.change.tiles import TOO_LITTLE_PX, Block, Outcome, blocks_of, compare_block
-from geocrack.geo.packed_lines import PackedLines
+from geocrack.geo.polylines import PackedLines
 
 _MOST_UNALIGNED = 0.5
 _CHUNK = 50_000

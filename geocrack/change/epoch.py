@@ -10,8 +10,7 @@ import shapely
 from geocrack.change.similarity import Similarity
 from geocrack.core.pixels import Floats, Ints
 from geocrack.core.runs import Runs
-from geocrack.geo.packed_lines import PackedLines
-from geocrack.geo.polylines import Geometries, Points, as_xy, moved
+from geocrack.geo.polylines import Geometries, PackedLines, Points, as_xy, moved
 
 _FINEST_SHARE = 0.05
 """The share of a flight's cracks, by length, that are taken to be as fine as its model sees."""

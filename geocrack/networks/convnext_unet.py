@@ -1,4 +1,4 @@
-"""The teacher of the shipped models: too slow to ship, but it knows more from ImageNet."""
+"""A U-Net on ConvNeXt, the teacher in distillation: accurate, but too slow to ship."""
 
 from collections.abc import Iterator
 
@@ -6,13 +6,24 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from geocrack.networks.blocks import ConvNormReLU, DoubleConv, Published, joined, standardised
+from geocrack.networks.blocks import (
+    ConvNormReLU,
+    DoubleConv,
+    Published,
+    concatenate,
+    crack_head,
+    imagenet_normalise,
+)
 from geocrack.networks.fast_unet import Logits, squares
 
-_WIDTHS, _REPEATS = (96, 192, 384), (3, 3, 9)
+# The channels and blocks of ConvNeXt-T's first three stages (Liu et al. 2022, section 3).
+_WIDTHS = (96, 192, 384)
+_REPEATS = (3, 3, 9)
 
 
 class ChannelNorm(nn.LayerNorm):
+    """Layer normalisation over the channels of (N, C, H, W) feature maps."""
+
     def __init__(self, channels: int) -> None:
         super().__init__(channels, eps=1e-6)
 
@@ -20,29 +31,34 @@ class ChannelNorm(nn.LayerNorm):
         return super().forward(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
 
 
-class Block(nn.Module):
-    """ConvNeXt's (Liu et al. 2022). Its parts are named as in the published weights."""
+class ConvNeXtBlock(nn.Module):
+    """A depthwise 7x7 convolution and an MLP, plus a shortcut. Names match the ImageNet weights."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.conv_dw = nn.Conv2d(channels, channels, 7, padding=3, groups=channels)
         self.norm = ChannelNorm(channels)
-        wider, narrower = nn.Linear(channels, 4 * channels), nn.Linear(4 * channels, channels)
+        wider = nn.Linear(channels, 4 * channels)
+        narrower = nn.Linear(4 * channels, channels)
         self.mlp = nn.ModuleDict({"fc1": wider, "fc2": narrower})
         self.gamma = nn.Parameter(torch.full((channels,), 0.1))
 
     def forward(self, features: Tensor) -> Tensor:
-        wide = self.mlp["fc1"](self.norm(self.conv_dw(features)).permute(0, 2, 3, 1))
-        return features + (self.mlp["fc2"](functional.gelu(wide)) * self.gamma).permute(0, 3, 1, 2)
+        channels_last = self.norm(self.conv_dw(features)).permute(0, 2, 3, 1)
+        wide = functional.gelu(self.mlp["fc1"](channels_last))
+        residual = self.mlp["fc2"](wide) * self.gamma
+        return features + residual.permute(0, 3, 1, 2)
 
 
-class Stage(nn.Sequential):
+class ConvNeXtStage(nn.Sequential):
+    """A run of blocks at one resolution. Each stage but the first begins by halving it."""
+
     def __init__(self, channels: int, repeats: int) -> None:
         super().__init__()
         if channels > _WIDTHS[0]:
             halving = nn.Conv2d(channels // 2, channels, 2, 2)
             self.downsample = nn.Sequential(ChannelNorm(channels // 2), halving)
-        self.blocks = nn.Sequential(*(Block(channels) for _ in range(repeats)))
+        self.blocks = nn.Sequential(*(ConvNeXtBlock(channels) for _ in range(repeats)))
 
 
 class ConvNeXt(nn.Module):
@@ -51,12 +67,14 @@ class ConvNeXt(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.stem = nn.Sequential(nn.Conv2d(3, _WIDTHS[0], 4, 4), ChannelNorm(_WIDTHS[0]))
-        self.stages = nn.ModuleList(map(Stage, _WIDTHS, _REPEATS))
+        self.stages = nn.ModuleList(map(ConvNeXtStage, _WIDTHS, _REPEATS))
 
     def forward(self, image: Tensor) -> list[Tensor]:
-        """Feature maps at strides 4, 8 and 16."""
-        features = self.stem(image)
-        return [features := stage(features) for stage in self.stages]
+        """Return the feature maps at strides 4, 8 and 16."""
+        maps = [self.stem(image)]
+        for stage in self.stages:
+            maps.append(stage(maps[-1]))
+        return maps[1:]
 
 
 class ConvNeXtUNet(Published):
@@ -75,24 +93,25 @@ class ConvNeXtUNet(Published):
             ConvNormReLU(128 + 192 + 96, 128, 1), ConvNormReLU(128, 128), ConvNormReLU(128, 96)
         )
         self.decode4 = nn.Sequential(ConvNormReLU(96 + 96 + 64, 64, 1), *DoubleConv(64, 64))
-        self.crack = nn.Conv2d(64, 16, 1)
-        nn.init.constant_(self.crack.get_parameter("bias"), -4)  # cracks are rare
+        self.crack = crack_head(64, 16)  # a logit for each of 4 x 4 pixels
 
     def forward(self, rgb: Tensor) -> Logits:
         dtype = self.crack.weight.dtype
         with torch.autocast(rgb.device.type, enabled=False):
-            image, detail = standardised(rgb.float()).to(dtype), squares(rgb, dtype)
+            image = imagenet_normalise(rgb.float()).to(dtype)
+            detail = squares(rgb, dtype)
         maps = zip(self.norms, self.encoder(image), strict=True)
-        at4, at8, at16 = (norm(features) for norm, features in maps)
-        detail, at16 = self.detail4(detail), self.decode16(at16)
-        at8 = self.decode8(joined(_doubled(at16), at8, self.detail8(detail)))
-        at4 = self.decode4(joined(_doubled(at8), at4, detail))
+        stride4, stride8, stride16 = (norm(features) for norm, features in maps)
+        detail = self.detail4(detail)
+        stride16 = self.decode16(stride16)
+        stride8 = self.decode8(concatenate(_upsample(stride16), stride8, self.detail8(detail)))
+        stride4 = self.decode4(concatenate(_upsample(stride8), stride4, detail))
         assert self.cells
-        return Logits(functional.pixel_shuffle(self.crack(at4), 4), self.cells(at16))
+        return Logits(functional.pixel_shuffle(self.crack(stride4), 4), self.cells(stride16))
 
     def imagenet_layers(self) -> Iterator[tuple[nn.Module, str]]:
         return ((layer, name) for name, layer in self.encoder.named_children())
 
 
-def _doubled(features: Tensor) -> Tensor:
+def _upsample(features: Tensor) -> Tensor:
     return functional.interpolate(features, scale_factor=2.0)

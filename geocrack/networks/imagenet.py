@@ -1,6 +1,8 @@
-"""Published ImageNet weights for an encoder. They are fetched once, and kept."""
+"""Published ImageNet weights, from which the training of an encoder can start."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from safetensors.torch import load_file
@@ -8,10 +10,25 @@ from safetensors.torch import load_file
 from geocrack.core.errors import GeocrackError
 from geocrack.networks.blocks import Published
 
+_NO_TELEMETRY = "HF_HUB_DISABLE_TELEMETRY"
 
+
+@contextmanager
+def _without_telemetry() -> Iterator[None]:
+    former = os.environ.get(_NO_TELEMETRY)
+    os.environ[_NO_TELEMETRY] = "1"
+    try:
+        yield
+    finally:
+        if former is None:
+            del os.environ[_NO_TELEMETRY]
+        else:
+            os.environ[_NO_TELEMETRY] = former
+
+
+@_without_telemetry()
 def fetch(name: str) -> Path:
-    """The weights' file, from the Hugging Face cache, or else from the hub."""
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    """Return the file of the weights called `name`, downloading it unless it is in the cache."""
     try:
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
     except ImportError as error:
@@ -29,6 +46,7 @@ def fetch(name: str) -> Path:
 
 
 def load_encoder(network: Published, path: Path) -> None:
+    """Copy the ImageNet weights in the file at `path` into the network's encoder."""
     tensors = load_file(path)
     for layer, name in network.imagenet_layers():
         layer.load_state_dict({key: tensors[f"{name}.{key}"] for key in layer.state_dict()})

@@ -4,8 +4,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from geocrack.networks.blocks import ConvNormReLU, Published, UpJoin, convolution
-from geocrack.networks.unet import UNet, run_u
+from geocrack.networks.blocks import ConvNormReLU, DecoderLevel, Published, convolution
+from geocrack.networks.unet import UNet, encode_and_decode
 
 
 class ResidualBlock(nn.Module):
@@ -23,7 +23,7 @@ class ResidualBlock(nn.Module):
 
 
 class SqueezeExcite(nn.Module):
-    """Weighs each channel by what the whole tile holds (section 1.3)."""
+    """Squeeze and excitation (SE): weighs each channel by the tile's means (section 1.3)."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -37,9 +37,10 @@ class SqueezeExcite(nn.Module):
 
 
 class SERUNet(Published):
-    """Two residual blocks at each level down, one at each level up, and SE on the skips (1.4).
+    """A U-Net of residual blocks, with SE on its skip connections (section 1.4).
 
-    `squeeze=False` is the paper's RU-Net.
+    Each encoder level has two blocks, and each decoder level one. `squeeze=False` gives the
+    paper's RU-Net.
 
     Where the paper is silent: it has half U-Net's filters; a convolution comes before the first
     block and an activation after the last; shortcuts that change the width are 1x1 convolutions;
@@ -48,9 +49,9 @@ class SERUNet(Published):
     """
 
     def __init__(
-        self, width: int = 32, *, squeeze: bool = True, tile_px: int = 512, **ends: Any
+        self, width: int = 32, *, squeeze: bool = True, tile_px: int = 512, **options: Any
     ) -> None:
-        super().__init__(width, width * 8, tile_px=tile_px, **ends)
+        super().__init__(width, width * 8, tile_px=tile_px, **options)
         widths = [width << level for level in range(4)]
         self.first = convolution(3, width)
         self.down = nn.ModuleList(
@@ -59,22 +60,27 @@ class SERUNet(Published):
         )
         self.gates = nn.ModuleList(map(SqueezeExcite if squeeze else nn.Identity, widths))
         self.up = nn.ModuleList(
-            UpJoin(nn.ConvTranspose2d(below, own, 3, 2, 1, 1), ResidualBlock(2 * own, own))
-            for own, below in zip(widths, [*widths[1:], widths[-1]], strict=True)
+            DecoderLevel(
+                nn.ConvTranspose2d(coarser, channels, 3, stride=2, padding=1, output_padding=1),
+                ResidualBlock(2 * channels, channels),
+            )
+            for channels, coarser in zip(widths, [*widths[1:], widths[-1]], strict=True)
         )
         self.bottom = nn.Identity()
         self.last = _activation(width)
 
     def features(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        fine, coarse = run_u(self.first(image), self.down, self.gates, self.bottom, self.up)
+        fine, coarse = encode_and_decode(
+            self.first(image), self.down, self.gates, self.bottom, self.up
+        )
         return self.last(fine), coarse
 
 
 class SEUNet(UNet):
     """The paper's other variant: SE on the skips of a plain U-Net."""
 
-    def __init__(self, width: int = 32, *, tile_px: int = 512, **ends: Any) -> None:
-        super().__init__(width, tile_px=tile_px, gate=SqueezeExcite, **ends)
+    def __init__(self, width: int = 32, *, tile_px: int = 512, **options: Any) -> None:
+        super().__init__(width, tile_px=tile_px, gate=SqueezeExcite, **options)
 
 
 def _activation(channels: int) -> nn.Module:

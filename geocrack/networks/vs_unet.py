@@ -6,10 +6,10 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from geocrack.networks.blocks import ASPP, DoubleConv, joined, require
-from geocrack.networks.unet import Block, UNet
+from geocrack.networks.blocks import ASPP, DoubleConv, concatenate, require
+from geocrack.networks.unet import BlockFactory, UNet
 
-_MOST_BRANCHES = 8
+_MAX_BRANCHES = 8
 
 
 class ExtendLG(nn.Module):
@@ -21,11 +21,11 @@ class ExtendLG(nn.Module):
             nn.Conv2d(inputs, outputs, 3, padding=dilation, dilation=dilation)
             for dilation in range(1, 2 * branches, 2)
         )
-        self.norm = nn.BatchNorm2d(outputs * branches)  # the same as one for each, and faster
+        self.norm = nn.BatchNorm2d(outputs * branches)  # equals one a branch, and is faster
         self.fuse = nn.Conv2d(outputs * branches, outputs, 1)
 
     def forward(self, features: Tensor) -> Tensor:
-        scales = joined(*(branch(features) for branch in self.branches))
+        scales = concatenate(*(branch(features) for branch in self.branches))
         return self.fuse(self.norm(scales).relu_())
 
 
@@ -46,13 +46,15 @@ class VSUNet(UNet):
         encoder: Sequence[int] = (4, 3, 2, 1),
         bottom: int | str = 0,
         decoder: Sequence[int] = (4, 3, 2, 1),
-        **ends: Any,
+        **options: Any,
     ) -> None:
-        middle = partial(ASPP, dilations=(6, 12, 18)) if bottom == "aspp" else _block(int(bottom))
-        down, up = (tuple(map(_block, levels)) for levels in (encoder, decoder))
-        super().__init__(width, down=down, bottom=middle, up=up, **ends)
+        aspp = partial(ASPP, dilations=(6, 12, 18))
+        middle = aspp if bottom == "aspp" else _block_with(int(bottom))
+        down = tuple(map(_block_with, encoder))
+        up = tuple(map(_block_with, decoder))
+        super().__init__(width, down=down, bottom=middle, up=up, **options)
 
 
-def _block(branches: int) -> Block:
-    require(0 <= branches <= _MOST_BRANCHES, f"a block has 0 to {_MOST_BRANCHES} branches")
+def _block_with(branches: int) -> BlockFactory:
+    require(0 <= branches <= _MAX_BRANCHES, f"a block has 0 to {_MAX_BRANCHES} branches")
     return partial(ExtendLG, branches=branches) if branches else DoubleConv

@@ -37,6 +37,11 @@ class Image(Raster):
 
     def read(self, box: Box, empty: Empty = np.empty) -> ImageWindow:
         """The pixels of a box that lies within `self.box`."""
+        if self.is_all_ground(box):
+            return self._read(box, empty)
+        return self._read(box.grown(REACH_PX).clipped(self.box)).part(box)
+
+    def _read(self, box: Box, empty: Empty = np.empty) -> ImageWindow:
         found = self._compose(box, empty)
         if found.fill is not None and found.fill.any() and len(self.sources) > 1:
             # A black crack along the border of a tile looks like a collar from that tile alone.
@@ -85,7 +90,7 @@ class Image(Raster):
 
     def _completed(self, box: Box, known: ImageWindow | None, empty: Empty) -> ImageWindow:
         parts = [
-            self.read(part.grown(REACH_PX).clipped(self.box)).part(part)
+            self.read(part)
             for part in box.without(known.box if known else None)
         ]
         parts += [known] if known and known.box.area_px else []

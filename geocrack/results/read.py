@@ -20,8 +20,8 @@ from geocrack.core.errors import GeocrackError
 from geocrack.core.fields import FORMAT_VERSION, LAYERS, REVIEW_STATES
 from geocrack.core.pixels import Floats, Ints
 from geocrack.geo.frame import IDENTITY, UNPLACED, as_matrix
-from geocrack.geo.packed_lines import PackedLines
 from geocrack.geo.plane import GroundPlane, is_on_earth
+from geocrack.geo.polylines import PackedLines
 from geocrack.geo.shortcut import CELL_M, in_cells
 from geocrack.results.read_layers import NOT_A_RESULT, read_layer, read_numbers
 

@@ -60,6 +60,11 @@ class Job:
     def paths(self) -> list[Location]:
         return [entry.location for grid in self.grids for entry in grid]
 
+    @property
+    def title(self) -> str:
+        """What to call the job in an index."""
+        return _source_name(self.grids[0][0]) if len(self.paths) == 1 else self.name
+
     def open(self) -> list[Image]:
         """Its pictures that have ground of their own, finest first. The caller closes them."""
         with ExitStack() as opened:
@@ -122,6 +127,12 @@ def plan(
         )
         for name, grids in zip(names, groups, strict=True)
     ]
+
+
+def common_name(jobs: Sequence[Job]) -> str:
+    """A name for the output: that of the only job, or else of the first input."""
+    folder = jobs[0].grids[0][0].folder
+    return folder.resolve().name if folder and len(jobs) > 1 else jobs[0].name
 
 
 def open_traced(
@@ -223,9 +234,10 @@ def _restrict(views: Sequence[Raster], aoi: Aoi | None) -> None:
     if aoi is None:
         return
     for view in views:
-        aoi.restrict(view)
+        view.region = aoi.region_in(view.frame)
+        view.notices += aoi.notices_for(view.frame)
     if all(view.region is not None and view.region.is_empty for view in views):
-        raise aoi.missed(views)
+        raise aoi.miss_error(views[0].name, [view.frame for view in views])
 
 
 def _match(mask: Mask, picture: Image) -> None:

@@ -15,14 +15,14 @@ from geocrack import training
 from geocrack.core.errors import GeocrackError
 from geocrack.core.grid import Box
 from geocrack.core.pixels import Bytes
-from geocrack.core.samples import Plane
 from geocrack.raster import open_image, read_header
 from geocrack.results.manifest import digest
 from geocrack.segmentation.discover import find
 from geocrack.training import Example, Mark, Recipe
 from geocrack.training.labels.discover import Data, Labelled, find_labelled, masked, no_mask
 from geocrack.training.labels.pairing import is_test, pair
-from geocrack.training.synthetic import Scenes
+from geocrack.training.samples import TruthBand
+from geocrack.training.synthetic import SceneGenerator
 
 MARGIN_PX = 288
 """How much of its surroundings a scored piece is shown with: all that fast-unet sees."""
@@ -135,11 +135,11 @@ def _sources(
     """Rejections teach only what to drop, so cracks are then also drawn on the same ground."""
     rejected = [piece for piece in pieces if len(piece.rejected)]
     samples = (piece.read() for piece in rejected[:_MOST_TEXTURES])
-    ground = [np.array(each.rgb) for each in samples if not each.truth[..., Plane.CRACK].any()]
+    ground = [np.array(each.rgb) for each in samples if not each.truth[..., TruthBand.CRACK].any()]
     drawn = recipe.drawn * (1.5 if rejected else 1)
     on_rejected = _ON_REJECTED * bool(rejected)
     return [
-        (training.Reused(Scenes(built=ground)), drawn),
+        (training.Reused(SceneGenerator(built=ground)), drawn),
         (training.OnRejected(rejected, crop_px), on_rejected),
         (training.Anywhere(pieces), max(1 - drawn - on_rejected, 0.05)),
     ]
@@ -180,7 +180,7 @@ def from_groups(data: Data, recipe: Recipe, seed: int, notices: list[str]) -> Le
     if not held_out:
         cause = f"the recipe {recipe.name} finds fewer than two of the pictures that it is for"
         raise GeocrackError("DATA", cause, "For your own labels, leave --recipe out")
-    scenes = Scenes(built=textures["sound"], natural=textures["hidden"])
+    scenes = SceneGenerator(built=textures["sound"], natural=textures["hidden"])
     drawn = training.Reused(scenes, capacity=min(round(50 * (recipe.minutes or 60)), _MOST_SCENES))
     if recipe.imitates_cracks:
         sources.append((training.Overlaid(cracked_sources, drawn), recipe.overlaid))

@@ -12,8 +12,8 @@ from skimage.morphology import skeletonize
 
 from geocrack.core.grid import Box
 from geocrack.core.pixels import Bytes, Flags
-from geocrack.core.samples import UNKNOWN, Plane, Sample
 from geocrack.training.recipe import Group
+from geocrack.training.samples import UNKNOWN, Sample, TruthBand
 from geocrack.training.targets import teach
 
 _THINNEST_OUTLINE_PX = 1.6
@@ -62,14 +62,14 @@ def sample_of(example: Example) -> Sample:
     strokes = (marks == Mark.STROKE) | (marks == Mark.STANDING)
     if strokes.any():
         stroked = teach(rgb, strokes, Group(match=[], role="brush", share=1)).truth
-        changed = (stroked[..., Plane.CRACK] > 0) | (stroked[..., Plane.WEIGHT] < 255)
+        changed = (stroked[..., TruthBand.CRACK] > 0) | (stroked[..., TruthBand.WEIGHT] < 255)
         truth[changed & ~outline] = stroked[changed & ~outline]
-    weight = truth[..., Plane.WEIGHT]
+    weight = truth[..., TruthBand.WEIGHT]
     weight[(marks == Mark.STANDING) & (weight > 0)] = _STANDING_WEIGHT
     truth[marks == Mark.REJECTED, :2] = (0, 255)
     truth[marks == Mark.UNKNOWN, :2] = 0
-    truth[..., Plane.SEALED] = UNKNOWN
-    truth[marks == Mark.UNKNOWN, Plane.SURFACE] = UNKNOWN
+    truth[..., TruthBand.SEALED] = UNKNOWN
+    truth[marks == Mark.UNKNOWN, TruthBand.SURFACE] = UNKNOWN
     return Sample(rgb, truth)
 
 

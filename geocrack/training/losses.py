@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from geocrack.core.pixels import CELL_PX
-from geocrack.core.samples import Plane
 from geocrack.networks import Logits
 from geocrack.training.recipe import Term
+from geocrack.training.samples import TruthBand
 
 _FOCAL_ALPHA, _FOCAL_GAMMA = 0.25, 2
 
@@ -85,12 +85,12 @@ def total_loss(
     A term is left out where there is no teacher, or no cell head, for it.
     """
     planes = truth.permute(3, 0, 1, 2).unsqueeze(2).contiguous()
-    pixels = logits.crack.float(), planes[Plane.CRACK] / 255, planes[Plane.WEIGHT] / 255
+    pixels = logits.crack.float(), planes[TruthBand.CRACK] / 255, planes[TruthBand.WEIGHT] / 255
     parts = {name: _CRACK_TERMS[name](*pixels) for name in terms if name in _CRACK_TERMS}
     if "cells" in terms and logits.cells.numel():
         sealed, surface = torch.split(logits.cells.float(), 1, dim=1)
-        parts["cells"] = 0.2 * cell_loss(sealed, planes[Plane.SEALED])
-        parts["cells"] += 0.2 * cell_loss(surface, planes[Plane.SURFACE])
+        parts["cells"] = 0.2 * cell_loss(sealed, planes[TruthBand.SEALED])
+        parts["cells"] += 0.2 * cell_loss(surface, planes[TruthBand.SURFACE])
     for name in terms:
         if teacher and name in _TEACHER_TERMS:
             parts[name] = _TEACHER_TERMS[name](logits.crack, teacher.crack)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from geocrack.core.samples import Plane
+from geocrack.training.samples import TruthBand
 
 _CAPACITY = 400
 _LEAST_ALARM_PX = 48
@@ -33,7 +33,7 @@ class HardNegatives:
         if not self._count:
             return
         coarse = truth[:, ::2, ::2]
-        unsure = (coarse[..., Plane.CRACK] > 0) | (coarse[..., Plane.WEIGHT] < 255)
+        unsure = (coarse[..., TruthBand.CRACK] > 0) | (coarse[..., TruthBand.WEIGHT] < 255)
         near = functional.max_pool2d(functional.max_pool2d(unsure.float(), 4), 3, 1, 1)
         alarms = functional.avg_pool2d((logits[:, 0, ::2, ::2] > 0).float().cpu(), 4) * 64
         false_px = (alarms * (1 - near)).sum((1, 2))[self._count :]

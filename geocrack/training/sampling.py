@@ -10,9 +10,9 @@ from numpy.random import Generator
 from torch.utils.data import IterableDataset, get_worker_info
 
 from geocrack.core.pixels import Bytes, Flags
-from geocrack.core.samples import UNKNOWN, Plane, Sample
 from geocrack.networks.integers import DARK
 from geocrack.training.recipe import Group
+from geocrack.training.samples import UNKNOWN, Sample, TruthBand
 from geocrack.training.targets import teach
 
 Source = Callable[[Generator], Sample]
@@ -46,7 +46,7 @@ class Pictures:
 
 def _with_grain(rng: Generator, sample: Sample) -> Sample:
     """A crack from a smooth wall as it would look in asphalt, whose grain is nearly as strong."""
-    crack, grey = sample.truth[..., Plane.CRACK] > 0, sample.rgb[..., 1].copy()
+    crack, grey = sample.truth[..., TruthBand.CRACK] > 0, sample.rgb[..., 1].copy()
     if not crack.any():
         return sample
     around = cv2.medianBlur(grey, 21) + np.float32(1)
@@ -98,7 +98,7 @@ def crop(rng: Generator, sample: Sample, side_px: int, close_up: bool = False) -
     """A square, mostly on a crack, mirrored and turned. Most keep their pixels as shot."""
     size = np.array(sample.rgb.shape[1::-1])
     centre = rng.random(2) * size
-    coarse = np.ascontiguousarray(sample.truth[::4, ::4, Plane.CRACK])
+    coarse = np.ascontiguousarray(sample.truth[::4, ::4, TruthBand.CRACK])
     cracks = cv2.findNonZero(coarse)
     close_up = close_up and not cv2.erode(coarse, np.ones((4, 4))).any()  # not if wide already
     angle, zoom = int(rng.integers(4)) * np.pi / 2, np.ones(2)

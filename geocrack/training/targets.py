@@ -5,8 +5,8 @@ import numpy as np
 from skimage.morphology import skeletonize
 
 from geocrack.core.pixels import Bytes, Flags, grown
-from geocrack.core.samples import UNKNOWN, Sample
 from geocrack.training.recipe import Group
+from geocrack.training.samples import UNKNOWN, Sample
 
 
 def _under_brush(rgb: Bytes, brush: Flags) -> Flags:

@@ -15,8 +15,8 @@ from geocrack.inference.convolving import onnx_runtime
 from geocrack.inference.sliding_window import blended
 from geocrack.inference.torch_backend import Predictor
 from geocrack.networks import imagenet
-from geocrack.networks.blocks import standardised
-from geocrack.networks.convnext_unet import Stage
+from geocrack.networks.blocks import imagenet_normalise
+from geocrack.networks.convnext_unet import ConvNeXtStage
 from geocrack.training import load_recipe
 
 PAPERS = ["vs-unet", "se-ru-net", "resnet-aspp-unet", "cascade-lite"]
@@ -107,7 +107,7 @@ def features_of_a_cat(network):
         pytest.skip(str(error))
     imagenet.load_encoder(network, path)
     rgb = torch.from_numpy(chelsea()).permute(2, 0, 1)[None].float()
-    return network.eval().requires_grad_(False).encoder(standardised(rgb))[-1], load_file(path)
+    return network.eval().requires_grad_(False).encoder(imagenet_normalise(rgb))[-1], load_file(path)
 
 
 def test_the_fetched_resnet_recognises_a_cat():
@@ -117,7 +117,7 @@ def test_the_fetched_resnet_recognises_a_cat():
 
 def test_the_fetched_convnext_recognises_a_cat():
     features, weights = features_of_a_cat(networks.build("convnext-unet"))
-    last = Stage(768, 3)
+    last = ConvNeXtStage(768, 3)
     last.load_state_dict({key: weights[f"stages.3.{key}"] for key in last.state_dict()})
     norm = weights["head.norm.weight"], weights["head.norm.bias"]
     pooled = torch.layer_norm(last(features).mean((2, 3)), [768], *norm)

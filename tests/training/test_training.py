@@ -22,7 +22,6 @@ from geocrack import networks
 from geocrack.api.train import _warning
 from geocrack.core.grid import Box
 from geocrack.core.pixels import ImageWindow, ProbabilityMap
-from geocrack.core.samples import Plane, Sample
 from geocrack.inference import Segmenter
 from geocrack.networks import Logits
 from geocrack.segmentation.discover import find
@@ -31,8 +30,9 @@ from geocrack.training.evaluation import judge
 from geocrack.training.labels.discover import find_labelled
 from geocrack.training.labels.pairing import is_test
 from geocrack.training.recipe import shipped_recipes
+from geocrack.training.samples import Sample, TruthBand
 from geocrack.training.sampling import Overlaid, crop
-from geocrack.training.synthetic import Scenes
+from geocrack.training.synthetic import SceneGenerator
 from geocrack.training.targets import teach
 
 PLAIN = networks.Description(name="plain", network="fast-unet")
@@ -153,7 +153,7 @@ def test_one_round_of_review_removes_a_repeated_false_alarm(tmp_path, steps):
 
     def cells(model):
         predictor, box = Segmenter.of(model, "cpu"), Box(0, 0, 384, 384)
-        scenes = [Scenes()(np.random.default_rng(seed)) for seed in range(8)]
+        scenes = [SceneGenerator()(np.random.default_rng(seed)) for seed in range(8)]
         found = [predictor(ImageWindow(box=box, rgb=scene.rgb), box) for scene in scenes]
         return np.array([(each.surface > 100, each.sealed > 127) for each in found])
 
@@ -377,7 +377,7 @@ def test_only_a_teacher_can_label_an_overlaid_crack():
     real = teach(rgb, rgb[..., 0] < 100, Group(match=[], role="outline", share=1))
     laid = Overlaid([lambda _: real], lambda _: grey)(np.random.default_rng(0))
     assert np.median(laid.rgb) == pytest.approx(100, abs=5) and laid.rgb.min() < 50
-    assert not laid.truth[..., Plane.WEIGHT].any()
+    assert not laid.truth[..., TruthBand.WEIGHT].any()
 
     truth, none = torch.from_numpy(laid.truth[None, :64, :64]), torch.empty(0)
     taught = Logits(torch.full((1, 1, 64, 64), -6.0), none)
@@ -392,9 +392,9 @@ def test_a_loose_brush_is_not_taught():
     rgb, brush = np.full((100, 100, 3), 150, np.uint8), np.zeros((100, 100), bool)
     rgb[52:54], brush[42:58] = 40, True
     truth = teach(rgb, brush, Group(match=[], role="brush", share=1)).truth[:, 50]
-    assert set(np.flatnonzero(truth[:, Plane.CRACK])) <= {51, 52, 53, 54}
-    assert truth[52:54, Plane.CRACK].all()
-    assert not truth[42:50, Plane.WEIGHT].any() and truth[:38, Plane.WEIGHT].all()
+    assert set(np.flatnonzero(truth[:, TruthBand.CRACK])) <= {51, 52, 53, 54}
+    assert truth[52:54, TruthBand.CRACK].all()
+    assert not truth[42:50, TruthBand.WEIGHT].any() and truth[:38, TruthBand.WEIGHT].all()
 
 
 @given(seed=st.integers(0, 2**32), rows=st.integers(60, 300))

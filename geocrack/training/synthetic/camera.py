@@ -1,6 +1,7 @@
-"""From light to a stored picture: a lens, a sensor, sharpening, resampling and JPEG."""
+"""From light to a stored image: a lens, a sensor, sharpening, resampling and JPEG."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import cv2
 import numpy as np
@@ -10,11 +11,13 @@ from geocrack.core.pixels import Bytes, Floats, to_srgb
 from geocrack.training.synthetic.fields import blur, chance, log_uniform, noise, shifted
 
 _LEVELS = 2**14
-_ENCODE = to_srgb(np.arange(_LEVELS) / (_LEVELS - 1))
+_SRGB_OF_LEVEL = to_srgb(np.arange(_LEVELS) / (_LEVELS - 1))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Camera:
+class SimulatedCamera:
+    """The faults that a camera adds to a scene. The defaults are those of a good camera."""
+
     blur_px: float = 0.6
     smear_px: float = 0.0
     """The spread of the blur along the rows, from a moving vehicle."""
@@ -30,7 +33,8 @@ class Camera:
     jpeg_quality: int | None = None
 
     @classmethod
-    def random(cls, rng: Generator) -> "Camera":
+    def random(cls, rng: Generator) -> Self:
+        """A camera whose faults are drawn at random, from slight to severe."""
         return cls(
             blur_px=log_uniform(rng, 0.35, 1.0 if chance(rng, 0.8) else 1.8),
             smear_px=log_uniform(rng, 0.7, 2) if chance(rng, 0.14) else 0,
@@ -44,6 +48,7 @@ class Camera:
         )
 
     def shoot(self, rng: Generator, light: Floats) -> Bytes:
+        """Photograph (rows, columns, 3) linear light, and return sRGB bytes."""
         light = np.maximum(blur(light, self.blur_px), 0)
         if self.smear_px:
             light = cv2.GaussianBlur(light, (11, 1), self.smear_px)
@@ -53,7 +58,7 @@ class Camera:
         light += cv2.merge([grain] * 3)
         if self.resampled:
             light = shifted(light, rng.uniform(-0.4, 0.4, 2))
-        rgb = _ENCODE.take((np.clip(light, 0, 1) * (_LEVELS - 1)).astype(np.uint16))
+        rgb = _SRGB_OF_LEVEL.take((np.clip(light, 0, 1) * (_LEVELS - 1)).astype(np.uint16))
         if self.denoise:
             rgb = cv2.medianBlur(rgb, 3)
         if self.sharpening:
@@ -64,3 +69,6 @@ class Camera:
             stored = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), quality)[1]
             rgb = cv2.imdecode(stored, cv2.IMREAD_COLOR_RGB)
         return rgb
+
+
+Camera = SimulatedCamera

@@ -1,4 +1,4 @@
-"""Random numbers, noise and shapes that every part of the generator draws with."""
+"""The tools that scenes are drawn with: random numbers, noise fields and filled shapes."""
 
 from collections.abc import Iterable
 
@@ -12,34 +12,38 @@ Shape = tuple[int, int]
 
 _SUBPIXELS = 4
 _FRACTION_BITS = 4
-# OpenCV fills a polygon's boundary too, which widens it by about this much.
 _FILL_EXCESS_PX = 0.9 / _SUBPIXELS
+"""OpenCV fills a polygon's boundary too, which widens it by about this much."""
 
 
 def chance(rng: Generator, probability: float) -> bool:
+    """Return True with the given probability."""
     return bool(rng.random() < probability)
 
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:
+    """A random size between two limits, with each doubling equally likely."""
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
 def heading(angle: float | Floats) -> Floats:
+    """The unit vector (x, y) that points at `angle`."""
     return np.array([np.cos(angle), np.sin(angle)])
 
 
 def somewhere(rng: Generator, shape: Shape, margin: float = 0.0) -> Floats:
-    """A point (x, y), at least `margin` of each side from the border."""
+    """A random point (x, y), at least the share `margin` of each side from the border."""
     return rng.uniform(margin, 1 - margin, 2) * shape[::-1]
 
 
 def tint(rng: Generator, spread: float) -> Floats:
     """Gains for red, green and blue, mostly between warm and cool, as built surfaces are."""
-    warm, green = rng.normal(0, spread), rng.normal(0, spread / 4)
+    warm, green = rng.normal(0, [spread, spread / 4])
     return np.exp([warm, green, -warm]).astype(np.float32)
 
 
 def blur(field: Floats, sigma_px: float) -> Floats:
+    """A Gaussian blur, or for a wide one an approximation that is quicker."""
     if sigma_px > 4:  # a box of the same spread, twice, at a cost that does not grow
         side = int(sigma_px * 2.45) | 1
         return cv2.blur(cv2.blur(field, (side, side)), (side, side))
@@ -49,7 +53,8 @@ def blur(field: Floats, sigma_px: float) -> Floats:
 
 def noise(rng: Generator, shape: Shape, size_px: float, stretch: float = 1.0) -> Floats:
     """Smooth noise of about unit spread, with blobs `size_px` wide and `stretch` times as tall."""
-    rows, columns = int(shape[0] / size_px / stretch) + 3, int(shape[1] / size_px) + 3
+    rows = int(shape[0] / size_px / stretch) + 3
+    columns = int(shape[1] / size_px) + 3
     coarse = rng.standard_normal((rows, columns), dtype=np.float32)
     return cv2.resize(coarse, shape[::-1], interpolation=cv2.INTER_CUBIC)
 
@@ -67,23 +72,25 @@ def step(field: Floats, softness: float) -> Floats:
     return np.clip(field / np.float32(softness) + 0.5, 0, 1)
 
 
-def across(shape: Shape, point: Floats, angle: float) -> Floats:
-    """The signed distance from the line through `point` at `angle`."""
+def distance_to_line(shape: Shape, point: Floats, angle: float) -> Floats:
+    """Each pixel's signed distance from the line through `point` at `angle`."""
     x = (np.arange(shape[1]) + 0.5 - point[0]) * -np.sin(angle)
     y = (np.arange(shape[0]) + 0.5 - point[1]) * np.cos(angle)
     return y.astype(np.float32)[:, None] + x.astype(np.float32)
 
 
-def across_bend(rng: Generator, shape: Shape, point: Floats, angle: float, share: float) -> Floats:
-    """As `across`, but in `share` of the cases the line is an arc, like a kerb at a corner."""
-    aside = across(shape, point, angle)
+def distance_to_curve(
+    rng: Generator, shape: Shape, point: Floats, angle: float, share: float
+) -> Floats:
+    """As `distance_to_line`, but with probability `share` the line is an arc, like a kerb's."""
+    aside = distance_to_line(shape, point, angle)
     if not chance(rng, share):
         return aside
     radius = log_uniform(rng, 200, 1200)
-    return np.hypot(aside + radius, across(shape, point, angle + np.pi / 2)) - radius
+    return np.hypot(aside + radius, distance_to_line(shape, point, angle + np.pi / 2)) - radius
 
 
-def ripple(rng: Generator, count: int, period: float) -> Floats:
+def noise_along(rng: Generator, count: int, period: float) -> Floats:
     """Noise along a line, straight between kinks about `period` samples apart."""
     knots = np.cumsum(rng.uniform(0.4, 1.6, int(count / period * 2.5) + 4)) * period - 1.6 * period
     return np.interp(np.arange(count), knots, rng.standard_normal(len(knots)))
@@ -109,6 +116,7 @@ def cover(shape: Shape, outlines: Iterable[Floats]) -> Floats:
 
 
 def shifted(field: Floats, offset: Floats) -> Floats:
+    """The field moved by `offset` (x, y), which may be a fraction of a pixel."""
     move = np.array([[1, 0, offset[0]], [0, 1, offset[1]]], np.float32)
     return cv2.warpAffine(field, move, field.shape[1::-1], borderMode=cv2.BORDER_REPLICATE)
 
@@ -124,7 +132,7 @@ def rounded_box(
     return centre + corners @ np.array([heading(angle), heading(angle + np.pi / 2)])
 
 
-def scattered(rng: Generator, shape: Shape, apart_px: float) -> tuple[Floats, Ints]:
+def voronoi_cells(rng: Generator, shape: Shape, apart_px: float) -> tuple[Floats, Ints]:
     """Each pixel's distance from the nearest of some random points, and that point's number."""
     seeds = (rng.random(shape, dtype=np.float32) > 1 / apart_px**2).view(np.uint8)
     return cv2.distanceTransformWithLabels(seeds, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)

@@ -1,4 +1,8 @@
-"""What lies on a sound surface and might be taken for a crack."""
+"""What lies on a sound surface and might be taken for a crack.
+
+Each public function draws one kind on the canvas. `angle` is the scene's main direction, such as
+that of the road.
+"""
 
 import cv2
 import numpy as np
@@ -6,37 +10,40 @@ from numpy.random import Generator
 
 from geocrack.core.pixels import Floats
 from geocrack.training.synthetic.canvas import Canvas
-from geocrack.training.synthetic.cracks import gap_of
+from geocrack.training.synthetic.cracks import rasterise
 from geocrack.training.synthetic.fields import (
     Shape,
-    across,
-    across_bend,
     blur,
     chance,
     clouds,
     cover,
+    distance_to_curve,
+    distance_to_line,
     heading,
     log_uniform,
     noise,
+    noise_along,
     ribbon,
-    ripple,
     rounded_box,
     shifted,
     somewhere,
     step,
     tint,
 )
-from geocrack.training.synthetic.paths import twigs
+from geocrack.training.synthetic.paths import tree_limb
 
 _YELLOW = np.array([1.25, 0.9, 0.2])
 
 
 def _stripe(distance: Floats, width_px: float) -> Floats:
+    """The share of each pixel in a stripe, from its distance to the stripe's middle."""
     return np.clip(width_px / 2 + 0.5 - np.abs(distance), 0, min(width_px, 1))
 
 
-def _sweep(rng: Generator, shape: Shape, angle: float, length_px: float, bend: float) -> Floats:
-    """A smooth arc."""
+def _random_arc(
+    rng: Generator, shape: Shape, angle: float, length_px: float, bend: float
+) -> Floats:
+    """The points of a smooth arc at a random place."""
     along = np.linspace(-0.5, 0.5, 40)
     aside = (along**2 * rng.normal(0, bend) + along**3 * rng.normal(0, bend)) * length_px
     course = np.outer(along * length_px, heading(angle))
@@ -44,15 +51,18 @@ def _sweep(rng: Generator, shape: Shape, angle: float, length_px: float, bend: f
 
 
 def markings(rng: Generator, canvas: Canvas, angle: float) -> None:
-    shape, width = canvas.shape, log_uniform(rng, 3, 80)
+    """Road markings: white or yellow, single or repeated, solid or dashed, and worn."""
+    shape = canvas.shape
+    width = log_uniform(rng, 3, 80)
     point = somewhere(rng, shape)
-    distance = across_bend(rng, shape, point, angle, 0.15)
+    distance = distance_to_curve(rng, shape, point, angle, 0.15)
     distance += noise(rng, shape, 3) * rng.uniform(0, 0.5)
     paint = _stripe(distance, width)
     for copy in range(1, rng.choice([1, 2, 4], p=[0.55, 0.35, 0.1])):
         paint += _stripe(distance - copy * width * log_uniform(rng, 1.06, 2), width)
     if chance(rng, 0.35):
-        paint *= step(np.sin(across(shape, point, angle + np.pi / 2) / (width * 2 + 15)), 0.02)
+        along = distance_to_line(shape, point, angle + np.pi / 2)
+        paint *= step(np.sin(along / (width * 2 + 15)), 0.02)  # dashed
     paint = np.minimum(paint, 1) * step(clouds(rng, shape, 12, 0.9) + rng.uniform(0.7, 4), 1)
     colour = canvas.level * rng.uniform(1.6, 4) * (_YELLOW if chance(rng, 0.35) else 1)
     if chance(rng, 0.25):  # tyres do not reach the grit and dirt against its edge
@@ -65,7 +75,8 @@ def markings(rng: Generator, canvas: Canvas, angle: float) -> None:
 def joints(rng: Generator, canvas: Canvas, angle: float) -> None:
     """Sawn joints, formwork marks and kerbs: ruled lines, with a change of shade across them."""
     for direction in [angle, angle + np.pi / 2][: rng.integers(1, 3)]:
-        distance = across_bend(rng, canvas.shape, somewhere(rng, canvas.shape), direction, 0.05)
+        point = somewhere(rng, canvas.shape)
+        distance = distance_to_curve(rng, canvas.shape, point, direction, 0.05)
         if chance(rng, 0.5):
             canvas.filter(step(distance, 1), log_uniform(rng, 0.65, 1.5) * tint(rng, 0.04))
         if chance(rng, 0.4):
@@ -82,15 +93,16 @@ def joints(rng: Generator, canvas: Canvas, angle: float) -> None:
 
 def fittings(rng: Generator, canvas: Canvas, angle: float) -> None:
     """Bolt pockets, tie holes, covers and patches: closed, regular and rimmed with dirt."""
-    shape, size = canvas.shape, log_uniform(rng, 7, 150)
-    sides, squareness = size * np.array([1, log_uniform(rng, 0.3, 1.2)]), log_uniform(rng, 1.6, 12)
+    shape = canvas.shape
+    size = log_uniform(rng, 7, 150)
+    sides = size * np.array([1, log_uniform(rng, 0.3, 1.2)])
+    squareness = log_uniform(rng, 1.6, 12)
     centres = [somewhere(rng, shape) for _ in range(rng.integers(1, 3 + int(60 / size)))]
     wedge = rng.uniform(0, 0.8) * chance(rng, 0.5)
     for share in [1, rng.uniform(0.6, 0.85), rng.uniform(0.2, 0.45)][: rng.integers(1, 4)]:
         centres = [centre + rng.normal(0, size * 0.03, 2) for centre in centres]
-        inside = cover(
-            shape, (rounded_box(c, sides * share, angle, squareness, wedge) for c in centres)
-        )
+        outlines = [rounded_box(each, sides * share, angle, squareness, wedge) for each in centres]
+        inside = cover(shape, outlines)
         soft = blur(inside, log_uniform(rng, 0.6, 3))
         canvas.filter(inside, log_uniform(rng, 0.2, 1.4) * tint(rng, 0.12))
         rim = 4 * soft * (1 - soft) * step(noise(rng, shape, size / 3 + 3) + 1.2, 2)
@@ -100,20 +112,18 @@ def fittings(rng: Generator, canvas: Canvas, angle: float) -> None:
         canvas.scale(canvas.shading(soft * rng.normal(0, 2.5)))
 
 
-def pockets(rng: Generator, canvas: Canvas, angle: float) -> None:
+def bolt_pockets(rng: Generator, canvas: Canvas, angle: float) -> None:
     """Bolt pockets and niches in a lining: rounded hollows, darkest where the walls are steep."""
-    shape, size = canvas.shape, log_uniform(rng, 35, 130)
+    shape = canvas.shape
+    size = log_uniform(rng, 35, 130)
     sides = size * np.array([1, rng.uniform(0.45, 1.1)])
-    outlines = [
-        rounded_box(
-            somewhere(rng, shape),
-            sides * rng.uniform(0.8, 1.2),
-            angle + rng.integers(4) * np.pi / 2,
-            rng.uniform(1.8, 5),
-            rng.uniform(0, 0.95),
-        )
-        for _ in range(rng.integers(3, 8))
-    ]
+    outlines = []
+    for _ in range(rng.integers(3, 8)):
+        centre = somewhere(rng, shape)
+        own_sides = sides * rng.uniform(0.8, 1.2)
+        turn = angle + rng.integers(4) * np.pi / 2
+        squareness = rng.uniform(1.8, 5)
+        outlines.append(rounded_box(centre, own_sides, turn, squareness, rng.uniform(0, 0.95)))
     inside = cover(shape, outlines)
     bowl = blur(inside, log_uniform(rng, 1.5, size / 9))
     grime = np.exp(clouds(rng, shape, log_uniform(rng, 5, 25), 0.7) * rng.uniform(0.05, 0.4))
@@ -123,23 +133,25 @@ def pockets(rng: Generator, canvas: Canvas, angle: float) -> None:
     canvas.filter(wall, log_uniform(rng, 0.08, 0.7))
     canvas.scale(canvas.shading(-bowl * rng.uniform(0, 8)))
     for outline in outlines:  # a washer and a nut
-        centre, across_px = outline.mean(axis=0) + rng.normal(0, size / 14, 2), sides.min() * 0.55
+        centre = outline.mean(axis=0) + rng.normal(0, size / 14, 2)
         for share in (1, 0.55):
-            ring = rounded_box(centre, across_px * share * rng.uniform(0.7, 1, 2), angle, 2)
+            ring = rounded_box(
+                centre, sides.min() * 0.55 * share * rng.uniform(0.7, 1, 2), angle, 2
+            )
             cv2.polylines(inside, [ring.astype(np.int32)], True, 2, int(rng.integers(1, 4)))
-    canvas.filter(
-        np.minimum(blur(np.maximum(inside - 1, 0), 0.9) * grime, 1), rng.uniform(0.2, 0.9)
-    )
+    rings = blur(np.maximum(inside - 1, 0), 0.9)
+    canvas.filter(np.minimum(rings * grime, 1), rng.uniform(0.2, 0.9))
 
 
-def runs(rng: Generator, canvas: Canvas, angle: float) -> None:
+def trails(rng: Generator, canvas: Canvas, angle: float) -> None:
     """Trails of water or dirt, and scribbles of chalk: they bend smoothly and keep their width."""
     is_chalk = chance(rng, 0.4)
     width = log_uniform(rng, 1, 3) if is_chalk else log_uniform(rng, 2.5, 12)
     strokes = []
     for _ in range(rng.integers(3, 12)):
         count = int(rng.uniform(15, 60) if is_chalk else rng.uniform(30, 150))
-        sway = ripple(rng, count, 7).cumsum() * 0.25 if is_chalk else ripple(rng, count, 14) * 0.14
+        sway = noise_along(rng, count, 7 if is_chalk else 14)
+        sway = sway.cumsum() * 0.25 if is_chalk else sway * 0.14
         course = heading(angle + sway).T.cumsum(axis=0) * 2
         strokes.append(ribbon(somewhere(rng, canvas.shape) + course, width))
     marks = blur(cover(canvas.shape, strokes), 0.4 if is_chalk else width * rng.uniform(0.15, 0.5))
@@ -150,7 +162,8 @@ def runs(rng: Generator, canvas: Canvas, angle: float) -> None:
 def lettering(rng: Generator, canvas: Canvas, angle: float) -> None:
     """Stamped numbers, stencils and chalk."""
     ink = np.zeros(canvas.shape, np.uint8)
-    size, (x, y) = log_uniform(rng, 0.6, 3), somewhere(rng, canvas.shape, 0.15) * (0.5, 1)
+    size = log_uniform(rng, 0.6, 3)
+    x, y = somewhere(rng, canvas.shape, 0.15) * (0.5, 1)
     text = "".join(rng.choice(list("0123456789ABCKRSXZ-/+#()"), rng.integers(2, 9)))
     cv2.putText(ink, text, (int(x), int(y)), int(rng.integers(8)), size, 255, 1, cv2.LINE_AA)
     turn = cv2.getRotationMatrix2D((x, y), -np.degrees(angle), 1)
@@ -162,9 +175,10 @@ def lettering(rng: Generator, canvas: Canvas, angle: float) -> None:
 
 def scuffs(rng: Generator, canvas: Canvas, angle: float) -> None:
     """Scratches and tyre marks."""
-    spread, width = rng.choice([0.05, 1.5]), log_uniform(rng, 0.6, 14)
+    spread = rng.choice([0.05, 1.5])
+    width = log_uniform(rng, 0.6, 14)
     arcs = [
-        _sweep(rng, canvas.shape, rng.normal(angle, spread), log_uniform(rng, 25, 700), 0.15)
+        _random_arc(rng, canvas.shape, rng.normal(angle, spread), log_uniform(rng, 25, 700), 0.15)
         for _ in range(rng.integers(1, 9))
     ]
     marks = blur(cover(canvas.shape, (ribbon(arc, width) for arc in arcs)), 0.4 + width / 5)
@@ -173,10 +187,11 @@ def scuffs(rng: Generator, canvas: Canvas, angle: float) -> None:
 
 def scratches(rng: Generator, canvas: Canvas, angle: float) -> None:
     """A tool dragged to and fro: thin, even strokes that cross and turn back sharply."""
-    strokes, point = [], somewhere(rng, canvas.shape, 0.1)
+    strokes = []
+    point = somewhere(rng, canvas.shape, 0.1)
     for turn in range(rng.integers(1, 12)):
         course = angle + turn * np.pi + rng.normal(0, 0.45)
-        arc = _sweep(rng, canvas.shape, course, log_uniform(rng, 30, 130), 0.2)
+        arc = _random_arc(rng, canvas.shape, course, log_uniform(rng, 30, 130), 0.2)
         strokes.append(arc - arc[0] + point)
         point = strokes[-1][-1 if chance(rng, 0.7) else 0]
     width = log_uniform(rng, 0.9, 3)
@@ -185,7 +200,9 @@ def scratches(rng: Generator, canvas: Canvas, angle: float) -> None:
 
 
 def cables(rng: Generator, canvas: Canvas, angle: float) -> None:
-    width, arc = log_uniform(rng, 1, 12), _sweep(rng, canvas.shape, angle, 900, rng.uniform(0, 0.5))
+    """Up to three cables side by side, with their shadows."""
+    width = log_uniform(rng, 1, 12)
+    arc = _random_arc(rng, canvas.shape, angle, 900, rng.uniform(0, 0.5))
     apart = heading(angle + np.pi / 2) * (width + log_uniform(rng, 1, 40))
     cable = cover(canvas.shape, (ribbon(arc + apart * n, width) for n in range(rng.integers(1, 4))))
     shadow = blur(shifted(cable, canvas.downsun * width * rng.uniform(0.4, 2)), 0.5 + width / 3)
@@ -197,18 +214,21 @@ def cables(rng: Generator, canvas: Canvas, angle: float) -> None:
 
 def shadows(rng: Generator, canvas: Canvas, angle: float) -> None:
     """The shadow of a wall, a pole or wire, a tree in leaf, or a bare one."""
-    shape, point = canvas.shape, somewhere(rng, canvas.shape)
+    shape = canvas.shape
+    point = somewhere(rng, shape)
     kind = rng.choice(["wall", "pole", "leaves", "twigs"], p=[0.2, 0.2, 0.4, 0.2])
     if kind == "wall":
-        shade = step(across(shape, point, angle) + clouds(rng, shape, 60) * rng.uniform(0, 6), 1)
+        ragged = clouds(rng, shape, 60) * rng.uniform(0, 6)
+        shade = step(distance_to_line(shape, point, angle) + ragged, 1)
     elif kind == "pole":
-        shade = _stripe(across(shape, point, rng.uniform(0, np.pi)), log_uniform(rng, 1.5, 30))
+        distance = distance_to_line(shape, point, rng.uniform(0, np.pi))
+        shade = _stripe(distance, log_uniform(rng, 1.5, 30))
     elif kind == "leaves":
         foliage = clouds(rng, shape, log_uniform(rng, 8, 50), rng.uniform(0.4, 0.9))
-        shade = step(foliage + across(shape, point, angle) / rng.uniform(30, 150), 0.2)
+        shade = step(foliage + distance_to_line(shape, point, angle) / rng.uniform(30, 150), 0.2)
     else:
         root = point - heading(angle) * 250
-        shade = gap_of(shape, twigs(rng, root, angle, 500, log_uniform(rng, 4, 18)))
+        shade = rasterise(shape, tree_limb(rng, root, angle, 500, log_uniform(rng, 4, 18)))
     penumbra = log_uniform(rng, 1.2 if kind == "twigs" else 0.6, 4 if chance(rng, 0.6) else 14)
     sky = np.exp(np.array([-1, 0, 1.3]) * rng.uniform(0, 0.35))
     canvas.filter(blur(shade, penumbra), log_uniform(rng, 0.1, 0.6) * sky)
@@ -216,17 +236,13 @@ def shadows(rng: Generator, canvas: Canvas, angle: float) -> None:
 
 def litter(rng: Generator, canvas: Canvas, angle: float) -> None:
     """Stones, leaves and sticks, each with its shadow."""
-    size, count = log_uniform(rng, 5, 80), rng.integers(2, 12)
-    outlines = [
-        rounded_box(
-            somewhere(rng, canvas.shape),
-            size * np.array([rng.uniform(0.5, 1.3), log_uniform(rng, 0.12, 1)]),
-            rng.normal(angle, 2),
-            2,
-        )[::4]
-        + rng.normal(0, size * 0.045, (12, 2))
-        for _ in range(count)
-    ]
+    size = log_uniform(rng, 5, 80)
+    outlines = []
+    for _ in range(rng.integers(2, 12)):
+        centre = somewhere(rng, canvas.shape)
+        sides = size * np.array([rng.uniform(0.5, 1.3), log_uniform(rng, 0.12, 1)])
+        corners = rounded_box(centre, sides, rng.normal(angle, 2), squareness=2)[::4]
+        outlines.append(corners + rng.normal(0, size * 0.045, corners.shape))
     things = cover(canvas.shape, outlines)
     shadow = blur(shifted(things, canvas.downsun * size * rng.uniform(0.05, 0.3)), 0.7)
     canvas.filter(shadow, log_uniform(rng, 0.05, 0.4))
@@ -236,15 +252,16 @@ def litter(rng: Generator, canvas: Canvas, angle: float) -> None:
     canvas.unlabelled = np.maximum(canvas.unlabelled, things)
 
 
-# Each with the share of scenes that have it. Cracks are drawn between the two groups.
-BENEATH = {
+UNDER_CRACKS = {
     markings: 0.2,
     joints: 0.3,
     fittings: 0.17,
-    pockets: 0.12,
-    runs: 0.1,
+    bolt_pockets: 0.12,
+    trails: 0.1,
     lettering: 0.08,
     scuffs: 0.14,
     scratches: 0.06,
 }
-ABOVE = {cables: 0.08, litter: 0.12, shadows: 0.27}
+"""What is drawn before the cracks, each with the share of scenes that have it."""
+OVER_CRACKS = {cables: 0.08, litter: 0.12, shadows: 0.27}
+"""The same for what is drawn after the cracks."""

@@ -1,4 +1,4 @@
-"""What hides a surface: verges, trees, vehicles, water and a picture's collar."""
+"""What hides a surface: verges, trees, vehicles, water and an orthomosaic's collar."""
 
 import cv2
 import numpy as np
@@ -6,15 +6,15 @@ from numpy.random import Generator
 
 from geocrack.core.pixels import Floats
 from geocrack.training.synthetic.canvas import Canvas
-from geocrack.training.synthetic.cracks import gap_of
+from geocrack.training.synthetic.cracks import rasterise
 from geocrack.training.synthetic.fields import (
     Shape,
-    across,
-    across_bend,
     blur,
     chance,
     clouds,
     cover,
+    distance_to_curve,
+    distance_to_line,
     heading,
     log_uniform,
     noise,
@@ -24,7 +24,7 @@ from geocrack.training.synthetic.fields import (
     step,
     tint,
 )
-from geocrack.training.synthetic.paths import twigs
+from geocrack.training.synthetic.paths import tree_limb
 
 
 def foliage(rng: Generator, shape: Shape, leaf_px: float, depth: float) -> Floats:
@@ -47,17 +47,19 @@ def _hide(canvas: Canvas, share: Floats, light: Floats) -> None:
     canvas.hidden = np.maximum(canvas.hidden, share)
 
 
-def _beyond(rng: Generator, shape: Shape, angle: float, ragged_px: float) -> Floats:
-    """One side of a ragged line; now and then, the whole scene."""
-    edge = across_bend(rng, shape, somewhere(rng, shape, 0.1), angle, 0.4) * (
-        1 - 2 * chance(rng, 0.5)
-    )
-    edge += 1000 * chance(rng, 0.25)
+def _one_side(rng: Generator, shape: Shape, angle: float, ragged_px: float) -> Floats:
+    """The share of each pixel on one side of a ragged line; now and then, the whole scene."""
+    edge = distance_to_curve(rng, shape, somewhere(rng, shape, 0.1), angle, 0.4)
+    if chance(rng, 0.5):
+        edge = -edge
+    if chance(rng, 0.25):
+        edge += 1000
     return step(edge + clouds(rng, shape, log_uniform(rng, 10, 70), 0.6) * ragged_px, 1.5)
 
 
 def verge(rng: Generator, canvas: Canvas, angle: float, ground: Floats) -> None:
-    share = _beyond(rng, canvas.shape, angle, log_uniform(rng, 0.5, 20))
+    """Cover one side of the scene with the texture `ground`, often behind a kerb."""
+    share = _one_side(rng, canvas.shape, angle, log_uniform(rng, 0.5, 20))
     rim = blur(shifted(share, canvas.downsun * rng.uniform(0, 4)), log_uniform(rng, 0.7, 3))
     if chance(rng, 0.5):  # a kerb, and dirt in the gutter
         near = blur(share, log_uniform(rng, 4, 16))
@@ -70,26 +72,33 @@ def verge(rng: Generator, canvas: Canvas, angle: float, ground: Floats) -> None:
 
 
 def tree(rng: Generator, canvas: Canvas, angle: float) -> None:
+    """Cover one side of the scene with a tree's crown, which casts a shadow."""
     shape = canvas.shape
     crown = Canvas(foliage(rng, shape, log_uniform(rng, 1.5, 7), rng.uniform(0.6, 1.7)), 0, 0)
     for _ in range(rng.integers(0, 4)):
-        length, width = rng.uniform(100, 400), log_uniform(rng, 1.5, 8)
-        limbs = gap_of(shape, twigs(rng, somewhere(rng, shape), rng.uniform(0, 7), length, width))
+        length = rng.uniform(100, 400)
+        width = log_uniform(rng, 1.5, 8)
+        limbs = rasterise(
+            shape, tree_limb(rng, somewhere(rng, shape), rng.uniform(0, 7), length, width)
+        )
         crown.filter(shifted(limbs, canvas.downsun * 2), 0.4)
         bark = log_uniform(rng, 0.02, 0.6) * tint(rng, 0.15)
         crown.paint(limbs * step(noise(rng, shape, 12) + 0.8, 0.5), bark)
     if chance(rng, 0.5):  # the shadows of taller trees
         gaps = step(clouds(rng, shape, log_uniform(rng, 25, 90), 0.7) - rng.uniform(0, 1), 0.5)
         crown.filter(gaps, log_uniform(rng, 0.08, 0.4) * np.array([0.85, 1, 1.4]))
-    share = _beyond(rng, shape, angle, rng.uniform(10, 40))
+    share = _one_side(rng, shape, angle, rng.uniform(10, 40))
     shadow = blur(shifted(share, canvas.downsun * rng.uniform(5, 80)), 1.5)
     canvas.filter(shadow, rng.uniform(0.15, 0.6) * np.array([0.8, 1, 1.3]))
     _hide(canvas, share, crown.light)
 
 
 def vehicle(rng: Generator, canvas: Canvas, angle: float) -> None:
-    shape, length = canvas.shape, log_uniform(rng, 110, 700)
-    centre, size = somewhere(rng, shape, 0.1), length * np.array([1, 0.42])
+    """Draw a car from above, with its shadow."""
+    shape = canvas.shape
+    length = log_uniform(rng, 110, 700)
+    centre = somewhere(rng, shape, 0.1)
+    size = length * np.array([1, 0.42])
 
     def panel(forward: float, scale: tuple[float, float]) -> Floats:
         middle = centre + heading(angle) * forward * length
@@ -99,7 +108,8 @@ def vehicle(rng: Generator, canvas: Canvas, angle: float) -> None:
     gloss = np.exp(noise(rng, shape, length / 5) * 0.15)
     colour = log_uniform(rng, 0.02, 0.9) * tint(rng, rng.choice([0.05, 0.8]))
     car = Canvas(cv2.merge([gloss * each for each in colour]), canvas.sun_angle, 0.7)
-    bonnet, roof = panel(0.33, (0.28, 0.78)), panel(-0.1, (0.36, 0.7))
+    bonnet = panel(0.33, (0.28, 0.78))
+    roof = panel(-0.1, (0.36, 0.7))
     car.filter(4 * bonnet * (1 - bonnet), 0.2)
     car.paint(np.maximum(panel(-0.07, (0.62, 0.86)) - roof, 0), log_uniform(rng, 0.01, 0.08))
     car.scale(car.shading(blur(body + roof, length / 40) * length / 20))
@@ -108,21 +118,23 @@ def vehicle(rng: Generator, canvas: Canvas, angle: float) -> None:
 
 
 def water(rng: Generator, canvas: Canvas, angle: float) -> None:
+    """Cover one side of the scene with rippled water."""
     shape = canvas.shape
     waves = noise(rng, shape, log_uniform(rng, 3, 14), stretch=rng.uniform(2, 6))
     gain = np.exp(waves * rng.uniform(0.03, 0.3)) * log_uniform(rng, 0.03, 0.2)
     colour = np.array([rng.uniform(0.35, 0.7), 1, rng.uniform(0.6, 1.2)], np.float32)
-    _hide(canvas, _beyond(rng, shape, angle, 3), cv2.merge([gain * each for each in colour]))
+    _hide(canvas, _one_side(rng, shape, angle, 3), cv2.merge([gain * each for each in colour]))
 
 
 def collar(rng: Generator, canvas: Canvas, angle: float) -> None:
-    """The black or white that fills a mosaic where there is no picture."""
+    """Draw the black or white that fills an orthomosaic outside its imagery."""
     for turn in (0, np.pi / 2)[: rng.integers(1, 3)]:
         inward = heading(angle + turn + np.pi / 2)
         point = np.array(canvas.shape[::-1]) * (0.5 + inward * rng.uniform(0.2, 0.49))
-        edge = across(canvas.shape, point, angle + turn)
+        edge = distance_to_line(canvas.shape, point, angle + turn)
         edge += noise(rng, canvas.shape, log_uniform(rng, 10, 200)) * log_uniform(rng, 0.1, 8)
         _hide(canvas, step(edge, 1), np.full(3, 0.0 if chance(rng, 0.8) else 1.0))
 
 
 SHARES = {tree: 0.09, vehicle: 0.03, water: 0.01, collar: 0.04}
+"""The share of scenes that have each."""

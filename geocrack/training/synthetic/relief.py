@@ -12,9 +12,9 @@ from geocrack.training.synthetic.fields import (
     chance,
     log_uniform,
     noise,
-    scattered,
     shifted,
     step,
+    voronoi_cells,
 )
 
 
@@ -28,15 +28,14 @@ def _lit(canvas: Canvas, height_px: Floats, reach_px: float, sky: float, gloom: 
     return (sky + (1 - sky) * sun) * np.exp(np.minimum(height_px, 0) * np.float32(gloom))
 
 
-def ravel(
+def ravelled_asphalt(
     rng: Generator, canvas: Canvas, gap: Floats, width_px: float, grain_px: float
 ) -> tuple[Floats, Floats]:
-    """The gains of a pitted surface, without and with the crack that `gap` covers."""
+    """The gains in light of a pitted surface, without and with the crack that `gap` covers."""
     shape = canvas.shape
     canvas.sun_slant = rng.uniform(0.5, 1.3)
-    stones = noise(rng, shape, grain_px, rng.uniform(1, 1.6)) + 0.5 * noise(
-        rng, shape, grain_px * 2.2
-    )
+    stones = noise(rng, shape, grain_px, rng.uniform(1, 1.6))
+    stones += 0.5 * noise(rng, shape, grain_px * 2.2)
     stones += 0.4 * noise(rng, shape, max(grain_px / 2.2, 1))
     wear = noise(rng, shape, log_uniform(rng, 25, 150)) * rng.uniform(0, 0.5)
     if chance(rng, 0.5):  # stones come loose beside a crack
@@ -45,15 +44,14 @@ def ravel(
     depth = grain_px * log_uniform(rng, 0.25, 1.0)
     height = (pits + stones * rng.uniform(0.03, 0.25)) * depth
 
-    edges = blur(canvas.hollow(rng, gap, width_px), 0.5 + width_px * rng.uniform(0.1, 0.35))
+    edges = blur(canvas.groove_under(rng, gap, width_px), 0.5 + width_px * rng.uniform(0.1, 0.35))
     edges = np.clip(edges * (1.3 - stones * rng.uniform(0.15, 0.5)), 0, 1)
-    sunk = (depth * rng.uniform(0.75, 1.45) + width_px * rng.uniform(0.3, 0.8) + 0.7) * np.exp(
-        noise(rng, shape, log_uniform(rng, 6, 40)) * rng.uniform(0.15, 0.5)
-    )
+    crack_depth = depth * rng.uniform(0.75, 1.45) + width_px * rng.uniform(0.3, 0.8) + 0.7
+    sunk = crack_depth * np.exp(noise(rng, shape, log_uniform(rng, 6, 40)) * rng.uniform(0.15, 0.5))
     cracked = height * (1 - edges * 0.6) - edges * sunk
-    # Dust brightens hollows as often as depth darkens them.
-    light = (2 + grain_px + width_px, rng.uniform(0.15, 0.5), rng.uniform(-0.15, 0.7) / sunk.mean())
-    gains = _lit(canvas, height, *light), _lit(canvas, cracked, *light)
+    sky = rng.uniform(0.15, 0.5)
+    gloom = rng.uniform(-0.15, 0.7) / sunk.mean()  # below zero, dust brightens the hollows
+    gains = [_lit(canvas, each, 2 + grain_px + width_px, sky, gloom) for each in (height, cracked)]
     glare = rng.uniform(0, 1.5)  # bare stone at a lip is paler than the binder
     pitted, cracked = (gain + np.maximum(gain - 1, 0) * glare for gain in gains)
     if chance(rng, 0.18):  # stretches are level with dust, and show as a smooth, pale band
@@ -63,14 +61,15 @@ def ravel(
     return pitted, cracked
 
 
-def stones(
+def stony_asphalt(
     rng: Generator, canvas: Canvas, gap: Floats, width_px: float, stone_px: float
 ) -> tuple[Floats, Floats]:
-    """As `ravel`, from close by: each stone shows, and the crack opens the binder between them."""
+    """As `ravelled_asphalt`, from so close that the crack opens the binder between stones."""
     shape = canvas.shape
     sand = noise(rng, shape, log_uniform(rng, 1.2, 2.5)) + noise(rng, shape, stone_px / 4 + 1)
-    proud, shade = np.zeros(shape, np.float32), sand * np.float32(rng.uniform(0.08, 0.35))
-    gone, pale = np.zeros(shape, np.float32), rng.uniform(0, 0.8)
+    proud, gone = np.zeros((2, *shape), np.float32)
+    shade = sand * np.float32(rng.uniform(0.08, 0.35))
+    pale = rng.uniform(0, 0.8)
     near = blur(gap, 0.5 + width_px * rng.uniform(0.15, 0.35))
     for size_px in (stone_px / 2.4, stone_px):
         inside_px, stone = _pebbles(rng, shape, size_px)
@@ -89,17 +88,18 @@ def stones(
     opened *= step(noise(rng, shape, stone_px * rng.uniform(0.7, 2)) + rng.uniform(0.7, 2.5), 1.2)
     depth = stone_px * rng.uniform(0.25, 0.7) + width_px * 0.2
     cracked = height - (blur(opened, 0.8) + near * rng.uniform(0, 0.5)) * depth
-    light = (stone_px * 0.6, rng.uniform(0.3, 1), rng.uniform(0.7, 2.6) / depth)
+    sky = rng.uniform(0.3, 1)
+    gloom = rng.uniform(0.7, 2.6) / depth
     albedo = np.exp(shade - shade.mean())
-    return albedo * _lit(canvas, height, *light), albedo * _lit(canvas, cracked, *light)
+    gains = [albedo * _lit(canvas, each, stone_px * 0.6, sky, gloom) for each in (height, cracked)]
+    return gains[0], gains[1]
 
 
 def _pebbles(rng: Generator, shape: Shape, size_px: float) -> tuple[Floats, Ints]:
     """How far each pixel lies inside its stone, and that stone's number."""
-    away, stone = scattered(rng, shape, size_px)
+    away, stone = voronoi_cells(rng, shape, size_px)
     borders = cv2.morphologyEx(stone.astype(np.float32), cv2.MORPH_GRADIENT, np.ones((2, 2)))
     inside = cv2.distanceTransform((borders == 0).view(np.uint8), cv2.DIST_L2, 3)
     radii = rng.uniform(0.1, 1, stone.max() + 1).astype(np.float32) * size_px
-    return np.minimum(
-        blur(inside, 0.8) - size_px * rng.uniform(0.04, 0.16), radii[stone] - away
-    ), stone
+    inside = blur(inside, 0.8) - size_px * rng.uniform(0.04, 0.16)
+    return np.minimum(inside, radii[stone] - away), stone

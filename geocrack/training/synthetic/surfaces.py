@@ -13,27 +13,28 @@ from geocrack.training.synthetic.fields import (
     clouds,
     log_uniform,
     noise,
-    scattered,
     somewhere,
     step,
     tint,
+    voronoi_cells,
 )
 
 
-def photographed(rng: Generator, shape: Shape, picture: Bytes, zoom: float) -> Floats:
-    """The light of a part of a picture, turned and enlarged `zoom` times."""
+def texture_from_photo(rng: Generator, shape: Shape, photo: Bytes, zoom: float) -> Floats:
+    """The linear light of a random part of a photo, turned and enlarged `zoom` times."""
     while zoom < 0.62:
-        picture, zoom = cv2.pyrDown(picture), zoom * 2
+        photo = cv2.pyrDown(photo)
+        zoom *= 2
     angle = rng.uniform(0, 360) if chance(rng, 0.5) else 90 * rng.integers(4) + rng.normal(0, 1)
-    centre = somewhere(rng, picture.shape[:2], 0.25)
+    centre = somewhere(rng, photo.shape[:2], 0.25)
     turn = cv2.getRotationMatrix2D(centre.tolist(), float(angle), zoom)
     turn[:, 2] += np.array(shape[::-1]) / 2 - centre
-    part = cv2.warpAffine(picture, turn, shape[::-1], borderMode=cv2.BORDER_REFLECT_101)
+    part = cv2.warpAffine(photo, turn, shape[::-1], borderMode=cv2.BORDER_REFLECT_101)
     return cv2.LUT(part, LINEAR)
 
 
 def recoloured(rng: Generator, light: Floats, level: float) -> Floats:
-    """A texture at a new brightness, often with its own cast traded for another."""
+    """A texture brought to the mean light `level`, often with another colour cast."""
     mean = light[::8, ::8].mean(axis=(0, 1)) + 1e-4
     kept = 1.0 if chance(rng, 0.25) else rng.uniform(0, 0.6)
     gain = level / mean * (mean / mean.mean()) ** kept * tint(rng, 0.14)
@@ -41,12 +42,12 @@ def recoloured(rng: Generator, light: Floats, level: float) -> Floats:
 
 
 def aggregate(rng: Generator, shape: Shape, stone_px: float, contrast: float) -> Floats:
-    """Stones in a binder, as a gain around 1."""
+    """The texture of stones in a binder, as a gain around 1 for `Canvas.scale`."""
     if stone_px < 5:
         stones = noise(rng, shape, max(stone_px * 0.7, 1))
         stones += np.maximum(stones - 1, 0) * rng.uniform(0, 1.5)  # a few glint
         return np.exp(contrast * (0.55 * stones + 0.3 * noise(rng, shape, 1.2)))
-    distance, stone = scattered(rng, shape, stone_px)
+    distance, stone = voronoi_cells(rng, shape, stone_px)
     shades = rng.normal(0.2, 0.7, stone.max() + 1).astype(np.float32)
     sizes = rng.uniform(0.25, 0.8, len(shades)).astype(np.float32) * stone_px
     sand = noise(rng, shape, max(stone_px / 5, 1.2))
@@ -92,3 +93,6 @@ def weather(rng: Generator, canvas: Canvas) -> None:
     if chance(rng, 0.4):
         specks = noise(rng, shape, log_uniform(rng, 2, 9), stretch=rng.uniform(1, 2))
         canvas.filter(step(specks - rng.uniform(1.8, 2.7), 0.4), log_uniform(rng, 0.12, 2.2))
+
+
+photographed = texture_from_photo

@@ -1,0 +1,125 @@
+"""The random choice of a scene's kind of surface, and of the style and layout of its cracks."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.random import Generator
+
+from geocrack.training.synthetic import paths
+from geocrack.training.synthetic.fields import Shape, chance, heading, log_uniform, somewhere
+from geocrack.training.synthetic.paths import CrackPath, CrackStyle
+
+_KINDS = {
+    "weathered": 0.35,
+    "crazed": 0.03,  # a fine crack pattern from afar
+    "ravelled": 0.35,
+    "stony": 0.1,  # asphalt from close by
+    "clean": 0.12,
+    "sealed": 0.05,
+}
+"""The share of scenes of each kind."""
+_PATTERNED = {"weathered": 0.2, "crazed": 1, "ravelled": 0.35, "stony": 0.1, "clean": 0.1}
+"""For each kind, the share of its scenes that have a crack pattern."""
+_CELLS_PX = {"crazed": (8, 24), "ravelled": (24, 140), "stony": (40, 140)}
+"""The width of a pattern's cells. In a rough surface, finer ones cannot be told from its pits."""
+_LAYOUTS = {"free": 0.52, "parallel": 0.19, "braid": 0.11, "seam": 0.1, "short": 0.08}
+"""The shares of the layouts of all other scenes."""
+
+
+@dataclass(frozen=True, slots=True)
+class SceneDesign:
+    """What is chosen before a scene is drawn."""
+
+    kind: str
+    angle: float
+    """The scene's main direction, such as that of the road."""
+    grain_px: float
+    """The size of the surface's aggregate."""
+    style: CrackStyle
+
+
+def random_design(rng: Generator) -> SceneDesign:
+    """Choose a kind of scene, and cracks whose size and course suit it."""
+    angle = rng.uniform(0, 2 * np.pi) if chance(rng, 0.6) else rng.normal(0, 0.02)
+    kind = str(rng.choice(list(_KINDS), p=list(_KINDS.values())))
+    width = log_uniform(rng, 0.45, 6) if chance(rng, 0.7) else log_uniform(rng, 5, 60)
+    grain = log_uniform(rng, 1.5, 6) * (1 + width / 7)
+    if kind == "ravelled":
+        grain = log_uniform(rng, 1.6, 8 if width < 8 else 14)
+        width = grain * log_uniform(rng, 0.5, 1.4)
+    elif kind == "stony":
+        grain = log_uniform(rng, 6, 26)
+        width = grain * log_uniform(rng, 0.55, 1.6)
+    elif kind == "crazed":
+        grain = log_uniform(rng, 1.2, 2.5)
+        width = log_uniform(rng, 0.7, 2)
+    elif kind == "sealed":
+        width = log_uniform(rng, 5, 50)
+    elif kind == "clean" and chance(rng, 0.2):
+        width = rng.uniform(20, 60)
+    return SceneDesign(kind, angle, grain, _random_style(rng, kind, width, grain))
+
+
+def _random_style(rng: Generator, kind: str, width_px: float, grain_px: float) -> CrackStyle:
+    if kind == "sealed":
+        zigzag_px = log_uniform(rng, 15, 50)
+        jaggedness, unevenness = (0.06, 0.14), (0.03, 0.15)
+    elif kind == "crazed":
+        zigzag_px = rng.uniform(2.5, 5)
+        jaggedness, unevenness = (0.2, 0.42), (0.35, 0.7)
+    elif kind == "clean":
+        zigzag_px = log_uniform(rng, 4, 45)
+        jaggedness, unevenness = (0.05, 0.22), (0, 0.2)
+    else:
+        zigzag_px = grain_px * 1.2 + width_px * 0.5
+        jaggedness, unevenness = (0.07, 0.36), (0.12, 0.55)
+    rounded = (kind == "sealed" or (kind == "clean" and width_px < 16)) and chance(rng, 0.65)
+    if rounded:
+        zigzag_px = log_uniform(rng, 18, 70) + 1.5 * width_px
+        jaggedness = (0.14, 0.32)
+    return CrackStyle(
+        width_px=width_px,
+        grain_px=zigzag_px,
+        jaggedness=rng.uniform(*jaggedness),
+        unevenness=rng.uniform(*unevenness),
+        rounded=rounded,
+        blunt=kind in ("clean", "sealed") and chance(rng, 0.7),
+    )
+
+
+def random_cracks(rng: Generator, shape: Shape, design: SceneDesign) -> list[CrackPath]:
+    """Lay out a scene's cracks: a pattern, a braid, a seam, or lines with their branches."""
+    style, angle = design.style, design.angle
+    if chance(rng, _PATTERNED.get(design.kind, 0)) and not style.rounded:
+        return _random_pattern(rng, shape, design)
+    layout = rng.choice(list(_LAYOUTS), p=list(_LAYOUTS.values()))
+    if style.rounded or style.width_px > 20:
+        layout = "short" if style.width_px < 7 and chance(rng, 0.3) else "free"
+    if layout == "short":
+        return [paths.short_crack(rng, shape, style, angle) for _ in range(rng.integers(4, 14))]
+    if layout == "braid":
+        return paths.braid(rng, shape, style, angle)
+    if layout == "seam":  # along a paving joint or a lift line: straight, but ragged
+        middle = somewhere(rng, shape, 0.15)
+        reach = heading(angle) * max(shape)
+        ragged = replace(style, unevenness=max(style.unevenness, 0.25), jaggedness=0.2)
+        line = paths.wander(rng, middle - reach, middle + reach, ragged, style.grain_px * 4)
+        return [paths.with_widths(rng, line, ragged)]
+    lines: list[CrackPath] = []
+    for number in range(rng.integers(2, 5) if layout == "parallel" else rng.integers(1, 3)):
+        turn = rng.normal(0, 0.15) if layout == "parallel" else rng.uniform(0, np.pi)
+        width = style.width_px * (rng.uniform(0.4, 1) if number else 1)
+        lines += paths.branching(rng, shape, replace(style, width_px=width), angle + turn)
+    return lines
+
+
+def _random_pattern(rng: Generator, shape: Shape, design: SceneDesign) -> list[CrackPath]:
+    """An area of alligator cracking, or a narrow band of it as in a wheel path."""
+    across = log_uniform(rng, *_CELLS_PX.get(design.kind, (14, 140))) + 5 * design.style.width_px
+    cell = across * np.array([log_uniform(rng, 1, 1.8 if chance(rng, 0.55) else 4.5), 1])
+    size = np.array([rng.uniform(300, 700), rng.uniform(120, 450)]) + cell
+    if chance(rng, 0.25):
+        size = np.array([800, across * rng.uniform(2.5, 5)])
+    size = np.minimum(size, 22 * cell)
+    centre = somewhere(rng, shape, 0.3)
+    return paths.alligator_cracking(rng, centre, size, design.angle, cell, design.style)
