@@ -1,31 +1,27 @@
-"""The files of a comparison."""
+"""What `compare` returns, and the files that it writes."""
 
-import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
-from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
-import pyogrio
 from geopandas import GeoDataFrame
 from numpy.typing import NDArray
 
 from geocrack.core.fields import CHANGES, Field, Layer
-from geocrack.core.memory import release_freed_memory
 from geocrack.core.pixels import Ints
-from geocrack.results.files import Summary, gdal_folder, write_csv, write_error, write_json
-from geocrack.results.findings import LINES_AT_ONCE, Findings
-from geocrack.results.geopackage import Styled, write_geopackage, write_layer
+from geocrack.results.files import Summary, asset, write_csv, write_json
+from geocrack.results.findings import LINES_AT_ONCE, ResultLayers
+from geocrack.results.geopackage import StyledLayer, write_geopackage
+from geocrack.results.imagery.opening import open_imagery
 from geocrack.results.legend import CHANGE_SYMBOLS, Symbol
 from geocrack.results.styles import Rule, Style
-from geocrack.results.webmap.crack_map import NO_IMAGERY, drawing
-from geocrack.results.webmap.page import read_page, write_page
-from geocrack.results.webmap.plane import Plane, plane_of
+from geocrack.results.webmap.crack_map import MAP_SCRIPTS, field_data, geometry_data, imagery_data
+from geocrack.results.webmap.page import write_page
+from geocrack.results.webmap.plane import plane_of
 
 CHANGE_FILES = ("changes.gpkg", "map.html", "summary.json")
 
@@ -59,131 +55,125 @@ CHANGE_LAYERS = {
         },
     ),
 }
+"""The layers of changes.gpkg. `units` is there only if the user gave some."""
+
+ROWS_AT_ONCE = 100_000
+"""How many rows have their geometry in memory together. A million lines take most of a gigabyte."""
+
 _GROWN = ("extended", "widened")
-_PART = 100_000
-"""Rows whose geometry is held at once."""
+_UNIT_OUTLINE = "#52606d"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Changes:
-    """A comparison's folder, with its layers in the new result's CRS."""
+    """A comparison: its folder, its summary, and its layers in the new result's CRS."""
 
     folder: Path
-    summary: Summary
-    table: pd.DataFrame
-    """`changes` without its geometry."""
-    lines_of: Callable[[Ints], NDArray]
-    """The geometry of some of its rows."""
-    stretches: GeoDataFrame
-    matches: pd.DataFrame
-    units: GeoDataFrame | None
+    summary: Summary = field(repr=False)
+    table: pd.DataFrame = field(repr=False)
+    """The layer `changes` without its geometry."""
+    lines_of: Callable[[Ints], NDArray] = field(repr=False)
+    """Returns the lines of some rows of `table`."""
+    stretches: GeoDataFrame = field(repr=False)
+    """The parts of cracks that extended or widened."""
+    matches: pd.DataFrame = field(repr=False)
+    """Which old cracks are which new ones."""
+    units: GeoDataFrame | None = field(repr=False)
+    """The length of each kind of change in each of the user's units."""
 
     @cached_property
     def changes(self) -> GeoDataFrame:
+        """Every crack, with its kind of change."""
         return pd.concat(self.parts())
 
     def parts(self) -> Iterator[GeoDataFrame]:
-        """`changes` in at least one part, since a million lines take most of a gigabyte."""
-        for rows in np.array_split(np.arange(len(self.table)), len(self.table) // _PART + 1):
-            lines, crs = self.lines_of(rows), self.stretches.crs
-            yield GeoDataFrame(self.table.iloc[rows], geometry=lines, crs=crs)
-
-    def __repr__(self) -> str:
-        return f"Changes(folder={self.folder!r})"
+        """Yield `changes` in one or more parts, which take less memory than the whole."""
+        count = len(self.table)
+        for rows in np.array_split(np.arange(count), count // ROWS_AT_ONCE + 1):
+            lines = self.lines_of(rows)
+            yield GeoDataFrame(self.table.iloc[rows], geometry=lines, crs=self.stretches.crs)
 
 
 def write_changes(
-    staging: Path,
-    result: Changes,
-    new_folder: Path,
-    new_summary: Summary,
-    coverage: GeoDataFrame,
+    staging: Path, changes: Changes, new_folder: Path, new_summary: Summary, coverage: GeoDataFrame
 ) -> None:
-    """Write into `staging` what will lie in `result.folder`. The rest is of the new result."""
-    first = _write_layers(staging, result)
-    new = Findings(cracks=first, stations=GeoDataFrame(), coverage=coverage, summary=new_summary)
-    release_freed_memory()
-    plane, imagery = _backdrop(new, new_folder, result.folder)
-    release_freed_memory()
-    data = _drawn(result, plane, coverage)
-    release_freed_memory()
-    title = f"Crack changes: {result.summary['name']}"
-    write_page(
-        staging / "map.html", "changes", title=title, mercator=plane.mercator, data=imagery | data
-    )
-    if result.units is not None:
-        write_csv(staging / "units.csv", result.units.drop(columns="geometry").round(3))
-    write_json(staging / "summary.json", result.summary)
+    """Write into `staging` the files that will lie in `changes.folder`.
 
-
-def _write_layers(staging: Path, result: Changes) -> GeoDataFrame:
-    """Returns a few of the rows."""
-    parts = result.parts()
-    first = next(parts)
-    layers = {
-        name: Styled(table, layer, _style(name))
-        for name, layer in CHANGE_LAYERS.items()
-        if (table := first if name == "changes" else getattr(result, name)) is not None
+    The other arguments describe the new result, over whose imagery the map shows the changes.
+    """
+    tables = {
+        "changes": changes.parts(),
+        "stretches": changes.stretches,
+        "matches": changes.matches,
     }
-    write_geopackage(path := staging / "changes.gpkg", layers)
-    with gdal_folder(staging) as folder:
-        for part in parts:
-            write_layer(part, folder / path.name, layer="changes", append=True)
-        if pyogrio.read_info(folder / path.name, "changes")["features"] != len(result.table):
-            raise write_error(path, "rows of changes are missing")
-    return first[:LINES_AT_ONCE].copy()
+    if changes.units is not None:
+        tables["units"] = changes.units
+        write_csv(staging / "units.csv", changes.units.drop(columns="geometry").round(3))
+    styles = _styles()
+    layers = {name: StyledLayer(tables[name], CHANGE_LAYERS[name], styles[name]) for name in tables}
+    write_geopackage(staging / "changes.gpkg", layers)
+    _write_map(staging / "map.html", changes, new_folder, new_summary, coverage)
+    write_json(staging / "summary.json", changes.summary)
 
 
-def _style(layer: str) -> Style:
-    if layer == "units":
-        changed = '"new_m" + "extended_m" + "widened_m" > 0'
-        rules = [
-            Rule(changed, Symbol("Worse", "#d55e00", "#52606d", 1)),
-            Rule("ELSE", Symbol("No growth found", "", "#52606d", 1)),
-        ]
-        return Style(rules, label='"unit_id"', opacity=0.12)
-    if layer == "stretches":  # a halo, which reads the same above the cracks as below them
-        halos = {
-            kind: Symbol(
-                f"Where it {kind}", f"#90{CHANGE_SYMBOLS[kind].colour[1:]}", "#00000000", 14
-            )
-            for kind in _GROWN
-        }
-        return Style([Rule(f"\"change\" = '{kind}'", halo) for kind, halo in halos.items()])
-    if layer == "changes":
-        return Style(
-            [Rule(f"\"change\" = '{kind}'", each) for kind, each in CHANGE_SYMBOLS.items()]
-        )
-    return Style()
+def _styles() -> dict[str, Style]:
+    def by_change(symbols: dict[str, Symbol]) -> Style:
+        return Style([Rule(f"\"change\" = '{kind}'", symbol) for kind, symbol in symbols.items()])
 
-
-def _drawn(result: Changes, plane: Plane, coverage: GeoDataFrame) -> dict[str, Any]:
-    """A crack that grew is drawn as unchanged, under its stretches, whose pop-ups are its own."""
-    changes, kinds = result.table, list(CHANGE_SYMBOLS)
-    fields = pd.concat([changes, result.stretches.drop(columns="geometry").assign(sealed=False)])
-    parts = chain(result.parts(), [result.stretches])
-    kind = [changes["change"].replace(_GROWN, "unchanged"), result.stretches["change"]]
-    symbol = pd.Index(kinds).get_indexer(pd.concat(kind))
-    symbols = list(CHANGE_SYMBOLS.values())
+    # A wide, translucent line, which reads the same above the cracks as below them.
+    highlights = {
+        kind: Symbol(f"Where it {kind}", f"#90{CHANGE_SYMBOLS[kind].colour[1:]}", "#00000000", 14)
+        for kind in _GROWN
+    }
+    worse = Symbol("Worse", CHANGE_SYMBOLS["new"].colour, _UNIT_OUTLINE, 1)
+    unit_rules = [
+        Rule('"new_m" + "extended_m" + "widened_m" > 0', worse),
+        Rule("ELSE", Symbol("No growth found", "", _UNIT_OUTLINE, 1)),
+    ]
     return {
-        "summary": {key: result.summary[key] for key in ("name", "totals", "alignment", "notices")},
-        "scaled": True,
-        **drawing(plane, fields, parts, CHANGE_LAYERS["changes"], symbols, symbol, coverage),
-        "widthClasses": 0,
-        "kinds": kinds,
-        "rows": len(changes),
-        "parents": result.stretches["change_id"].to_numpy() - 1,
+        "changes": by_change(CHANGE_SYMBOLS),
+        "stretches": by_change(highlights),
+        "matches": Style(),
+        "units": Style(unit_rules, label='"unit_id"', opacity=0.12),
     }
 
 
-def _backdrop(new: Findings, new_folder: Path, folder: Path) -> tuple[Plane, dict[str, Any]]:
-    """The plane and imagery of the new result's map. Tiles beside that page stay there."""
-    try:
-        page = read_page(new_folder / "map.html")
-        way = Path(os.path.relpath(new_folder.resolve(), folder.resolve())).as_posix()
-        imagery = {key: page[key] for key in NO_IMAGERY} | {
-            "tilesAt": quote(os.fsencode(way)) + "/"
-        }
-        return Plane(**page["plane"]), imagery
-    except (OSError, ValueError, KeyError, TypeError):
-        return plane_of(new, []), NO_IMAGERY
+def _write_map(
+    path: Path, changes: Changes, new_folder: Path, new_summary: Summary, coverage: GeoDataFrame
+) -> None:
+    """A crack that grew is drawn as unchanged, under its stretches, which share its pop-up."""
+    store = open_imagery(new_folder, new_summary, coverage.crs)
+    sample = next(changes.parts())[:LINES_AT_ONCE].copy()
+    new = ResultLayers(
+        cracks=sample, stations=pd.DataFrame(), coverage=coverage, summary=new_summary
+    )
+    plane = plane_of(new, [source.frame for source in store.sources.values()])
+
+    stretches = changes.stretches
+    lines = (part.geometry for part in chain(changes.parts(), [stretches]))
+    fields = pd.concat([changes.table, stretches.drop(columns="geometry").assign(sealed=False)])
+    drawn_as = pd.concat(
+        [changes.table["change"].replace(_GROWN, "unchanged"), stretches["change"]]
+    )
+    symbol_indices = pd.Index(list(CHANGE_SYMBOLS)).get_indexer(drawn_as)
+    data = {
+        "summary": {
+            key: changes.summary[key] for key in ("name", "totals", "alignment", "notices")
+        },
+        "scaled": True,
+        **imagery_data(store, plane, changes.folder),
+        **geometry_data(plane, lines, coverage),
+        **field_data(fields, CHANGE_LAYERS["changes"], [*CHANGE_SYMBOLS.values()], symbol_indices),
+        "widthClasses": 0,
+        "kinds": list(CHANGE_SYMBOLS),
+        "rows": len(changes.table),
+        "parents": stretches["change_id"].to_numpy() - 1,
+    }
+    write_page(
+        path,
+        title=f"Crack changes: {changes.summary['name']}",
+        markup=asset("changes.html", "geocrack.change"),
+        scripts=[*map(asset, MAP_SCRIPTS), asset("changes.js", "geocrack.change")],
+        data=data,
+        is_mercator=plane.mercator,
+    )

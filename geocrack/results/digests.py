@@ -31,7 +31,7 @@ TableEncoder = Callable[[str, sqlite3.Cursor], Iterator[bytes]]
 
 _DIGITS = 32
 _BATCH_ROWS = 1000
-_TYPE_CODES = {type(None): ord("n"), int: ord("i"), float: ord("f"), str: ord("t"), bytes: ord("b")}
+_TYPE_CODES = {type(None): b"n", int: b"i", float: b"f", str: b"t", bytes: b"b"}
 
 # Left out are the indexes and cached extents, which GDAL may rebuild when it only reads.
 _USER_TABLES = """
@@ -91,18 +91,17 @@ def _encode_table(table: str, rows: sqlite3.Cursor) -> Iterator[bytes]:
 
 
 def _encode_column(column: Sequence[Any]) -> Iterator[bytes]:
-    codes = bytes(map(_TYPE_CODES.__getitem__, map(type, column)))
-
-    def values_of(kind: type) -> Sequence[Any]:
-        count = codes.count(_TYPE_CODES[kind])
-        if count in (0, len(column)):  # as in nearly every column
-            return column[:count]
-        return [value for value in column if type(value) is kind]
-
-    yield codes
-    yield _pack("q", values_of(int))
-    yield _pack("d", values_of(float))
-    for strings in (list(map(str.encode, values_of(str))), values_of(bytes)):
+    kinds = set(map(type, column))
+    values: dict[type, Sequence[Any]]
+    if len(kinds) == 1:  # as in nearly every column, and much faster
+        yield _TYPE_CODES[type(column[0])] * len(column)
+        values = dict.fromkeys(kinds, column)
+    else:
+        yield b"".join([_TYPE_CODES[type(value)] for value in column])
+        values = {kind: [value for value in column if type(value) is kind] for kind in kinds}
+    yield _pack("q", values.get(int, ()))
+    yield _pack("d", values.get(float, ()))
+    for strings in (list(map(str.encode, values.get(str, ()))), values.get(bytes, ())):
         yield _pack("q", list(map(len, strings)))
         yield b"".join(strings)
 

@@ -1,23 +1,23 @@
-"""The cracks in formats other than GeoPackage."""
+"""Writing a result's cracks in formats other than GeoPackage."""
 
 import importlib.util
 import io
-from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pyogrio
 import shapely
-from geopandas import GeoDataFrame
 
 from geocrack.core.errors import GeocrackError, UsageError
 from geocrack.core.fields import LAYERS
-from geocrack.geo.frame import transformer
-from geocrack.results.files import template, write_csv, write_error, write_text, writing
-from geocrack.results.findings import LINES_AT_ONCE, Findings
+from geocrack.results.disk import write_error
+from geocrack.results.files import reporting_gdal_errors, template, write_csv, write_text
+from geocrack.results.findings import ResultLayers
 from geocrack.results.geopackage import write_layer
 from geocrack.results.webmap.plane import WGS84
+from geocrack.vector.paths import pyogrio_path
 
 SHAPEFILE_NAMES = {
     "width_mean_mm": "w_mean_mm",
@@ -27,84 +27,79 @@ SHAPEFILE_NAMES = {
     "width_mean_px": "w_mean_px",
     "orientation_deg": "orient_deg",
 }
+"""A Shapefile's field names have at most ten characters."""
+
 _DXF_UNITS = {1: 6, 0.001: 4, 0.01: 5, 0.3048: 2, 0.0254: 1}
 """AutoCAD's code for a unit of so many metres. It has none for survey feet, 2 ppm longer."""
+_NOT_IN_XML = dict.fromkeys(set(range(32)) - set(b"\t\n\r"), "?")
 
 
-def _positions(findings: Findings, vertex: str, separator: str) -> Iterator[str]:
-    """Each crack's longitudes and latitudes as text, with a pair put in each `vertex`."""
-    # Nine decimals of a degree are 0.11 mm, which would lengthen lines from finer pixels.
-    number = "%.9f" if findings.finest_pixel_mm >= 0.5 else "%.11f"
-    vertex = vertex.format(number, number)
-    to_degrees = transformer(findings.crs, WGS84).transform
-    for first in range(0, len(findings.cracks), LINES_AT_ONCE):
-        lines = findings.cracks.geometry.array[first : first + LINES_AT_ONCE]
-        xy = np.column_stack(to_degrees(*shapely.get_coordinates(lines).T))
-        for start, end in pairwise([0, *np.cumsum(shapely.get_num_coordinates(lines)).tolist()]):
-            yield separator.join([vertex] * (end - start)) % tuple(xy[start:end].ravel().tolist())
+def write_geojson(path: Path, result: ResultLayers) -> None:
+    """Write the cracks in longitude and latitude, as RFC 7946 specifies."""
+    options = {"RFC7946": "YES", "COORDINATE_PRECISION": _decimals_of_a_degree(result)}
+    write_layer(result.cracks, path, driver="GeoJSON", layer_options=options)
+    with path.open("rb") as file:  # GDAL is silent if the disk fills
+        file.seek(max(path.stat().st_size - 8, 0))
+        if not b"".join(file.read().split()).endswith(b"]}"):
+            raise write_error(path, "it is cut short")
 
 
-def write_geojson(path: Path, findings: Findings) -> None:
-    """RFC 7946. GDAL's driver takes several times as long."""
-    table = findings.cracks.drop(columns="geometry")
-    records = table.to_json(orient="records", lines=True).splitlines() if len(table) else []
-    lines = _positions(findings, "[{},{}]", ",")
-    with path.open("w", encoding="utf-8", newline="") as file:
-        file.write('{"type":"FeatureCollection","name":"cracks","features":[')
-        for index, (record, line) in enumerate(zip(records, lines, strict=True)):
-            file.write(",\n" if index else "\n")
-            file.write(f'{{"type":"Feature","properties":{record},')
-            file.write(f'"geometry":{{"type":"LineString","coordinates":[{line}]}}}}')
-        file.write("\n]}\n")
+def _decimals_of_a_degree(result: ResultLayers) -> int:
+    """Nine decimals are 0.11 mm, which would lengthen lines that come from finer pixels."""
+    return 9 if result.finest_pixel_mm >= 0.5 else 11
 
 
-def _write_shapefile(path: Path, findings: Findings) -> None:
-    table = findings.cracks.rename(columns=SHAPEFILE_NAMES)
+def _write_shapefile(path: Path, result: ResultLayers) -> None:
+    table = result.cracks.rename(columns=SHAPEFILE_NAMES)
     write_layer(table, path, geometry_type="LineString", encoding="UTF-8")
-    with writing(path):
-        if len(GeoDataFrame.from_file(path).dropna(subset="geometry")) != len(table):
+    with reporting_gdal_errors(path), pyogrio_path(path) as written:  # it too fails in silence
+        if pyogrio.read_dataframe(written).geometry.count() != len(table):
             raise write_error(path, "rows are missing")
 
 
-def _write_csv(path: Path, findings: Findings) -> None:
-    """With each crack's midpoint. A whole line would overflow a spreadsheet's cell."""
-    cracks = findings.cracks
-    middle = shapely.line_interpolate_point(cracks.geometry.array, 0.5, normalized=True)
-    table = cracks.drop(columns="geometry").assign(x=shapely.get_x(middle), y=shapely.get_y(middle))
-    write_csv(path, table)
+def _write_csv(path: Path, result: ResultLayers) -> None:
+    """Write the fields and each crack's midpoint. A whole line would overflow a cell."""
+    middles = shapely.line_interpolate_point(result.cracks.geometry.array, 0.5, normalized=True)
+    fields = result.cracks.drop(columns="geometry")
+    write_csv(path, fields.assign(x=shapely.get_x(middles), y=shapely.get_y(middles)))
 
 
-def _write_kml(path: Path, findings: Findings) -> None:
-    cracks, legend, fields = findings.cracks, findings.legend, LAYERS["cracks"].fields
-    rows = cracks[list(fields)].astype(object)
-    lines = _positions(findings, "{},{}", " ")
+def _write_kml(path: Path, result: ResultLayers) -> None:
+    fields = LAYERS["cracks"].fields
+    rows = result.cracks[list(fields)].astype(object)
     records = rows.where(rows.notna(), None).to_dict("records")
-    text = template("cracks.kml").render(
-        name=findings.summary["name"],
-        fields=fields,
-        symbols=legend.symbols,
-        cracks=zip(records, legend.classify(cracks), lines, strict=True),
+    decimals = _decimals_of_a_degree(result)
+    lines = (
+        " ".join(f"{longitude:.{decimals}f},{latitude:.{decimals}f}" for longitude, latitude in xy)
+        for xy in map(shapely.get_coordinates, result.cracks.geometry.to_crs(WGS84))
     )
-    not_in_xml = dict.fromkeys(set(range(32)) - {9, 10, 13}, "?")
-    write_text(path, text.translate(not_in_xml))
+    text = template("cracks.kml").render(
+        name=result.summary["name"],
+        fields=fields,
+        symbols=result.legend.symbols,
+        cracks=zip(records, result.legend.classify(result.cracks), lines, strict=True),
+    )
+    write_text(path, text.translate(_NOT_IN_XML))
 
 
-def _write_dxf(path: Path, findings: Findings) -> None:
+def _write_dxf(path: Path, result: ResultLayers) -> None:
+    """Write polylines on a CAD layer for each class of the legend."""
     from ezdxf.filemanagement import new
 
-    cracks, symbols = findings.cracks, findings.legend.symbols
+    cracks = result.cracks
     if len(cracks) and cracks.crs is not None and cracks.crs.is_geographic:
         cracks = cracks.to_crs(cracks.estimate_utm_crs())  # CAD cannot measure in degrees
-    has_unit = findings.scaled and cracks.crs is not None
+    has_unit = result.is_scaled and cracks.crs is not None
     unit_m = round(cracks.crs.axis_info[0].unit_conversion_factor, 5) if has_unit else 0
     drawing = new("R2010", units=_DXF_UNITS.get(unit_m, 0))
     if cracks.crs is not None:
         drawing.header.custom_vars.append("CRS", cracks.crs.name)
 
-    classes = findings.legend.classify(cracks)
-    unresolved = ~cracks["width_resolved"].to_numpy() & (classes < len(findings.legend.widths))
-    for line, index, is_estimate in zip(cracks.geometry, classes, unresolved, strict=True):
-        words = f"cracks {symbols[index].label}" + (" unresolved" if is_estimate else "")
+    symbols = result.legend.symbols
+    classes = result.legend.classify(cracks)
+    unresolved = ~cracks["width_resolved"].to_numpy() & (classes < len(result.legend.widths))
+    for line, index, is_unresolved in zip(cracks.geometry, classes, unresolved, strict=True):
+        words = f"cracks {symbols[index].label}" + (" unresolved" if is_unresolved else "")
         layer = words.upper().replace(" ", "_")
         if layer not in drawing.layers:
             drawing.layers.add(layer, true_color=int(symbols[index].colour[1:], 16))
@@ -112,36 +107,41 @@ def _write_dxf(path: Path, findings: Findings) -> None:
         drawing.modelspace().add_lwpolyline(points, format="xy", dxfattribs={"layer": layer})
     if len(cracks):
         low, high = np.reshape(cracks.total_bounds, (2, 2))
-        drawing.set_modelspace_vport(1.1 * max(high - low), tuple((low + high) / 2))
+        drawing.set_modelspace_vport(height=1.1 * max(high - low), center=tuple((low + high) / 2))
     drawing.saveas(path)
 
 
-def _write_parquet(path: Path, findings: Findings) -> None:
+def _write_parquet(path: Path, result: ResultLayers) -> None:
     content = io.BytesIO()  # Arrow cannot open every name that Python can
-    findings.cracks.astype({"source": "string", "review": "string"}).to_parquet(content)
+    result.cracks.astype({"source": "string", "review": "string"}).to_parquet(content)
     path.write_bytes(content.getbuffer())
 
 
-class Export(NamedTuple):
+class ExportFormat(NamedTuple):
+    """A format that `--format` can ask for."""
+
     description: str
-    write: Callable[[Path, Findings], None]
+    write: Callable[[Path, ResultLayers], None]
     package: str | None = None
     """What it needs from the `formats` extra."""
     needs_earth: bool = False
 
 
 EXPORTS = {
-    "shp": Export("Shapefile", _write_shapefile),
-    "dxf": Export("DXF", _write_dxf, package="ezdxf"),
-    "csv": Export("CSV", _write_csv),
-    "kml": Export("KML", _write_kml, needs_earth=True),
-    "parquet": Export("GeoParquet", _write_parquet, package="pyarrow"),
+    "shp": ExportFormat("Shapefile", _write_shapefile),
+    "dxf": ExportFormat("DXF", _write_dxf, package="ezdxf"),
+    "csv": ExportFormat("CSV", _write_csv),
+    "kml": ExportFormat("KML", _write_kml, needs_earth=True),
+    "parquet": ExportFormat("GeoParquet", _write_parquet, package="pyarrow"),
 }
 """By name, which is also the suffix of the file."""
 
 
 def check_formats(names: Iterable[str]) -> tuple[str, ...]:
-    """The names as keys of `EXPORTS`. Call before inference, so that a typo fails early."""
+    """Return the names as keys of `EXPORTS`. Call it before inference, so a typo fails early."""
+    if isinstance(names, str):
+        remedy = f"Write formats={names.replace(',', ' ').split()!r}"
+        raise UsageError(f"formats={names!r}", "it must be a list of names, not a string", remedy)
     keys = tuple(dict.fromkeys(name.strip().lower().lstrip(".") for name in names))
     for key in keys:
         if key not in EXPORTS:

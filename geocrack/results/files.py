@@ -1,9 +1,7 @@
-"""What every writer shares: static files, templates, JSON, CSV and errors."""
+"""What every writer shares: assets, templates, JSON, CSV and the errors of GDAL."""
 
 import json
-import shutil
 import sqlite3
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -15,24 +13,24 @@ import jinja2
 import numpy as np
 from rasterio.errors import RasterioIOError
 
-from geocrack.core.errors import GeocrackError
+from geocrack.results.disk import write_error
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Summary = dict[str, Any]
-
-FREE_SPACE = "Free some disk space, or choose another folder with --output"
+"""The content of a summary.json."""
 
 
 @cache
 def asset(name: str, package: str = "geocrack.results") -> str:
+    """Return the text of a file in a package's folder `assets`."""
     return (files(package) / "assets" / name).read_text(encoding="utf-8")
 
 
 @cache
 def template(name: str, package: str = "geocrack.results") -> jinja2.Template:
-    """An HTML or XML template that escapes every value."""
+    """Return an asset as an HTML or XML template, which escapes every value."""
     return jinja2.Template(
         asset(name, package),
         autoescape=True,
@@ -43,13 +41,14 @@ def template(name: str, package: str = "geocrack.results") -> jinja2.Template:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write text as UTF-8, with the same line ends on every system."""
     path.write_text(text, encoding="utf-8", errors="replace", newline="")
 
 
 def plain(value: Any) -> Any:
-    """`value` in JSON's own types, with valid text, and None for numbers that are not finite."""
+    """Return `value` in JSON's own types, with valid text, and None for NaN and infinity."""
     if isinstance(value, np.generic | np.ndarray):
-        if value.dtype.kind == "i":  # most of a large map's data
+        if value.dtype.kind == "i":  # most of a large map's data, and always finite
             return value.tolist()
         value = value.tolist()
     if isinstance(value, dict):
@@ -64,6 +63,7 @@ def plain(value: Any) -> Any:
 
 
 def write_json(path: Path, value: Any) -> None:
+    """Write `value` as strict, indented JSON."""
     write_text(path, json.dumps(plain(value), indent=2) + "\n")
 
 
@@ -79,13 +79,12 @@ def write_csv(path: Path, table: "pd.DataFrame") -> None:
     table.to_csv(path, index=False, encoding="utf-8-sig", lineterminator="\r\n")
 
 
-def write_error(path: Path, cause: object) -> GeocrackError:
-    return GeocrackError(path.name, f"could not be written ({cause})", FREE_SPACE)
-
-
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Report a failure of GDAL or SQLite, which give no error number for a full disk."""
+def reporting_gdal_errors(path: Path) -> Iterator[None]:
+    """Turn a failure of GDAL or SQLite to write `path` into a `GeocrackError`.
+
+    Neither gives an error number, so a full disk cannot be told from other causes.
+    """
     from pyogrio.errors import DataLayerError, DataSourceError  # it brings pandas
 
     try:
@@ -93,18 +92,3 @@ def writing(path: Path) -> Iterator[None]:
     except (DataLayerError, DataSourceError, RasterioIOError, sqlite3.DatabaseError) as error:
         reason = str(error.__cause__ or error)
         raise write_error(path, reason.rpartition("failed: ")[2].strip()) from error
-
-
-@contextmanager
-def gdal_folder(folder: Path) -> Iterator[Path]:
-    """A folder that GDAL can write to, whose files end up in `folder`.
-
-    pyogrio takes what precedes a "!" for an archive, and would write somewhere else.
-    """
-    if "!" not in str(folder) and str(folder).isprintable():
-        yield folder
-        return
-    with tempfile.TemporaryDirectory() as scratch:
-        yield Path(scratch)
-        for path in list(Path(scratch).iterdir()):
-            shutil.move(path, folder / path.name)

@@ -1,4 +1,4 @@
-"""A result's layers and summary, as the writers take them."""
+"""A result's layers and summary in memory, in the form that its writers take."""
 
 from dataclasses import dataclass
 
@@ -16,40 +16,54 @@ LINES_AT_ONCE = 1000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Findings:
+class ResultLayers:
+    """The three layers of a result, and its summary."""
+
     cracks: GeoDataFrame
     stations: pd.DataFrame
-    """With a geometry, or with columns `x` and `y`, which take a fifth of the memory."""
+    """With columns `x` and `y`, which take a fifth of the memory that points would."""
     coverage: GeoDataFrame
     summary: Summary
 
     @property
     def crs(self) -> CRS | None:
+        """The CRS of all the layers."""
         return self.cracks.crs
 
     @property
-    def scaled(self) -> bool:
+    def is_scaled(self) -> bool:
+        """Whether the size of a pixel is known, so that cracks are measured in metres."""
         return self.summary["pixel_mm"] is not None
 
     @property
     def finest_pixel_mm(self) -> float:
-        """Of a scaled result. The summary gives one size, but its pictures may differ."""
+        """The smallest pixel among the inputs of a scaled result. The summary has the largest."""
         return float(min([self.summary["pixel_mm"], *self.coverage["pixel_mm"].dropna()]))
 
     @property
-    def on_earth(self) -> bool:
-        return self.scaled and is_on_earth(self.crs)
+    def is_on_earth(self) -> bool:
+        """Whether the layers can be given in longitude and latitude."""
+        return self.is_scaled and is_on_earth(self.crs)
 
     @property
     def legend(self) -> Legend:
-        return MILLIMETRES if self.scaled else PIXELS
+        """The classes of width by which the cracks are coloured."""
+        return MILLIMETRES if self.is_scaled else PIXELS
 
 
 def conform_to_layer(layer: Layer, table: pd.DataFrame) -> pd.DataFrame:
-    """`table` with the layer's fields first, in order and of their types, even with no rows."""
-    wanted = {name: "object" if f.dtype == "str" else f.dtype for name, f in layer.fields.items()}
-    held = table.dtypes.to_dict()
-    fields = {name: table[name].astype(kind) for name, kind in wanted.items() if held[name] != kind}
-    order = [*wanted, *(name for name in held if name not in wanted)]
-    table = table.assign(**fields) if fields else table
-    return table if order == list(held) else table[order]
+    """Return `table` with the layer's fields first, in their order and of their types.
+
+    A field that the table lacks is null, or false. Its other columns follow the fields.
+    """
+    changed = {}
+    for name, field in layer.fields.items():
+        dtype = "object" if field.dtype == "str" else field.dtype
+        if name not in table:
+            changed[name] = pd.Series(False if dtype == "bool" else None, table.index, dtype)
+        elif table[name].dtype != dtype:
+            changed[name] = table[name].astype(dtype)
+    if changed:
+        table = table.assign(**changed)
+    order = [*layer.fields, *(name for name in table if name not in layer.fields)]
+    return table if order == list(table) else table[order]

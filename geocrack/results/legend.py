@@ -8,22 +8,24 @@ import pandas as pd
 
 from geocrack.core.pixels import Ints
 
-_DARK, _LIGHT = "#1b1b1b", "#ffffff"
+_DARK = "#1b1b1b"
+_LIGHT = "#ffffff"
 # From the plasma ramp: lightness falls steadily, so the order survives colour blindness.
 _RAMP = ("#f0f921", "#fdb42f", "#ed7953", "#cc4778", "#9c179e", "#4903a0")
 
 
 @dataclass(frozen=True, slots=True)
 class Symbol:
-    """A line; or a dot, `weight` across; or a polygon's fill, with an outline `weight` wide."""
+    """How one class of features is drawn: as a line, as a dot, or as a polygon's fill."""
 
     label: str
     colour: str
     casing: str
     """An outline that shows the colour on any ground."""
     weight: float
-    """In screen pixels."""
+    """In screen pixels: the width of a line or of a polygon's outline, or the size of a dot."""
     dash: tuple[float, ...] = ()
+    """The lengths of dashes and gaps, in screen pixels."""
 
 
 UNRESOLVED_DASH = (6.0, 4.0)
@@ -35,16 +37,20 @@ COVERAGE = Symbol("Ground surveyed", "", "#009e73", 1.2)
 
 @dataclass(frozen=True, slots=True)
 class Legend:
+    """The classes of a crack map: six of mean width, and then sealed, no width and rejected."""
+
     unit: str
     edges: tuple[float, ...]
     """The upper limit of each width class but the last. A class includes its limit."""
 
     @property
     def field(self) -> str:
+        """The field of the layer `cracks` that holds the width."""
         return f"width_mean_{self.unit}"
 
     @property
     def widths(self) -> list[Symbol]:
+        """The symbols of the width classes, from narrow to wide."""
         between = (f"{low:g} to {high:g}" for low, high in pairwise(self.edges))
         labels = [f"Up to {self.edges[0]:g}", *between, f"Over {self.edges[-1]:g}"]
         return [
@@ -54,10 +60,11 @@ class Legend:
 
     @property
     def symbols(self) -> list[Symbol]:
+        """The symbols of all the classes."""
         return [*self.widths, SEALED, UNMEASURED, REJECTED]
 
     def classify(self, cracks: pd.DataFrame) -> Ints:
-        """Each crack's index in `symbols`."""
+        """Return each crack's index in `symbols`."""
         width = cracks[self.field].to_numpy(float)
         special = {
             REJECTED: (cracks["review"] == "rejected").to_numpy(bool),

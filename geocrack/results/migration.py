@@ -2,23 +2,96 @@
 
 - Its manifests do not say which kind of output they list.
 - It hashed a GeoPackage's rows as Python's `pickle` encoded them.
+- Its results have no imagery store. Their tiles lie inside map.html or, if they are many, in the
+  folder map_tiles. This is the only module that reads a web page.
 """
 
+import base64
+import json
 import sqlite3
 import struct
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from affine import Affine
+from pyproj import CRS
+from pyproj.exceptions import CRSError
+
+from geocrack.geo.frame import Frame, as_matrix, linear_part
 from geocrack.results.digests import digest_tables
+from geocrack.results.imagery.store import (
+    ImagerySource,
+    ImageryStore,
+    file_count,
+    tile_files,
+    tile_table,
+)
 from geocrack.results.kinds import OutputKind
 
 _BATCH_ROWS = 1000
+_TILE_FOLDER = "map_tiles"
+_PAGE_DATA = '<script type="application/json" id="data">'
+_MASK_ONLY_NOTICE = "Widths are those of the mask."
+"""The only sign in a summary that a mask was traced without its image."""
 
 
 def kind_of_0_5(files: Collection[str]) -> OutputKind | None:
     """Return the kind of output that a manifest of 0.5.0 lists, judged by its files' names."""
     return next((kind for kind in OutputKind if kind.usual_files[0] in files), None)
+
+
+def imagery_of_0_5(folder: Path, summary: dict[str, Any], crs: CRS | None) -> ImageryStore:
+    """Return the imagery of a 0.5.0 result as a store that reads the tiles where they lie."""
+    tile_folder = folder / _TILE_FOLDER
+    embedded, expected_files = _read_page(folder / "map.html")
+    if expected_files is None:
+        is_mask_only = any(_MASK_ONLY_NOTICE in notice for notice in summary["notices"])
+        expected_files = 0 if is_mask_only else 1
+    table = tile_table({*tile_files(tile_folder), *embedded})
+    indices = np.unique(table[:, 0]).tolist()
+    sources = {}
+    for index in indices:
+        with suppress(CRSError):  # one of several inputs, in a CRS that has only a name
+            sources[index] = ImagerySource(index=index, frame=_frame(summary, index, crs))
+    return ImageryStore(
+        folder=tile_folder,
+        sources=sources,
+        table=table,
+        is_missing=file_count(table) < expected_files or len(sources) < len(indices),
+        in_memory=embedded,
+    )
+
+
+def _read_page(path: Path) -> tuple[dict[str, bytes], int | None]:
+    """Return the files inside a map.html, and how many it shows in all, or None if it is lost."""
+    try:
+        page = path.read_text(encoding="utf-8")
+        data, _ = json.JSONDecoder().raw_decode(page, page.index(_PAGE_DATA) + len(_PAGE_DATA))
+        embedded = {
+            name.removeprefix(f"{_TILE_FOLDER}/"): base64.b64decode(text)
+            for name, text in data["embedded"].items()
+        }
+        levels = [level for view in data["views"] for level in view["levels"]]
+        return embedded, sum(file_count(np.array(level)) for level in levels)
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}, None
+
+
+def _frame(summary: dict[str, Any], index: int, layer_crs: CRS | None) -> Frame:
+    """Rebuild an input's frame from the summary, which names a CRS but does not define it."""
+    source = summary["sources"][index]
+    transform = Affine(*source["transform"])
+    is_layer_crs = source["crs"] == summary["sources"][0]["crs"]
+    metres_per_unit = source.get("metres_per_unit")
+    return Frame(
+        shape=(source["height_px"], source["width_px"]),
+        transform=transform,
+        crs=layer_crs if is_layer_crs else CRS(source["crs"]),
+        step_m=metres_per_unit and as_matrix(metres_per_unit @ linear_part(transform)),
+    )
 
 
 def geopackage_digest_of_0_5(path: Path) -> str:

@@ -10,11 +10,12 @@ from geocrack.results.manifest import MANIFEST, is_unchanged, read_manifest
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
     from pandas import DataFrame
+    from pyproj import CRS
 
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """One result folder, with its layers."""
+    """One result: its folder, its summary, and its layers as they were written."""
 
     folder: Path
     summary: dict[str, Any] = field(repr=False)
@@ -25,14 +26,11 @@ class Result:
 
     @cached_property
     def stations(self) -> "GeoDataFrame":
-        from geopandas import GeoDataFrame, points_from_xy
-
-        table = self.station_table
-        points = points_from_xy(table["x"], table["y"], crs=self.coverage.crs)
-        return GeoDataFrame(table.drop(columns=["x", "y"]), geometry=points)
+        """The points along the cracks at which width was measured."""
+        return station_points(self.station_table, self.coverage.crs)
 
     def is_edited_on_disk(self) -> bool:
-        """Whether cracks.gpkg has changed since it was written, and so outranks these layers."""
+        """Return whether cracks.gpkg has been edited, so that these layers are out of date."""
         path = self.folder / "cracks.gpkg"
         recorded = read_manifest(self.folder / MANIFEST).get(path.name)
         return recorded is not None and path.exists() and not is_unchanged(path, recorded)
@@ -44,3 +42,11 @@ class Batch:
 
     folder: Path
     summary: dict[str, Any] = field(repr=False)
+
+
+def station_points(table: "DataFrame", crs: "CRS | None") -> "GeoDataFrame":
+    """Return a table of stations with points in place of its columns `x` and `y`."""
+    from geopandas import GeoDataFrame, points_from_xy
+
+    points = points_from_xy(table["x"], table["y"], crs=crs)
+    return GeoDataFrame(table.drop(columns=["x", "y"]), geometry=points)

@@ -1,4 +1,4 @@
-"""QGIS styles: symbols, labels, field aliases and forms, and those of a result's layers."""
+"""QGIS styles, which set a layer's symbols, labels, field aliases and editing form."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,7 +21,7 @@ SCREEN_PIXEL_MM = 25.4 / 96
 _SHAPES = {"Point": "marker", "LineString": "line", "Polygon": "fill"}
 _STATION = Symbol("Station", "#ffffff", "", 2.65)
 # What a line drawn by the reviewer starts with. Its measurements stay null.
-_DRAWN = {
+_DRAWN_LINE_DEFAULTS = {
     "crack_id": 'coalesce(maximum("crack_id"), 0) + 1',
     "width_resolved": "false",
     "sealed": "false",
@@ -30,6 +30,8 @@ _DRAWN = {
 
 
 class Rule(NamedTuple):
+    """One rule of a QGIS renderer: the rows that meet `condition` are drawn with `symbol`."""
+
     condition: str
     """A QGIS expression, or "ELSE". A lone rule with none draws every row."""
     symbol: Symbol
@@ -39,6 +41,8 @@ class Rule(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Style:
+    """How QGIS shows one layer. With no rules, it picks the symbol itself."""
+
     rules: Sequence[Rule] = ()
     label: str = ""
     """A QGIS expression for the text on each feature."""
@@ -57,6 +61,7 @@ class Style:
 
 
 def qml(layer: Layer, style: Style) -> str:
+    """Return a layer's style in QML, the XML in which QGIS stores it."""
     return template("layer.qml").render(
         shape=_SHAPES.get((layer.geometry_type or "").removeprefix("Multi")),
         fields=layer.fields,
@@ -66,14 +71,16 @@ def qml(layer: Layer, style: Style) -> str:
 
 
 def result_styles(legend: Legend, ground_pixel_mm: float | None, pixel: float) -> dict[str, Style]:
-    """The style of each of a result's layers.
+    """Return the style of each of a result's layers, by name.
 
-    Stations would bury the cracks, so they show only from close by: by the map's scale where the
-    result is on Earth (`ground_pixel_mm`), or else by being sized in `pixel`, one pixel in the
-    layer's units.
+    Stations would bury the cracks, so they show only from close by. On Earth, they are hidden
+    until a screen pixel is as fine as `ground_pixel_mm`. Elsewhere QGIS has no true scale, so they
+    are drawn `pixel` across, which is one pixel of the input in the layer's units.
     """
     return {
-        "cracks": Style(_rules(legend), choices={"review": REVIEW_STATES}, defaults=_DRAWN),
+        "cracks": Style(
+            _rules(legend), choices={"review": REVIEW_STATES}, defaults=_DRAWN_LINE_DEFAULTS
+        ),
         "stations": Style(
             [Rule("", _STATION)],
             farthest_scale=(ground_pixel_mm or 0) / SCREEN_PIXEL_MM,
@@ -84,7 +91,7 @@ def result_styles(legend: Legend, ground_pixel_mm: float | None, pixel: float) -
 
 
 def _rules(legend: Legend) -> list[Rule]:
-    """Exactly one rule holds for any row, whichever of its fields are null."""
+    """Return the rules for cracks. Exactly one holds for any row, even with null fields."""
     width = f'"{legend.field}"'
     kept = "\"review\" IS NOT 'rejected'"
     is_open = f'{kept} AND NOT coalesce("sealed", false)'

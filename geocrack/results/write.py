@@ -1,20 +1,19 @@
-"""All the files of one result."""
+"""Writing all the files of one result."""
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import Executor
-from functools import partial
-from operator import call
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from geopandas import GeoDataFrame
 from pandas import DataFrame
 
 from geocrack.core.fields import LAYERS
+from geocrack.results.disk import relative_path
 from geocrack.results.exports import EXPORTS, check_formats, write_geojson
-from geocrack.results.files import Summary, gdal_folder, write_json
-from geocrack.results.findings import Findings, conform_to_layer
-from geocrack.results.geopackage import write_findings
-from geocrack.results.imagery.write import Backdrop
+from geocrack.results.files import Summary, write_json
+from geocrack.results.findings import ResultLayers, conform_to_layer
+from geocrack.results.geopackage import write_result_geopackage
+from geocrack.results.imagery.store import ImagerySource
+from geocrack.results.imagery.write import finish_imagery
 from geocrack.results.placed_photo import write_placed_photo
 from geocrack.results.webmap.crack_map import write_map
 
@@ -26,43 +25,61 @@ def write_result(
     stations: DataFrame,
     coverage: GeoDataFrame,
     summary: Summary,
-    views: list[Backdrop] | None = None,
-    imagery: Iterable[Backdrop] = (),
+    imagery: Sequence[ImagerySource] = (),
     destination: Path | None = None,
     formats: Iterable[str] = (),
-    helpers: Executor | None = None,
+    views: Sequence[ImagerySource] = (),
+    helpers: object = None,
 ) -> Summary:
-    """Write a result into `folder`, which already holds the views' `tile_imagery`.
+    """Write a result into `folder`, which holds the files that `tile_imagery` gave for `imagery`.
 
-    Returns the summary as written: it gains a notice for each format that this result cannot take.
-    `helpers` write other files while this thread writes the GeoPackage.
+    `stations` has columns `x` and `y` in place of a geometry. `destination` is where the folder
+    will be moved to, if anywhere. `formats` names the `EXPORTS` to write beside the usual files.
+
+    Returns the summary as written. Its inputs' paths are then relative to the result, and it has
+    gained `has_imagery` and a notice for each format that this result cannot be given in.
     """
-    views = views or list(imagery)
-    exports = {name: EXPORTS[name] for name in check_formats(formats)}
-    notices = list(summary["notices"])
-    findings = Findings(
+    destination = destination or folder
+    imagery = imagery or views
+    result = ResultLayers(
         cracks=conform_to_layer(LAYERS["cracks"], cracks),
         stations=conform_to_layer(LAYERS["stations"], stations),
         coverage=conform_to_layer(LAYERS["coverage"], coverage),
-        summary=summary | {"notices": notices},
+        summary=summary,
     )
-    writers: dict[str, Callable[[Path, Findings], None]] = {}
-    if findings.on_earth:
-        writers["geojson"] = write_geojson
-    for name, export in exports.items():
-        if export.needs_earth and not findings.on_earth:
+    folder.mkdir(parents=True, exist_ok=True)
+    store = finish_imagery(folder, imagery)
+    write_result_geopackage(folder / "cracks.gpkg", result)
+    write_map(folder / "map.html", result, store)
+    if result.is_on_earth:
+        write_geojson(folder / "cracks.geojson", result)
+    if store.levels and imagery[0].frame.approximate:
+        write_placed_photo(folder / "photo.vrt", summary, store, destination)
+    notices = _write_exports(folder, result, formats)
+    summary = summary | {
+        "notices": [*summary["notices"], *notices],
+        "sources": [_with_relative_paths(source, destination) for source in summary["sources"]],
+        "has_imagery": bool(imagery),
+    }
+    write_json(folder / "summary.json", summary)
+    return summary
+
+
+def _write_exports(folder: Path, result: ResultLayers, formats: Iterable[str]) -> list[str]:
+    """Write the cracks in other formats, and return a notice for each that had to be left out."""
+    notices = []
+    for name in check_formats(formats):
+        export = EXPORTS[name]
+        if export.needs_earth and not result.is_on_earth:
             notices.append(f"No {export.description} was written: it needs a place on Earth.")
         else:
-            writers[name] = export.write
-    folder.mkdir(parents=True, exist_ok=True)
-    with gdal_folder(folder) as target:
-        jobs = [partial(write_map, folder / "map.html", findings, views)]
-        jobs += [partial(write, target / f"cracks.{x}", findings) for x, write in writers.items()]
-        written = helpers.map(call, jobs) if helpers else map(call, jobs)
-        write_findings(target / "cracks.gpkg", findings)
-        list(written)
-    is_placed_photo = views and views[0].frame.approximate
-    if is_placed_photo:
-        write_placed_photo(folder / "photo.vrt", summary["sources"][0])
-    write_json(folder / "summary.json", findings.summary)
-    return findings.summary
+            export.write(folder / f"cracks.{name}", result)
+    return notices
+
+
+def _with_relative_paths(source: Summary, folder: Path) -> Summary:
+    paths = [
+        path if "://" in path else relative_path(Path(path), folder)
+        for path in map(str, source.get("paths", []))
+    ]
+    return source | {"paths": paths}

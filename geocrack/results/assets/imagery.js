@@ -1,4 +1,4 @@
-// The plane, and the pictures on it.
+// The map's flat coordinates, and the tiles of the imagery store drawn on them.
 const { origin, unit } = data.plane;
 const toLatLng = (x, y) => map.unproject([origin[0] + x * unit, origin[1] + y * unit], 0);
 const scaleAt = (zoom) => unit * 2 ** zoom; // screen pixels for one unit of the plane
@@ -40,25 +40,25 @@ function boundsOf(points) {
   return [Math.min(...xs), Math.min(...ys), Math.max(...xs), Math.max(...ys)];
 }
 
-/** Where a box of a picture's pixels lies: top left, top right, bottom left, bottom right. */
-function cornersOf(view, [top, left, bottom, right]) {
-  const [viewTop, viewLeft, viewBottom, viewRight] = view.box;
+/** Where a box of an input's pixels lies: top left, top right, bottom left, bottom right. */
+function cornersOf(source, [top, left, bottom, right]) {
+  const [sourceTop, sourceLeft, sourceBottom, sourceRight] = source.box;
   return [[left, top], [right, top], [left, bottom], [right, bottom]].map(([x, y]) => {
-    const u = (x - viewLeft) / (viewRight - viewLeft);
-    const v = (y - viewTop) / (viewBottom - viewTop);
+    const u = (x - sourceLeft) / (sourceRight - sourceLeft);
+    const v = (y - sourceTop) / (sourceBottom - sourceTop);
     const us = [1, u, u * u, u * u * u], vs = [1, v, v * v, v * v * v];
-    return view.warp.map((terms) => terms.reduce((sum, c, i) => sum + c * us[i >> 2] * vs[i & 3], 0));
+    return source.warp.map((terms) => terms.reduce((sum, c, i) => sum + c * us[i >> 2] * vs[i & 3], 0));
   });
 }
 
-for (const view of data.views) {
-  const [top, left] = view.box;
-  const [a, b, c] = cornersOf(view, [top, left, top + 1, left + 1]);
-  view.pixel = Math.sqrt(Math.abs((b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0])));
-  view.bounds = boundsOf(cornersOf(view, view.box));
-  view.levels = view.levels.map((level) => level.map(([step, ...rest]) => {
-    const box = rest.slice(0, 4), corners = cornersOf(view, box);
-    const stem = `${data.folder}/${view.index}/${step}_${box.join("_")}`;
+for (const source of data.sources) {
+  const [top, left] = source.box;
+  const [a, b, c] = cornersOf(source, [top, left, top + 1, left + 1]);
+  source.pixel = Math.sqrt(Math.abs((b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0])));
+  source.bounds = boundsOf(cornersOf(source, source.box));
+  source.levels = source.levels.map((level) => level.map(([step, ...rest]) => {
+    const box = rest.slice(0, 4), corners = cornersOf(source, box);
+    const stem = `${source.index}/${step}_${box.join("_")}`;
     return { step, box, corners, stem, masked: rest[4], bounds: boundsOf(corners) };
   }));
 }
@@ -66,7 +66,7 @@ for (const view of data.views) {
 function loadImage(name) {
   const image = new Image();
   const content = data.embedded[name];
-  image.src = content ? `data:image/${name.endsWith("png") ? "png" : "jpeg"};base64,${content}` : data.tilesAt + name;
+  image.src = content ? `data:image/${name.endsWith("png") ? "png" : "jpeg"};base64,${content}` : data.storeUrl + name;
   return new Promise((resolve, reject) => Object.assign(image, { onload: () => resolve(image), onerror: reject }));
 }
 
@@ -93,23 +93,23 @@ function imageOf(tile) {
 }
 
 /** The tiles to paint, with their images, bottom first. */
-async function tilesFor(view, area, scale) {
-  if (!meets(view.bounds, area) || !view.levels.length) return [];
+async function tilesFor(source, area, scale) {
+  if (!meets(source.bounds, area) || !source.levels.length) return [];
   const load = (levels) => Promise.all(levels
     .flatMap((level) => level.filter((tile) => meets(tile.bounds, area)))
     .map(async (tile) => [tile, await imageOf(tile)]));
-  const isSharp = (level) => level[0].step * view.pixel * scale <= 1.5;
-  const wanted = Math.max(view.levels.findLastIndex(isSharp), 0);
-  const isPartial = view.levels[wanted][0].step < view.baseStep;
-  const tiles = await load(view.levels.slice(wanted, wanted + (isPartial ? 2 : 1)).reverse());
+  const isSharp = (level) => level[0].step * source.pixel * scale <= 1.5;
+  const wanted = Math.max(source.levels.findLastIndex(isSharp), 0);
+  const isPartial = source.levels[wanted][0].step < source.baseStep;
+  const tiles = await load(source.levels.slice(wanted, wanted + (isPartial ? 2 : 1)).reverse());
   if (tiles.every(([, image]) => image)) return tiles;
   byId("tiles-missing").hidden = false;
-  return [...(await load(view.levels.slice(-1))), ...tiles].filter(([, image]) => image);
+  return [...(await load(source.levels.slice(-1))), ...tiles].filter(([, image]) => image);
 }
 
 const imageryLayer = canvasLayer(1, async (context, area, scale) => {
-  const views = await Promise.all(data.views.map((view) => tilesFor(view, area, scale)));
-  for (const [tile, image] of views.reverse().flat()) {
+  const sources = await Promise.all(data.sources.map((source) => tilesFor(source, area, scale)));
+  for (const [tile, image] of sources.reverse().flat()) {
     const [a, b, c] = tile.corners.map(([x, y]) => [(x - area[0]) * scale, (y - area[1]) * scale]);
     const width = (tile.box[3] - tile.box[1]) / tile.step;
     const height = (tile.box[2] - tile.box[0]) / tile.step;

@@ -23,7 +23,7 @@ function fitAll() {
   const include = (bounds) => bounds.forEach((edge, k) => {
     all[k] = k < 2 ? Math.min(all[k], edge) : Math.max(all[k], edge);
   });
-  for (const view of data.views) view.levels.at(-1)?.forEach((tile) => include(tile.bounds));
+  for (const source of data.sources) source.levels.at(-1)?.forEach((tile) => include(tile.bounds));
   for (const set of [lines, rings]) for (let i = 0; i < set.length; i++) include(set.boundsOf(i));
   const [left, top, right, bottom] = Number.isFinite(all[0]) ? all : [0, 0, 1000, 1000];
   const bounds = L.latLngBounds(toLatLng(left, top), toLatLng(right, bottom));
@@ -61,12 +61,12 @@ function start(details) {
   if (data.plane.mercator) offerBasemaps(byId("basemap"));
   else byId("basemap").parentNode.remove();
 
-  byId("show-coverage").checked = !data.views.length;
+  byId("show-coverage").checked = !data.sources.length;
   for (const [name, layer] of Object.entries({ imagery: imageryLayer, coverage: coverageLayer, cracks: cracksLayer })) {
     const box = byId(`show-${name}`);
     box.onchange = () => (box.checked ? layer.addTo(map) : layer.remove());
     box.onchange();
   }
-  if (!data.views.length) byId("show-imagery").parentNode.remove();
+  if (!data.sources.length) byId("show-imagery").parentNode.remove();
   document.body.classList.add("ready");
 }

@@ -1,162 +1,174 @@
-"""map.html: the cracks over the imagery."""
+"""map.html, which shows lines over a result's imagery, and the data that its scripts draw."""
 
 import base64
-import shutil
+import os
 import zlib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict
-from itertools import accumulate, tee
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
 import shapely
-from geopandas import GeoDataFrame
+from geopandas import GeoDataFrame, GeoSeries
 from numpy.typing import ArrayLike
-from pyproj import CRS
 
 from geocrack.core.fields import LAYERS, Layer
 from geocrack.core.pixels import Ints
-from geocrack.results.findings import LINES_AT_ONCE, Findings
-from geocrack.results.imagery.write import FOLDER, Backdrop, Tile, build_pyramid
+from geocrack.results.files import asset
+from geocrack.results.findings import LINES_AT_ONCE, ResultLayers
+from geocrack.results.imagery.store import ImageryStore
 from geocrack.results.legend import UNRESOLVED_DASH, Symbol
 from geocrack.results.webmap.page import write_page
-from geocrack.results.webmap.plane import Plane, plane_of
+from geocrack.results.webmap.plane import MapPlane, plane_of
 
 EMBEDDED_BYTES = 8_000_000
-"""The most imagery that the page itself carries."""
-NO_IMAGERY: dict[str, Any] = {"folder": FOLDER, "tilesAt": "", "views": [], "embedded": {}}
-_STEPS = 16
+"""The most imagery that a page itself carries. By judgement, so that it can still be e-mailed."""
+MAP_SCRIPTS = ("imagery.js", "cracks.js", "panel.js")
+"""The assets that every map of lines runs, before its own."""
+
+_STEPS_PER_PIXEL = 16
 """Vertices are rounded to this fraction of a pixel."""
+_SUMMARY_KEYS = ("name", "totals", "pixel_mm", "smallest_width_mm", "notices")
 
 
-def write_map(path: Path, findings: Findings, views: list[Backdrop]) -> None:
-    plane = plane_of(findings, views)
-    pyramids = [(view, build_pyramid(path.parent, view)) for view in views]
-    legend, summary = findings.legend, findings.summary
-    shown = ("name", "totals", "pixel_mm", "smallest_width_mm", "notices")
-    imagery = NO_IMAGERY | {
-        "views": [
-            {
-                "index": view.index,
-                "box": view.box,
-                "warp": plane.warp(view),
-                "baseStep": view.base_step,
-                "levels": [np.array([(t.step, *t.box, t.masked) for t in x]) for x in levels],
-            }
-            for view, levels in pyramids
-        ],
-        "embedded": _embed(path.parent, pyramids),
-    }
-    cracks, stations = findings.cracks, findings.stations
-    symbol = legend.classify(cracks)
-    along, width = ("along_m", "width_mm") if findings.scaled else ("along_px", "width_px")
+def write_map(path: Path, result: ResultLayers, store: ImageryStore) -> None:
+    """Write a result's map.html."""
+    plane = plane_of(result, [source.frame for source in store.sources.values()])
+    legend = result.legend
     data = {
-        "summary": {key: summary[key] for key in shown},
-        "scaled": findings.scaled,
-        **imagery,
-        **drawing(
-            plane, cracks, [cracks], LAYERS["cracks"], legend.symbols, symbol, findings.coverage
+        "summary": {key: result.summary[key] for key in _SUMMARY_KEYS},
+        "scaled": result.is_scaled,
+        **imagery_data(store, plane, path.parent),
+        **geometry_data(plane, [result.cracks.geometry], result.coverage),
+        **field_data(
+            result.cracks, LAYERS["cracks"], legend.symbols, legend.classify(result.cracks)
         ),
         "widthClasses": len(legend.widths),
         "unresolvedDash": UNRESOLVED_DASH,
         "stations": {
-            "crack": _pack(stations["crack_id"], "i4"),
-            "along": _pack(stations[along], "f4"),
-            "width": _pack(stations[width], "f4"),
+            "crack": _pack(result.stations["crack_id"], "i4"),
+            "along": _pack(result.stations["along_m" if result.is_scaled else "along_px"], "f4"),
+            "width": _pack(result.stations[f"width_{legend.unit}"], "f4"),
         },
     }
-    title = f"Cracks in {summary['name']}"
-    write_page(path, "map", title=title, mercator=plane.mercator, data=data)
+    write_page(
+        path,
+        title=f"Cracks in {result.summary['name']}",
+        markup=asset("map.html"),
+        scripts=[asset(name) for name in (*MAP_SCRIPTS, "popup.js", "map.js")],
+        data=data,
+        is_mercator=plane.mercator,
+    )
 
 
-def drawing(
-    plane: Plane,
-    table: pd.DataFrame,
-    parts: Iterable[GeoDataFrame],
-    layer: Layer,
-    symbols: Sequence[Symbol],
-    symbol: Ints,
-    areas: GeoDataFrame,
-) -> dict[str, Any]:
-    """What cracks.js draws: rows with their fields and the index of each one's symbol.
+def imagery_data(store: ImageryStore, plane: MapPlane, page_folder: Path) -> dict[str, Any]:
+    """Return what imagery.js needs to show a store on a page that will lie in `page_folder`.
 
-    `parts` hold the rows' lines, in order.
+    The page carries all the tiles if they are few, so that it can be sent alone. Otherwise it
+    carries the coarsest level as a preview, and loads the others from the store.
     """
-    columns, texts = {"symbol": _pack(symbol, "i4")}, {}
+    embedded = _embed(store, np.arange(len(store.table)))
+    store_url = ""
+    if embedded is None:
+        coarsest = [levels[max(levels)] for levels in store.levels.values()]
+        embedded = _embed(store, np.concatenate(coarsest))
+        with suppress(ValueError):  # on Windows, no relative path leads to another drive
+            way = Path(os.path.relpath(store.folder.resolve(), page_folder.resolve()))
+            store_url = quote(os.fsencode(way.as_posix())) + "/"
+    sources = [
+        {
+            "index": index,
+            "box": store.sources[index].box,
+            "warp": plane.warp(store.sources[index].frame),
+            "baseStep": store.base_step(index),
+            "levels": [store.table[rows, 1:] for rows in levels.values()],
+        }
+        for index, levels in store.levels.items()
+    ]
+    return {"sources": sources, "embedded": embedded or {}, "storeUrl": store_url}
+
+
+def geometry_data(
+    plane: MapPlane, lines: Iterable[GeoSeries], coverage: GeoDataFrame
+) -> dict[str, Any]:
+    """Return the geometry that cracks.js draws: lines, given in parts, and the area surveyed."""
+    rings = shapely.get_rings(shapely.get_parts(coverage.geometry.array))
+    return {
+        "plane": asdict(plane),
+        "steps": _STEPS_PER_PIXEL,
+        "lines": _pack_lines(lines, plane),
+        "coverage": _pack_lines([GeoSeries(rings, crs=coverage.crs)], plane),
+    }
+
+
+def field_data(
+    table: pd.DataFrame, layer: Layer, symbols: Sequence[Symbol], symbol_indices: Ints
+) -> dict[str, Any]:
+    """Return the fields of the lines that cracks.js draws, and each line's place in `symbols`."""
+    columns = {"symbol": _pack(symbol_indices, "i4")}
+    texts = {}
     for name, field in layer.fields.items():
         if field.dtype == "str":
             codes, values = pd.factorize(table[name].fillna(""))
-            columns[name], texts[name] = _pack(codes, "i4"), list(values)
+            columns[name] = _pack(codes, "i4")
+            texts[name] = list(values)
         else:
-            dtype = {"float64": "f4", "Int64": "f8"}.get(field.dtype, "i4")
+            dtype = {"float64": "f4", "Int64": "f8"}.get(field.dtype, "i4")  # floats hold nulls
             columns[name] = _pack(table[name].astype(float), dtype)
-    rings = shapely.get_rings(shapely.get_parts(areas.geometry.array))
     return {
-        "plane": asdict(plane),
-        "steps": _STEPS,
         "labels": {name: field.label for name, field in layer.fields.items()},
-        "symbols": [asdict(each) for each in symbols],
-        "lines": _lines(((np.asarray(part.geometry.array), part.crs) for part in parts), plane),
-        "coverage": _lines([(rings, areas.crs)], plane),
+        "symbols": [asdict(symbol) for symbol in symbols],
         "columns": columns,
         "texts": texts,
     }
 
 
-def _embed(folder: Path, pyramids: list[tuple[Backdrop, list[list[Tile]]]]) -> dict[str, str]:
-    """All tiles if they fit in the page, so that it stands alone; else the coarsest."""
-    for first_level in (0, -1):
-        names, measured = tee(
-            name
-            for view, levels in pyramids
-            for level in levels[first_level:]
-            for tile in level
-            for name in tile.names(view)
-        )
-        totals = accumulate((folder / name).stat().st_size for name in measured)
-        if all(total <= EMBEDDED_BYTES for total in totals):
-            files = {
-                name: base64.b64encode((folder / name).read_bytes()).decode() for name in names
-            }
-            if files and first_level == 0:
-                shutil.rmtree(folder / FOLDER)
-            return files
-    return {}
+def _embed(store: ImageryStore, rows: Ints) -> dict[str, str] | None:
+    """Return the files of some tiles in Base64, by name, or None if they do not fit in a page."""
+    files = {}
+    total_bytes = 0
+    for name in store.names(rows):
+        files[name] = store.read_file(name)
+        total_bytes += len(files[name])
+        if total_bytes > EMBEDDED_BYTES:
+            return None
+    return {name: base64.b64encode(content).decode() for name, content in files.items()}
 
 
 def _pack(values: ArrayLike, dtype: str) -> list[str]:
-    """An array as its type and deflated bytes, which a browser reads far faster than JSON."""
+    """Return an array's type and deflated bytes, which a browser reads far faster than JSON."""
     raw = np.asarray(values).astype(f"<{dtype}", copy=False).tobytes()
     return [dtype, base64.b64encode(zlib.compress(raw, 1)).decode()]
 
 
-def _lines(parts: Iterable[tuple[np.ndarray, CRS | None]], plane: Plane) -> dict[str, list[str]]:
-    """Each line's vertex count, its first vertex, and the steps from each vertex to the next.
-
-    Vertices that are off the Earth, as beside a satellite's disc, are left out.
-    """
-    counts, firsts, moves = [], [], []
-    batches = (
-        (lines[start : start + LINES_AT_ONCE], crs)
-        for lines, crs in parts
-        for start in range(0, len(lines), LINES_AT_ONCE)
-    )
-    for lines, crs in batches:
-        xy, owner = shapely.get_coordinates(lines, return_index=True)
-        xy = np.round(plane.place(xy, crs) * _STEPS)
-        is_placed = np.isfinite(xy).all(axis=1)
-        xy, owner = xy[is_placed], owner[is_placed]
-        counts.append(np.bincount(owner, minlength=len(lines)))
-        is_first = np.diff(owner, prepend=-1) > 0
-        steps = np.diff(xy, axis=0, prepend=xy[:1])
-        steps[is_first] = 0
-        firsts.append(np.zeros((len(lines), 2)))
-        firsts[-1][owner[is_first]] = xy[is_first]
-        moves.append(steps.astype(np.int32))
+def _pack_lines(parts: Iterable[GeoSeries], plane: MapPlane) -> dict[str, list[str]]:
+    """Return each line's number of vertices, its first vertex, and the moves between vertices."""
+    batches = [
+        _line_moves(part.iloc[start : start + LINES_AT_ONCE], plane)
+        for part in parts
+        for start in range(0, max(len(part), 1), LINES_AT_ONCE)
+    ]
+    counts, firsts, moves = map(np.concatenate, zip(*batches, strict=True))
     return {
-        "counts": _pack(np.concatenate(counts) if counts else [], "i4"),
-        "firsts": _pack(np.concatenate(firsts) if firsts else [], "f8"),
-        "moves": _pack(np.concatenate(moves) if moves else [], "i4"),
+        "counts": _pack(counts, "i4"),
+        "firsts": _pack(firsts, "f8"),
+        "moves": _pack(moves, "i4"),
     }
+
+
+def _line_moves(lines: GeoSeries, plane: MapPlane) -> tuple[Ints, np.ndarray, Ints]:
+    xy, line_index = shapely.get_coordinates(lines.array, return_index=True)
+    xy = np.round(plane.place(xy, lines.crs) * _STEPS_PER_PIXEL)
+    is_placed = np.isfinite(xy).all(axis=1)  # not off the Earth, as beside a satellite's disc
+    xy = xy[is_placed]
+    line_index = line_index[is_placed]
+    is_first = np.diff(line_index, prepend=-1) > 0
+    firsts = np.zeros((len(lines), 2))
+    firsts[line_index[is_first]] = xy[is_first]
+    moves = np.diff(xy, axis=0, prepend=xy[:1])
+    moves[is_first] = 0
+    return np.bincount(line_index, minlength=len(lines)), firsts, moves.astype(np.int32)

@@ -1,4 +1,4 @@
-"""The page and the table that list a batch of results."""
+"""The page, the table and the summary that list a batch of results."""
 
 from dataclasses import dataclass
 from pathlib import Path, PurePath
@@ -6,29 +6,31 @@ from typing import Any
 from urllib.parse import quote
 
 from geocrack.core.fields import FORMAT_VERSION
-from geocrack.results.files import Summary, plain, write_csv, write_json
+from geocrack.results.files import Summary, asset, plain, write_csv, write_json
 from geocrack.results.webmap.page import write_page
 
-INDEX_FILES = ("index.html", "index.csv", "summary.json")
 _TOTALS = ("cracks", "length_m", "length_px", "area_m2")
 _SCALE = ("pixel_mm", "smallest_width_mm")
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
-    """One picture of a batch. A failed one has an error, and no folder or summary."""
+class IndexEntry:
+    """One input of a batch. One that failed has an error, and no folder or summary."""
 
     name: str
     folder: str | None = None
-    """Relative to the index."""
+    """Its result's folder, relative to the index."""
     summary: Summary | None = None
     position: tuple[float, float] | None = None
     """Longitude and latitude."""
     error: str | None = None
 
 
-def write_index(folder: Path, entries: list[Entry]) -> Summary:
-    """Write `INDEX_FILES` and return the summary. Photos overlap, so nothing is added up."""
+def write_index(folder: Path, entries: list[IndexEntry]) -> Summary:
+    """Write a batch's index.html, index.csv and summary.json, and return the summary.
+
+    Photos may overlap, so nothing is added up.
+    """
     import pandas as pd
 
     rows = plain([_row(entry) for entry in entries])
@@ -40,23 +42,24 @@ def write_index(folder: Path, entries: list[Entry]) -> Summary:
     }
     write_json(folder / "summary.json", summary)
 
-    table = pd.DataFrame(rows, columns=list(_row(Entry(""))))
+    table = pd.DataFrame(rows, columns=list(_row(IndexEntry(""))))
     table["cracks"] = table["cracks"].astype("Int64")
     table["notices"] = table["notices"].map(" ".join)
     write_csv(folder / "index.csv", table)
 
-    linked = [row | {"link": _link(e.folder)} for row, e in zip(rows, entries, strict=True)]
+    links = [_link_to_map(entry.folder) for entry in entries]
     write_page(
         folder / "index.html",
-        "index",
         title="Cracks by picture",
-        mercator=True,
-        data={"rows": linked},
+        markup=asset("index.html"),
+        scripts=[asset("index.js")],
+        data={"rows": [row | {"link": link} for row, link in zip(rows, links, strict=True)]},
+        is_mercator=True,
     )
     return summary
 
 
-def _row(entry: Entry) -> dict[str, Any]:
+def _row(entry: IndexEntry) -> dict[str, Any]:
     summary = entry.summary or {}
     longitude, latitude = entry.position or (None, None)
     return {
@@ -72,10 +75,11 @@ def _row(entry: Entry) -> dict[str, Any]:
     }
 
 
-def _link(folder: str | None) -> str | None:
+def _link_to_map(folder: str | None) -> str | None:
     if folder is None:
         return None
     return f"./{quote(PurePath(folder).as_posix(), errors='surrogateescape')}/map.html"
 
 
-IndexEntry = Entry
+Entry = IndexEntry
+INDEX_FILES = ("index.html", "index.csv", "summary.json")
