@@ -6,6 +6,8 @@ from threading import Lock
 import numpy as np
 import shapely
 from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from geocrack.condition.boxes import boxes_of, overlapping
 from geocrack.core.pixels import Floats, Ints
@@ -129,6 +131,12 @@ def meeting(one: Floats, other: Floats) -> Floats:
     (a, b), (c, d) = one.transpose(1, 0, 2), other.transpose(1, 0, 2)
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.array([cross(c - a, d - c), cross(c - a, b - a)]) / cross(b - a, d - c)
+
+
+def connected_groups(first: Ints, second: Ints, count: int) -> Ints:
+    """Return the connected group of each of `count` things, given the pairs that are linked."""
+    links = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
+    return connected_components(links, directed=False)[1]
 
 
 def cross(a: Floats, b: Floats) -> Floats:

@@ -1,1 +1,1 @@
-"""The user's vector files and tables: areas of interest, overlays and typed rows."""
+"""The user's vector files and tables: areas of interest, centre lines, units and CSV files."""

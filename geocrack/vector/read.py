@@ -1,132 +1,169 @@
-"""Reading the layers of a vector file."""
+"""Reading the layers of a vector file, a folder or a zip file."""
 
-import json
 import re
 import shutil
 import tempfile
 import warnings
 import zipfile
+import zlib
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-import shapely
+import pyogrio
+from geopandas import GeoDataFrame
+from pyogrio.errors import DataLayerError
 
 from geocrack.core.errors import GeocrackError
-from geocrack.raster.gdal import reading
+from geocrack.core.paths import UserPath, user_path
+from geocrack.vector.archives import find_datasets
+from geocrack.vector.encodings import read_shapefile
+from geocrack.vector.guards import read_header, refers_elsewhere
+from geocrack.vector.measures import read_measures
+from geocrack.vector.paths import pyogrio_path
+from geocrack.vector.table import read_typed_table
 
-if TYPE_CHECKING:
-    from geopandas import GeoDataFrame
+MEASURES = "M values"
+"""The column that holds each line's M values, as an array with one for each vertex, or None."""
 
 _SAVE_AS = "Save it as a GeoPackage, GeoJSON, shapefile or KML"
-_POINTS_ELSEWHERE = re.compile(
-    rb"<(OGRVRT|OGRWFS)DataSource|WFS_Capabilities|<GDAL_W|gdal_streamed_alg|Capabilities\b", re.I
-)
+_WKT_COLUMN = re.compile("wkt(_?geom(etry)?)?|(the_)?geom(etry)?(_wkt)?")
+_LARGEST_CSV_MB = 1000
 
 
-def closed(geometry: shapely.Geometry) -> shapely.Geometry:
-    """CAD files draw an area as a closed line."""
-    is_ring = isinstance(geometry, shapely.LineString) and geometry.is_ring
-    return shapely.Polygon(geometry.coords) if is_ring else geometry
+@dataclass(frozen=True, kw_only=True)
+class VectorLayer:
+    """One layer of a vector file."""
+
+    name: str
+    table: GeoDataFrame
+    file: Path = Path()
+    """The dataset that holds it. Within a zip file, that is a path such as roads.zip/a/b.shp."""
+    is_encoding_in_doubt: bool = False
 
 
-def read_layers(path: Path, columns: list[str] | None = None) -> "dict[str, GeoDataFrame]":
-    """Each layer that has geometry, by name, with `columns` or else with all its fields."""
-    import pyogrio
-    from pyogrio.errors import DataLayerError, DataSourceError
+def read_layers(path: UserPath, columns: list[str] | None = None) -> dict[str, GeoDataFrame]:
+    """Read each layer that has geometry, by name, with `columns` or else with all its fields."""
+    return {layer.name: layer.table for layer in read_vector(path, columns)}
 
+
+def read_vector(
+    path: UserPath, columns: list[str] | None = None, *, measures: bool = False
+) -> list[VectorLayer]:
+    """Read the layers that have geometry from a file, or from every dataset in a folder or zip.
+
+    Only `columns` are read, if given. With `measures`, each layer gains the column `MEASURES`.
+    Layers of one name in several datasets are told apart by the datasets' paths.
+    """
+    path = user_path(path)
+    layers = []
+    with tempfile.TemporaryDirectory() as scratch, _reporting_errors(path):
+        for dataset, name in find_datasets(path, path, Path(scratch)):
+            with _reporting_errors(name):
+                if refers_elsewhere(dataset):
+                    raise GeocrackError(name, "it refers to data that is kept elsewhere", _SAVE_AS)
+                if dataset.suffix.lower() in (".csv", ".tsv", ".psv"):
+                    dataset = _tidy_csv(dataset, name, Path(scratch))
+                layers += _read_dataset(dataset, name, columns, measures)
+    uses = Counter(layer.name for layer in layers)
+    return [
+        replace(layer, name=(layer.file.relative_to(path) / layer.name).as_posix())
+        if uses[layer.name] > 1
+        else layer
+        for layer in layers
+    ]
+
+
+def _read_dataset(
+    path: Path, name: Path, columns: list[str] | None, measures: bool
+) -> Iterator[VectorLayer]:
+    is_gml = b"opengis.net/gml" in read_header(path)
+    options = {"DOWNLOAD_SCHEMA": "NO", "WRITE_GFS": "NO"} if is_gml else {}
+    with pyogrio_path(path) as source:
+        for index, layer_name in _spatial_layers(source, options):
+            read = partial(
+                pyogrio.read_dataframe, source, index, columns=columns, on_invalid="fix", **options
+            )
+            if path.suffix.lower() == ".shp":
+                has_cpg = any(path.with_suffix(suffix).exists() for suffix in (".cpg", ".CPG"))
+                table, is_in_doubt = read_shapefile(read, has_cpg)
+            else:
+                table, is_in_doubt = read(), False
+            if measures:
+                table[MEASURES] = read_measures(source, index, table.geometry.array, **options)
+            # Older GDAL, as in QGIS 3.22, gives a GeoPackage layer with no CRS this one.
+            if table.crs is not None and table.crs.name.lower() == "undefined geographic srs":
+                table = table.set_crs(None, allow_override=True)
+            yield VectorLayer(
+                name=path.stem if layer_name == source.stem else layer_name,
+                table=table,
+                file=name,
+                is_encoding_in_doubt=is_in_doubt,
+            )
+
+
+def _spatial_layers(source: Path, options: dict[str, str]) -> list[tuple[int, str]]:
+    """The index and name of each layer that has geometry."""
+    if not options:
+        listed = enumerate(pyogrio.list_layers(source))
+        return [(index, name) for index, (name, geometry_type) in listed if geometry_type]
+    layers = []
+    for index in count():  # `list_layers` takes no options, and would fetch a GML file's schema
+        try:
+            info = pyogrio.read_info(source, index, **options)
+        except DataLayerError:
+            break
+        if info["geometry_type"]:
+            layers.append((index, info["layer_name"]))
+    return layers
+
+
+def _tidy_csv(path: Path, name: Path, scratch: Path) -> Path:
+    """Copy a table with a WKT column, without its title rows, in the one form that GDAL reads."""
     try:
-        with reading(path):
-            _refuse_references(path)
-            _refuse_nul(path)
-        with _refusing_broken_wkt(path), _as_gdal_takes_it(path) as file:
-            if _is_gml(path):
-                options = {"DOWNLOAD_SCHEMA": "NO", "WRITE_GFS": "NO"}
-                return {path.stem: pyogrio.read_dataframe(file, columns=columns, **options)}
-            return {
-                layer: _without_stand_in_crs(
-                    pyogrio.read_dataframe(file, layer=layer, columns=columns, on_invalid="fix")
-                )
-                for layer, geometry_type in pyogrio.list_layers(file)
-                if geometry_type
-            }
-    except (DataSourceError, DataLayerError, ValueError, zipfile.BadZipFile) as error:
+        table = read_typed_table(
+            path,
+            lambda names: any(map(_WKT_COLUMN.fullmatch, names)),
+            "name,WKT",
+            largest_mb=_LARGEST_CSV_MB,
+        )
+    except GeocrackError as error:
+        raise GeocrackError(name, *error.args[1:]) from error
+    wkt_column = next(filter(_WKT_COLUMN.fullmatch, table))
+    copy = Path(tempfile.mkdtemp(dir=scratch), f"{path.stem}.csv")
+    table.rename(columns={wkt_column: "WKT"}).to_csv(copy)  # with the line numbers as a column
+    if path.with_suffix(".prj").is_file():
+        shutil.copyfile(path.with_suffix(".prj"), copy.with_suffix(".prj"))
+    return copy
+
+
+@contextmanager
+def _reporting_errors(name: Path) -> Iterator[None]:
+    """Turn each failure to read into a `GeocrackError`, and drop GDAL's warnings."""
+    try:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            yield
+    except FileNotFoundError as error:
+        raise GeocrackError(name, "there is no such file", "Check the path") from error
+    except OSError as error:
+        cause = f"it cannot be read ({error.strerror})"
+        raise GeocrackError(name, cause, "Check its permissions and its drive") from error
+    except UnicodeDecodeError as error:
+        cause = "the encoding of its text is not UTF-8"
+        raise GeocrackError(name, cause, "Save it again as UTF-8") from error
+    except (
+        RuntimeError,
+        ValueError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:  # pyogrio raises the first
         detail = " ".join(str(error).split(";")[0].split()).rstrip(".")
-        raise GeocrackError(path, f"it is no readable vector file ({detail})", _SAVE_AS) from error
-
-
-def _refuse_nul(path: Path) -> None:
-    """GDAL would drop the rest of that line."""
-    is_table = path.suffix.lower() in (".csv", ".tsv", ".psv") and path.is_file()
-    content, nul, _ = path.read_bytes().partition(b"\0") if is_table else (b"", b"", b"")
-    if nul:
-        cause = f"line {len((content + nul).splitlines())} holds a NUL byte"
-        raise GeocrackError(path, cause, "Save it again as CSV in UTF-8")
-
-
-@contextmanager
-def _refusing_broken_wkt(path: Path) -> Iterator[None]:
-    """GDAL only warns of it, and leaves that row with no geometry. Other warnings are dropped."""
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        yield
-    for text in (str(warning.message) for warning in caught):
-        if found := re.search("invalid WKT: (.{0,60})", text):
+        raise GeocrackError(name, f"it is no readable vector file ({detail})", _SAVE_AS) from error
+    for warning in caught:  # GDAL only warns of broken WKT, and leaves that row with no geometry
+        if found := re.search("invalid WKT: (.{0,60})", str(warning.message)):
             cause = f"the geometry that begins {found[1]!r} cannot be read"
-            raise GeocrackError(path, cause, "Correct that row, or remove it")
-
-
-def _without_stand_in_crs(table: "GeoDataFrame") -> "GeoDataFrame":
-    """Older GDAL, as in QGIS 3.22, gives a GeoPackage layer with no CRS one in degrees."""
-    is_stand_in = table.crs is not None and table.crs.name.lower() == "undefined geographic srs"
-    return table.set_crs(None, allow_override=True) if is_stand_in else table
-
-
-@contextmanager
-def _as_gdal_takes_it(path: Path) -> Iterator[str]:
-    """pyogrio reads no KMZ, and takes what precedes a "!" for an archive."""
-    is_kmz = path.suffix.lower() == ".kmz"
-    if not is_kmz and "!" not in str(path.absolute()):
-        yield str(path.absolute())  # some relative names pass for URLs or connection strings
-        return
-    with tempfile.TemporaryDirectory() as scratch:
-        if is_kmz:
-            with zipfile.ZipFile(path) as archive:
-                names = [name for name in archive.namelist() if name.lower().endswith(".kml")]
-                copy = Path(scratch, "doc.kml")
-                copy.write_bytes(archive.read(names[0]) if names else b"")
-            _refuse_references(copy)
-        else:
-            for part in path.parent.iterdir():
-                if part.stem == path.stem and part.is_file():
-                    shutil.copyfile(part, Path(scratch, f"layer{part.suffix}"))
-            copy = Path(scratch, f"layer{path.suffix}")
-        yield str(copy)
-
-
-def _is_gml(path: Path) -> bool:
-    return b"opengis.net/gml" in _start(path)
-
-
-def _start(path: Path) -> bytes:
-    if path.is_dir():
-        return b""
-    with path.open("rb") as file:
-        return file.read(8192)
-
-
-def _refuse_references(path: Path) -> None:
-    """Some vector formats are instructions to fetch data from a server or from other files."""
-    start = _start(path)
-    refers = bool(_POINTS_ELSEWHERE.search(start.partition(b"\0")[0]))
-    if start.startswith(b"PK"):
-        with zipfile.ZipFile(path) as archive:
-            suffixes = {Path(name).suffix.lower() for name in archive.namelist()}
-        if not suffixes & {".shp", ".kml", ".gdbtable"} or suffixes & {".vrt", ".gml", ".geojson"}:
-            raise GeocrackError(path, "it is not a zipped shapefile or KML", "Unpack it first")
-    elif start.lstrip(b"\xef\xbb\xbf \t\r\n\x1e").startswith(b"{"):
-        text = path.read_text("utf-8-sig", errors="replace")
-        types = re.findall(r'"type"\s*:\s*("(?:[^"\\]|\\.)*")', text, re.I)
-        refers |= any(json.loads(kind).lower().startswith(("link", "url")) for kind in set(types))
-    if refers:
-        raise GeocrackError(path, "it refers to data that is kept elsewhere", _SAVE_AS)
+            raise GeocrackError(name, cause, "Correct that row, or remove it")

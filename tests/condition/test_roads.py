@@ -16,9 +16,10 @@ from geocrack.api.survey import load_standard
 from geocrack.condition import patterns
 from geocrack.condition.boxes import overlapping
 from geocrack.condition.cells import Cells, groups
+from geocrack.condition.chainage import Section, distances_along
 from geocrack.condition.layout import Layout
 from geocrack.condition.pieces import cut, find_patterns
-from geocrack.condition.roads import Road, Section, breaks
+from geocrack.condition.roads import Road, breaks
 from geocrack.condition.standard import ALLIGATOR
 
 ASTM = load_standard("astm-d6433")
@@ -81,7 +82,10 @@ def test_units_tile_any_road_and_pieces_add_up(seed, by_lane):
     rng = np.random.default_rng(seed)
     steps = rng.uniform(8, 20, 4) * np.exp(1j * np.cumsum(rng.uniform(-1.2, 1.2, 4)))
     centre = shapely.LineString(np.cumsum(np.c_[steps.real, steps.imag], axis=0))
-    road = Road([Section(route="A", line=centre, start_m=0, width_m=7, lanes=2)], ASTM.geometry)
+    section = Section(
+        route="A", line=centre, chainage_m=distances_along(centre), width_m=7, lanes=2
+    )
+    road = Road([section], ASTM.geometry)
     units = road.units([rng.uniform(4, 15)], by_lane)
     surface = centre.buffer(3.5, cap_style="flat")
     assert units.area.sum() == pytest.approx(surface.area) == units.union_all().area

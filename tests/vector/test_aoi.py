@@ -14,7 +14,7 @@ from support.scene import COLUMNS, CRS, ROWS, drawn, rgb, write
 from support.slabs import PIXEL_M, UTM, command
 
 import geocrack
-from geocrack.segmentation.jobs import plan
+from geocrack.segmentation.jobs import InputOptions, plan
 
 AREA_PX = shapely.Polygon([(100, -50), (250, -50), (250, 250), (100, 250)])
 AREA = shapely.affinity.affine_transform(AREA_PX, UTM.to_shapely())
@@ -74,7 +74,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_any_format_and_crs_give_the_same_region(form, tmp_path):
     aoi = FORMS[form](tmp_path)
-    with plan(write(tmp_path / "scene.tif", rgb()), aoi=aoi)[0].open()[0] as picture:
+    with plan(write(tmp_path / "scene.tif", rgb()), InputOptions(aoi=aoi))[0].open()[0] as picture:
         assert picture.region.hausdorff_distance(shapely.box(100, 0, 250, 250)) < 0.1
 
 
@@ -105,7 +105,7 @@ def test_the_mask_is_clipped_too(segment, tmp_path):
 def test_an_area_drawn_over_an_unplaced_photo(tmp_path):
     Image.fromarray(rgb()).save(tmp_path / "wall.png")
     drawn_in_qgis = GeoDataFrame(geometry=[shapely.box(10, -200, 110, -20)], crs=4326)
-    with plan(tmp_path / "wall.png", aoi=drawn_in_qgis)[0].open()[0] as picture:
+    with plan(tmp_path / "wall.png", InputOptions(aoi=drawn_in_qgis))[0].open()[0] as picture:
         assert picture.region.equals(shapely.box(10, 20, 110, 200))
 
 
@@ -133,7 +133,10 @@ def test_a_bad_area_is_named(content, cause, tmp_path):
     if content is not None:
         (tmp_path / "area.geojson").write_text(content)
     with pytest.raises(geocrack.GeocrackError, match=f"area.geojson.*{cause}"):
-        plan(write(tmp_path / "a.tif", np.ones((9, 9), "u1")), aoi=tmp_path / "area.geojson")
+        plan(
+            write(tmp_path / "a.tif", np.ones((9, 9), "u1")),
+            InputOptions(aoi=tmp_path / "area.geojson"),
+        )
 
 
 @pytest.mark.parametrize(
@@ -148,7 +151,10 @@ def test_a_damaged_row_of_a_csv_is_not_dropped(second, cause, tmp_path):
         f'WKT,name\n"POLYGON ((0 0, 3 0, 3 3, 0 0))",a\n{second},b\n'
     )
     with pytest.raises(geocrack.GeocrackError, match=f"area.csv.*{cause}"):
-        plan(write(tmp_path / "a.tif", np.ones((9, 9), "u1")), aoi=tmp_path / "area.csv")
+        plan(
+            write(tmp_path / "a.tif", np.ones((9, 9), "u1")),
+            InputOptions(aoi=tmp_path / "area.csv"),
+        )
 
 
 def test_a_diagonal_area_gives_the_cracks_of_the_whole_scene_inside_it(segment, tmp_path):
