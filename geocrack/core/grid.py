@@ -71,6 +71,15 @@ class Box(NamedTuple):
             slice(self.left - outer.left, self.right - outer.left),
         )
 
+    def margins_in(self, outer: "Box") -> tuple[int, int, int, int]:
+        """Return how far `outer` reaches past this box: above, left, below and right."""
+        return (
+            self.top - outer.top,
+            self.left - outer.left,
+            outer.bottom - self.bottom,
+            outer.right - self.right,
+        )
+
     def split(self, tile_px: int) -> list["Box"]:
         """Tiles that cover this box once, in reading order."""
         return [

@@ -1,8 +1,7 @@
 """The arrays that pass between reading, inference and tracing."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -51,18 +50,21 @@ class ProbabilityMap:
     surface: Bytes | None = None
     """For each cell, the probability that it shows a built surface, where a crack could be seen."""
 
+    @classmethod
+    def of_valid_pixels(
+        cls, window: ImageWindow, box: Box, crack: Bytes, cells: Bytes
+    ) -> "ProbabilityMap":
+        """Gather a network's output, with no crack where `window` has nodata.
+
+        `cells` holds the planes `sealed` and `surface`, or none if the network lacks that head.
+        """
+        if window.valid is not None:
+            crack = crack * window.valid[box.within(window.box)].view(np.uint8)
+        sealed, surface = cells if len(cells) else (None, None)
+        return cls(box=box, crack=crack, sealed=sealed, surface=surface)
+
     def is_crack(self, threshold: float) -> Flags:
         return self.crack >= max(round(255 * threshold), 1)
-
-
-@dataclass(slots=True)
-class Handover:
-    """What a network has worked out for one part of a picture, and the part below needs too."""
-
-    next_box: Box | None = None
-    """What will be asked for next, if anything."""
-    features: dict[Box | None, Any] = field(default_factory=dict)
-    """By the box that they were left for."""
 
 
 def grown(mask: Flags, radius_px: int) -> Flags:

@@ -1,55 +1,99 @@
-"""A picture in, probabilities out, by the 8-bit fast-unet on a CPU. It needs no torch."""
+"""Runs the quantised fast-unet on a CPU, with ONNX Runtime. It needs no torch."""
 
-from functools import partial
+import os
+from functools import cache, lru_cache
+from types import ModuleType
+from typing import Any
 
 import cv2
 import numpy as np
 
-from geocrack.core.grid import Box
-from geocrack.core.pixels import CELL_PX, Bytes, Flags, Handover, ImageWindow, ProbabilityMap
-from geocrack.inference.bands import bands_in, on_ground, pixels_in
-from geocrack.inference.layering import layers_of
-from geocrack.inference.sweeping import sweep
-from geocrack.networks.integers import PROBABILITIES, QuantisedUNet
+from geocrack.core.grid import TILE_PX, Box
+from geocrack.core.pixels import CELL_PX, Bytes, ImageWindow, ProbabilityMap
+from geocrack.inference.onnx_graph import Graph, build_graph
+from geocrack.inference.preprocess import quantised_input
+from geocrack.networks.input_transform import INPUT_STRIDE_PX
+from geocrack.networks.int8 import PROBABILITIES, QuantisedUNet
+from geocrack.networks.topology import REACH_PX, STRIDE_PX
 
-_BAND_PX = 1_500_000
-"""Larger ones gain a few percent, but a long run then takes a third more memory than a short."""
+_LARGEST_PASS_PX = int(os.environ.get("PASS", TILE_PX + 256))
+"""A default tile and its halo go through the network at once. Larger ones are split, for memory."""
+_SESSIONS_KEPT = 32
+"""Enough for the shapes of one raster's tiles. A new shape costs milliseconds."""
 
 
-class Sweeper:
-    """Several threads may call it at once."""
+@cache
+def onnx_runtime() -> ModuleType:
+    """Import ONNX Runtime, with its telemetry off."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
+class OnnxBackend:
+    """A quantised fast-unet, ready to run on the thread that calls it. Several may do so at once."""
+
+    halo_px = REACH_PX
 
     def __init__(self, network: QuantisedUNet) -> None:
-        self.halo_px, self._stride_px = network.REACH_PX, network.STRIDE_PX
-        self._layers = layers_of(network)
+        self._network = network
 
-    def __call__(
-        self,
-        patch: ImageWindow,
-        box: Box,
-        wanted: Flags | None = None,
-        handover: Handover | None = None,
-    ) -> ProbabilityMap:
-        """As `Predictor` is called."""
-        snapped, grid, handover = box.snapped(CELL_PX), box.reduced(CELL_PX), handover or Handover()
-        crack, cells = np.zeros(snapped.shape, np.uint8), np.zeros((2, *grid.shape), np.uint8)
-        bands = bands_in(box, np.ones(grid.shape, bool) if wanted is None else wanted, _BAND_PX)
-        known = handover.features.get(box, {})
-        handover.features = {handover.next_box: known}
-        pixels, whole = partial(pixels_in, patch), patch.box.snapped(self._stride_px)
-        found = sweep(self._layers, pixels, bands, whole, known, handover.next_box)
-        for band, (squares, kinds) in zip(bands, found, strict=True):
-            _fill(crack[band.within(snapped)], squares)
-            cells[:, *band.reduced(CELL_PX).within(grid)] = cv2.split(cv2.LUT(kinds, PROBABILITIES))
-        return on_ground(patch, box, np.ascontiguousarray(crack[box.within(snapped)]), cells)
+    def __call__(self, window: ImageWindow, box: Box) -> ProbabilityMap:
+        """Return the probabilities in `box`, whose top and left are multiples of `CELL_PX`.
+
+        They do not depend on how a raster is tiled, provided that `window` reaches `halo_px` past
+        `box` or to the raster's edge.
+        """
+        snapped = box.snapped(CELL_PX)
+        grid = box.reduced(CELL_PX)
+        crack = np.zeros(snapped.shape, np.uint8)
+        cells = np.empty((2, *grid.shape), np.uint8)
+        for part in snapped.split(_LARGEST_PASS_PX):
+            logits = self._logits(window, part)
+            crack[part.within(snapped)] = _pixel_probabilities(logits["crack"])
+            cell_probabilities = cv2.LUT(logits["cells"], PROBABILITIES)
+            cells[:, *part.reduced(CELL_PX).within(grid)] = cv2.split(cell_probabilities)
+        crack = np.ascontiguousarray(crack[box.within(snapped)])
+        return ProbabilityMap.of_valid_pixels(window, box, crack, cells)
+
+    def _logits(self, window: ImageWindow, box: Box) -> dict[str, Bytes]:
+        """Return each head's (rows, columns, channels) output."""
+        extent = box.grown(REACH_PX).clipped(window.box).snapped(STRIDE_PX)
+        # Counted from the extent's corner, all inner tiles of a raster are alike and share a graph.
+        top, left = extent.top, extent.left
+        graph, session = _session(self._network, box.shifted(-top, -left), extent.shape)
+        feeds = {
+            name: quantised_input(window, pixels.shifted(top, left), extent, downscale)[None]
+            for name, pixels, downscale in graph.inputs
+        }
+        outputs = session.run(list(graph.outputs.values()), feeds)
+        return {head: logits[0] for head, logits in zip(graph.outputs, outputs, strict=True)}
 
 
-def _fill(crack: Bytes, logits: Bytes) -> None:
-    """From (H/4, W/4, 16) logits, nearly all of which stand for a probability of zero."""
-    rows, columns = logits.shape[:2]
-    squares = logits.reshape(-1, 16)
-    halves = squares.view(np.uint64)
-    where = np.flatnonzero((halves[:, 0] | halves[:, 1]) != 0)
-    fours = crack.view(np.uint32).reshape(rows, 4, columns)
-    found = PROBABILITIES.take(squares.take(where, axis=0))
-    fours[where // columns, :, where % columns] = found.view(np.uint32)
+@lru_cache(maxsize=_SESSIONS_KEPT)
+def _session(network: QuantisedUNet, box: Box, extent_shape: tuple[int, int]) -> tuple[Graph, Any]:
+    runtime = onnx_runtime()
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    # Otherwise every session would keep the memory of its features.
+    options.enable_cpu_mem_arena = False
+    options.enable_mem_pattern = False
+    graph = build_graph(network, box, Box(0, 0, *extent_shape))
+    return graph, runtime.InferenceSession(graph.model, options, ["CPUExecutionProvider"])
+
+
+def _pixel_probabilities(logits: Bytes) -> Bytes:
+    """Turn (H/4, W/4, 16) logits into (H, W) probabilities.
+
+    Nearly all patches hold only the lowest logit, whose probability is 0, and these are skipped.
+    """
+    rows, columns, _ = logits.shape
+    side = INPUT_STRIDE_PX
+    halves = logits.view(np.uint64)
+    row, column = np.divmod(np.flatnonzero((halves[..., 0] | halves[..., 1]) != 0), columns)
+    pixels = np.zeros((rows, side, columns, side), np.uint8)
+    pixels[row, :, column] = PROBABILITIES[logits[row, column]].reshape(-1, side, side)
+    return pixels.reshape(rows * side, columns * side)

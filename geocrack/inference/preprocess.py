@@ -1,87 +1,101 @@
-"""fast-unet's `squares` as bytes, which come out the same in any block and on any device.
+"""An image window as the input of the int8 network, by OpenCV and without torch.
 
-Logarithms come from a table, each sum has a fixed order, and IEEE 754 allows every other step one
-result only. So the steps are written once, for NumPy's arrays and torch's alike.
+The formula is that of `networks.input_transform`. Here its pixel values are rounded to bytes and its
+logarithms come from a table, so that every CPU gives the same result.
 """
 
-import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
-
+import cv2
 import numpy as np
 
-from geocrack.networks.integers import AROUND_STEP, DARK, DETAIL_STEP, SIGNED_ZERO
+from geocrack.core.grid import Box, hull
+from geocrack.core.pixels import Bytes, Floats, ImageWindow
+from geocrack.networks.input_transform import (
+    DARK,
+    INPUT_CHANNELS,
+    INPUT_REACH_PX,
+    INPUT_STRIDE_PX,
+    MID_GREY,
+    input_features,
+)
+from geocrack.networks.int8 import CONTEXT_SCALE, DETAIL_SCALE, SIGNED_ZERO
 
-LOGS = np.log((np.arange(256) + DARK) / 128).astype(np.float32)
-_ROOT_GAIN = 237
-"""It spreads the fourth root of any roughness over that table."""
-
-Array = Any
-
-
-class Library(NamedTuple):
-    """The steps that NumPy and torch spell differently."""
-
-    grey: Callable[[Array], Array]
-    halved: Callable[[Array], Array]
-    """Both take and give bytes, and round as OpenCV does."""
-    logs: Callable[[Array], Array]
-    sqrt: Callable[[Array], Array]
-    signed_bytes: Callable[[Array], Array]
-    joined: Callable[[Sequence[Array]], Array]
-    merged: Callable[[Sequence[Array]], Array]
-    """Planes as channels."""
-    in_fours: Callable[[Sequence[Array]], Array]
-    """As `merged`, for planes whose every four bytes in a row stay together."""
-    strip_px: int
-    """How many pixels go through the steps together."""
+_LOG_LIGHT = np.log((np.arange(256) + DARK) / MID_GREY).astype(np.float32)
+_CHUNK_PX = 896
+"""The side of the squares that are transformed at once, so that their floats stay in the cache."""
 
 
-def squares(rgb: Array, use: Library) -> Array:
-    """From (H, W, 3) bytes to (H/4, W/4, 20)."""
-    rows, width_px = len(rgb) // 4, rgb.shape[1]
-    step = max(use.strip_px // (4 * width_px), 1)
-    strips = [slice(top, top + step) for top in range(0, rows, step)]
-    grey = use.grey(rgb).reshape(rows, -1)
-    lights, means, mean_squares = [], [], []
-    for strip in strips:
-        lights.append(light := use.logs(grey[strip]).reshape(-1, 4, width_px))
-        means.append(_in_squares(light))
-        mean_squares.append(_in_squares(light * light))
-    mean = use.joined(means)
-    spread = use.sqrt((use.joined(mean_squares) - mean * mean).clip(0)) + 0.02
-    level, roughness = _surroundings(mean, use), _surroundings(spread, use)
-
-    colours = use.logs(use.halved(use.halved(rgb)))
-    red, green, blue = (colours[..., band] for band in range(3))
-    root = use.signed_bytes(use.sqrt(use.sqrt(roughness)) * _ROOT_GAIN - (DARK + SIGNED_ZERO))
-    grain = use.logs(root) * 2 + (1.3 + 2 * math.log(128 / _ROOT_GAIN))
-    around = use.merged([(red - blue) * 2, green * 4 - (red + blue) * 2, level, grain])
-    around, gain = use.signed_bytes(around * (1 / AROUND_STEP)), 1 / (roughness * DETAIL_STEP)
-
-    features = []
-    for strip, light in zip(strips, lights, strict=True):
-        light -= use.merged([level[strip]] * 4).reshape(-1, 1, width_px)
-        light *= use.merged([gain[strip]] * 4).reshape(-1, 1, width_px)
-        detail, rest = use.signed_bytes(light), around[strip].reshape(-1, width_px)
-        features.append(use.in_fours([*(detail[:, row] for row in range(4)), rest]))
-    return use.joined(features)
+def padded_pixels(window: ImageWindow, box: Box) -> Bytes:
+    """Return the pixels of `box`. Where it passes the window's edge, the edge is repeated."""
+    if box.clipped(window.box) == box:
+        return window.rgb[box.within(window.box)]
+    last_pixel = Box(window.box.bottom - 1, window.box.right - 1, box.bottom, box.right)
+    padded = hull([box, last_pixel])  # `box` may lie wholly past the window
+    inside = window.part(padded)
+    top, left, bottom, right = inside.box.margins_in(padded)
+    rgb = cv2.copyMakeBorder(inside.rgb, top, bottom, left, right, cv2.BORDER_REPLICATE)
+    return rgb[box.within(padded)]
 
 
-def _in_squares(rows: Array) -> Array:
-    """The mean of each square, from (H/4, 4, W)."""
-    sums = rows[:, 0] + rows[:, 1]
-    sums += rows[:, 2]
-    sums += rows[:, 3]
-    pairs = sums[:, ::2] + sums[:, 1::2]
-    return (pairs[:, ::2] + pairs[:, 1::2]) * (1 / 16)
+def quantised_input(window: ImageWindow, box: Box, extent: Box, downscale: int) -> Bytes:
+    """Return the network's input over `box`, as (rows, columns, 20) bytes.
+
+    Args:
+        window: The image, which reaches past `box` unless the raster ends there.
+        box: The pixels whose features are wanted. Its edges lie on the features' grid.
+        extent: The window's box, rounded up to the network's grid.
+        downscale: 1 for full resolution, and 2 for the half-resolution branch.
+    """
+    stride_px = INPUT_STRIDE_PX * downscale
+    grid = box.reduced(stride_px)
+    features = np.empty((*grid.shape, INPUT_CHANNELS), np.uint8)
+    for chunk in box.split(_CHUNK_PX * downscale):
+        with_halo = chunk.grown(INPUT_REACH_PX * downscale).clipped(extent)
+        rgb = padded_pixels(window, with_halo)
+        transformed = _transformed(rgb if downscale == 1 else _halved(rgb))
+        own = chunk.reduced(stride_px)
+        features[own.within(grid)] = transformed[own.within(with_halo.reduced(stride_px))]
+    return features
 
 
-def _surroundings(cells: Array, use: Library) -> Array:
-    """The mean over 9x9 cells."""
-    for _ in ("down", "across"):
-        cells = use.joined([cells[:1]] * 4 + [cells] + [cells[-1:]] * 4)
-        for apart in (1, 3):
-            cells = cells[: -2 * apart] + cells[apart:-apart] + cells[2 * apart :]
-        cells = cells.T
-    return cells * (1 / 81)
+def _transformed(rgb: Bytes) -> Bytes:
+    detail, context = input_features(rgb, _OpenCVLibrary())
+    planes = [*_quantised(detail, DETAIL_SCALE), *_quantised(np.stack(context), CONTEXT_SCALE)]
+    # OpenCV interleaves four planes with vector instructions, but not twenty.
+    fours = [cv2.merge(planes[first : first + 4]) for first in range(0, len(planes), 4)]
+    return cv2.merge([four.view(np.int32) for four in fours]).view(np.uint8)
+
+
+def _quantised(planes: Floats, scale: float) -> Bytes:
+    """Round to the nearest of the 256 signed steps. `planes` is overwritten."""
+    planes *= 1 / scale
+    steps = cv2.add(planes.reshape(len(planes), -1), 0, dtype=cv2.CV_8S).view(np.uint8)
+    steps ^= SIGNED_ZERO
+    return steps.reshape(planes.shape)
+
+
+def _halved(rgb: Bytes) -> Bytes:
+    return cv2.resize(rgb, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+
+
+class _OpenCVLibrary:
+    """The `ArrayLibrary` for (H, W, 3) bytes."""
+
+    def grey_patches(self, rgb: Bytes) -> Bytes:
+        side = INPUT_STRIDE_PX
+        patches = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).reshape(len(rgb) // side, side, -1, side)
+        return np.stack([plane for row in range(side) for plane in cv2.split(patches[:, row])])
+
+    def patch_colours(self, rgb: Bytes) -> Bytes:
+        return np.stack(cv2.split(_halved(_halved(rgb))))
+
+    def log_light(self, values: np.ndarray) -> Floats:
+        rows = values.reshape(len(values), -1)
+        if rows.dtype != np.uint8:
+            rows = cv2.add(rows, 0, dtype=cv2.CV_8U)
+        return cv2.LUT(rows, _LOG_LIGHT).reshape(values.shape)
+
+    def sqrt(self, values: Floats) -> Floats:
+        return np.sqrt(values)
+
+    def pad_rows(self, plane: Floats, count: int) -> Floats:
+        return np.concatenate([plane[:1]] * count + [plane] + [plane[-1:]] * count)

@@ -1,117 +1,123 @@
-"""A model and a device by name, which any process can turn into a working network."""
+"""A model on a device, as a small value that any thread, process or machine can run."""
 
 import hashlib
 import threading
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from os import PathLike
-from pathlib import Path
-from queue import SimpleQueue
-from typing import TYPE_CHECKING
-
-import numpy as np
+from itertools import cycle
 
 from geocrack import networks
 from geocrack.core.errors import GeocrackError
 from geocrack.core.grid import Box
-from geocrack.core.pixels import Flags, Handover, ImageWindow, ProbabilityMap
-from geocrack.inference.machine import device_kind, reuse_freed_memory
-from geocrack.inference.onnx_backend import Sweeper
+from geocrack.core.paths import UserPath
+from geocrack.core.pixels import ImageWindow, ProbabilityMap
+from geocrack.inference.devices import DeviceChoice, checked_device_name, choose_devices
+from geocrack.inference.onnx_backend import OnnxBackend
 
-if TYPE_CHECKING:
-    from geocrack.inference.torch_backend import Predictor
-
-CALLERS = {"cpu": 64, "cuda": 4, "mps": 1}
-"""How many threads may use a device at once. On CUDA some pin pixels while one computes."""
+Backend = Callable[[ImageWindow, Box], ProbabilityMap]
 
 _LOADING = threading.Lock()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Segmenter:
-    """Small and picklable: each process loads the weights once, on its own devices."""
+    """Turns image windows into probability maps. Make one with `Segmenter.load`.
+
+    It holds no weights, so it pickles small. Each process loads them once, on its first call.
+    """
 
     model: str
+    """The name of a shipped model, or an absolute path."""
     sha256: str
-    device: str
     description: networks.Description
     halo_px: int
-    is_integer: bool
+    """How far past a box the image can affect what is found in it."""
+    is_quantised: bool
+    """Whether the model has int8 weights, which a CPU then uses."""
+    device: str
+    """`cpu`, `cuda` or `mps`. For remote workers, the name that each will choose its devices by."""
+    choice: DeviceChoice | None
+    """None for remote workers."""
 
     @classmethod
-    def of(cls, model: str | PathLike[str], device: str) -> "Segmenter":
-        reuse_freed_memory()  # before any worker thread has a heap of its own
-        description, _, integers = networks.read(model)
-        if integers:
-            halo_px = integers.REACH_PX
+    def load(cls, model: UserPath, device: str, *, remote: bool = False) -> "Segmenter":
+        """Check a model, given by its name or its path, and choose the devices to run it on.
+
+        With `remote`, it will run on other machines, and each chooses among its own devices.
+        """
+        device = checked_device_name(device)
+        description, _, quantised = networks.read(model)
+        if quantised:
+            halo_px = OnnxBackend.halo_px
         else:
             from geocrack.inference.torch_backend import halo_of
 
             halo_px = halo_of(networks.load(model).network)
-        name = str(model) if str(model) in networks.shipped() else str(Path(model).resolve())
-        return cls(name, _digest(name), device, description, halo_px, bool(integers))
+        choice = None if remote else choose_devices(device)
+        is_shipped = str(model) in networks.shipped()
+        return cls(
+            model=str(model if is_shipped else networks.locate(model).resolve()),
+            sha256=_digest(model),
+            description=description,
+            halo_px=halo_px,
+            is_quantised=quantised is not None,
+            device=choice.kind if choice else device,
+            choice=choice,
+        )
 
     @property
-    def is_quick(self) -> bool:
-        return self.description.network == "fast-unet"
+    def notices(self) -> tuple[str, ...]:
+        """What the user should know of the devices, such as why the CPU was used."""
+        return self.choice.notices if self.choice else ()
 
     @property
-    def precision(self) -> str:
-        """Of the network's numbers on this machine."""
-        if self.is_integer:
+    def precision(self) -> str | None:
+        """The type that the network computes in, such as `int8`. None for remote workers."""
+        if self.choice is None:
+            return None
+        if self.is_quantised and self.device == "cpu":
             return "int8"
-        from geocrack.inference.devices import choose_devices, fastest_precision
+        import torch
 
-        return str(fastest_precision(choose_devices(self.device)[0])).removeprefix("torch.")
+        from geocrack.inference.torch_backend import fastest_precision
 
-    def __call__(
-        self,
-        patch: ImageWindow,
-        box: Box,
-        wanted: Flags | None = None,
-        handover: Handover | None = None,
-    ) -> ProbabilityMap:
+        return str(fastest_precision(torch.device(self.device))).removeprefix("torch.")
+
+    def __call__(self, window: ImageWindow, box: Box) -> ProbabilityMap:
+        """Return the probabilities in `box`, whose top and left are multiples of `CELL_PX`.
+
+        `window` must reach `halo_px` past `box`, or to the raster's edge.
+        """
         with _LOADING:
-            idle = _predictors(self.model, self.sha256, self.device)
-        predictor = idle.get()
-        try:
-            return predictor(patch, box, wanted, handover)
-        finally:
-            idle.put(predictor)
-
-    def warm_up(self) -> None:
-        """Start the devices, which takes CUDA seconds."""
-        box = Box(0, 0, 256, 256)
-        with _LOADING:
-            callers = _predictors(self.model, self.sha256, self.device).qsize()
-        for _ in range(callers // CALLERS[device_kind(self.device)]):
-            self(ImageWindow(box=box, rgb=np.zeros((*box.shape, 3), np.uint8)), box)
+            backend = next(_backends(self.model, self.sha256, self.choice or self.device))
+        return backend(window, box)
 
 
-def _digest(model: str) -> str:
-    return hashlib.sha256(networks.locate(model).read_bytes()).hexdigest()
+def segmenter_for(model: "networks.Model", device: str) -> Backend:
+    """Return the back end for a model in memory, on one of the devices of a `DeviceChoice`."""
+    if model.quantised and device == "cpu":
+        return OnnxBackend(model.quantised)
+    import torch
 
+    from geocrack.inference.torch_backend import TorchBackend
 
-def predictors_for(
-    network: "networks.Network | networks.IntegerUNet", device: str
-) -> "list[Sweeper | Predictor]":
-    """One for each device of that name."""
-    if isinstance(network, networks.QuantisedUNet) and device_kind(device) == "cpu":
-        return [Sweeper(network)]
-    from geocrack.inference.devices import choose_devices
-    from geocrack.inference.torch_backend import Predictor
-
-    return [Predictor(network, each) for each in choose_devices(device)]
+    return TorchBackend(model.network, torch.device(device))
 
 
 @lru_cache(maxsize=2)
-def _predictors(model: str, sha256: str, device: str) -> "SimpleQueue[Sweeper | Predictor]":
-    reuse_freed_memory()
-    network = networks.read(model).integers or networks.load(model).network
+def _backends(model: str, sha256: str, devices: DeviceChoice | str) -> Iterator[Backend]:
+    """Load a model on each device. The back ends are then handed out in turn, without end."""
     if _digest(model) != sha256:
         remedy = "Give every worker the same model file and the same version of geocrack"
         raise GeocrackError(model, "the model differs from the one that the run began with", remedy)
-    idle: SimpleQueue[Sweeper | Predictor] = SimpleQueue()
-    for predictor in predictors_for(network, device) * CALLERS[device_kind(device)]:
-        idle.put(predictor)
-    return idle
+    choice = choose_devices(devices) if isinstance(devices, str) else devices
+    quantised = networks.read(model).quantised
+    if quantised and choice.kind == "cpu":  # `networks.load` would import torch
+        return cycle([OnnxBackend(quantised)])
+    loaded = networks.load(model)
+    return cycle([segmenter_for(loaded, device) for device in choice.names])
+
+
+def _digest(model: UserPath) -> str:
+    return hashlib.sha256(networks.locate(model).read_bytes()).hexdigest()

@@ -1,91 +1,104 @@
-"""Runs a network that pools over its whole input, and so must see tiles of its training size.
+"""Runs a network that pools over its whole input, and so must see crops of its training size.
 
-The tiles lie on a grid that starts at the raster's corner, so a pixel gets the same answer in
-whatever block it is asked for.
+The crops overlap and are blended. They lie on a grid that starts at the raster's corner, so a pixel
+gets the same answer in whatever tile it is asked for.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
-from geocrack.core.grid import Box
-from geocrack.core.pixels import CELL_PX, Bytes
+from geocrack.core.grid import Box, hull
+from geocrack.core.pixels import CELL_PX, Bytes, ImageWindow
 from geocrack.networks import Logits
 
-
-def overlap_of(tile_px: int) -> int:
-    """About a sixth of a tile, in whole cells."""
-    return max(tile_px // 6 // CELL_PX, 1) * CELL_PX
+_CROP_TO_OVERLAP = 6
+"""Chosen by judgement."""
 
 
-def tiles_over(box: Box, seen: Box, tile_px: int) -> list[Box]:
-    """The tiles that touch `box`. `seen` reaches a tile past it, or to the raster's edge."""
-    overlap = overlap_of(tile_px)
-    step = tile_px - overlap
-
-    def starts(first: int, last: int, edge: int) -> range:
-        earliest = max((first - tile_px) // step + 1, 0) * step
-        return range(earliest, max(min(last, edge - overlap), 1), step)
-
-    return [
-        Box(top, left, top + tile_px, left + tile_px)
-        for top in starts(box.top, box.bottom, seen.bottom)
-        for left in starts(box.left, box.right, seen.right)
-    ]
+def overlap_of(crop_px: int) -> int:
+    """Return how far neighbouring crops overlap: about a sixth of their side, in whole cells."""
+    return max(crop_px // _CROP_TO_OVERLAP // CELL_PX, 1) * CELL_PX
 
 
 def blended(
-    network: Callable[[Bytes], Logits], rgb: Bytes, seen: Box, box: Box, tile_px: int, batch_px: int
+    network: Callable[[Bytes], Logits], window: ImageWindow, box: Box, crop_px: int, batch_px: int
 ) -> tuple[Tensor, Tensor]:
-    """The probabilities of crack in `box` and of each kind of cell, from the pixels of `seen`."""
-    tiles = tiles_over(box, seen, tile_px)
-    span = Box(*tiles[0][:2], *tiles[-1][2:])
-    crack, cells = (_Blend(span, tile_px, step_px) for step_px in (1, CELL_PX))
-    for batch, pictures in _batches(tiles, rgb, seen, tile_px, batch_px):
-        for blend, logits in zip((crack, cells), network(pictures), strict=True):
-            blend.add(batch, logits.float().sigmoid_())
-    return crack.mean(box)[0], cells.mean(box)
+    """Return the probabilities of the pixels and of the cells in `box`.
+
+    Args:
+        network: Maps a batch of (N, crop_px, crop_px, 3) bytes to logits.
+        window: The image. It reaches one crop past `box`, or to the raster's edge.
+        box: The pixels that are wanted.
+        crop_px: The side of a crop.
+        batch_px: The most pixels in a batch, which has at least one crop.
+    """
+    crops = _crops_touching(box, window.box, crop_px)
+    crack = _WeightedMean(hull(crops), crop_px, stride_px=1)
+    cells = _WeightedMean(hull(crops), crop_px, stride_px=CELL_PX)
+    batch_size = max(batch_px // crop_px**2, 1)
+    for first in range(0, len(crops), batch_size):
+        batch = crops[first : first + batch_size]
+        # The last batch is filled up, since one of another size would round differently.
+        images = np.zeros((batch_size, crop_px, crop_px, 3), np.uint8)
+        images[: len(batch)] = [_mirrored_pixels(window, crop) for crop in batch]
+        logits = network(images)
+        crack.add(batch, logits.crack.float().sigmoid_())
+        cells.add(batch, logits.cells.float().sigmoid_())
+    return crack.over(box)[0], cells.over(box)
 
 
-def _batches(
-    tiles: list[Box], rgb: Bytes, seen: Box, tile_px: int, batch_px: int
-) -> Iterator[tuple[list[Box], Bytes]]:
-    """All are of one size, since another would round differently."""
-    size = max(batch_px // tile_px**2, 1)
-    for start in range(0, len(tiles), size):
-        batch = tiles[start : start + size]
-        pictures = np.zeros((size, tile_px, tile_px, 3), np.uint8)
-        for picture, tile in zip(pictures, batch, strict=False):
-            part = rgb[tile.clipped(seen).within(seen)]
-            below, beside = (tile_px - side for side in part.shape[:2])
-            picture[:] = cv2.copyMakeBorder(part, 0, below, 0, beside, cv2.BORDER_REFLECT_101)
-        yield batch, pictures
+def _crops_touching(box: Box, extent: Box, crop_px: int) -> list[Box]:
+    """List the grid's crops that touch `box`, without any that adds nothing at the raster's edge."""
+    overlap_px = overlap_of(crop_px)
+    step_px = crop_px - overlap_px
+
+    def starts(first: int, last: int, edge: int) -> range:
+        earliest = max((first - crop_px) // step_px + 1, 0) * step_px
+        return range(earliest, max(min(last, edge - overlap_px), 1), step_px)
+
+    return [
+        Box(top, left, top + crop_px, left + crop_px)
+        for top in starts(box.top, box.bottom, extent.bottom)
+        for left in starts(box.left, box.right, extent.right)
+    ]
 
 
-class _Blend:
-    """A weighted mean, in which each tile fades out across its overlaps."""
+def _mirrored_pixels(window: ImageWindow, crop: Box) -> Bytes:
+    """Return the pixels of a crop. Past the raster's edge, the image is mirrored."""
+    inside = window.part(crop)
+    _, _, below, beside = inside.box.margins_in(crop)
+    return cv2.copyMakeBorder(inside.rgb, 0, below, 0, beside, cv2.BORDER_REFLECT_101)
 
-    def __init__(self, span: Box, tile_px: int, step_px: int) -> None:
-        self._span, self._step_px = span.reduced(step_px), step_px
-        centres = torch.arange(step_px / 2, tile_px, step_px)
-        ramp = (torch.minimum(centres, tile_px - centres) / overlap_of(tile_px)).clamp(max=1)
-        self._window = torch.outer(ramp, ramp)
+
+class _WeightedMean:
+    """The mean of overlapping crops, in which each one fades out towards its edges."""
+
+    def __init__(self, span: Box, crop_px: int, stride_px: int) -> None:
+        self._grid = span.reduced(stride_px)
+        self._stride_px = stride_px
+        centres = torch.arange(stride_px / 2, crop_px, stride_px)
+        ramp = (torch.minimum(centres, crop_px - centres) / overlap_of(crop_px)).clamp(max=1)
+        self._weights = torch.outer(ramp, ramp)
         self._sums: Tensor | None = None
-        """The last plane is the sum of the weights."""
+        """A weighted sum for each channel, and last the sum of the weights."""
 
-    def add(self, tiles: list[Box], values: Tensor) -> None:
+    def add(self, crops: list[Box], values: Tensor) -> None:
         if self._sums is None:
-            self._sums = values.new_zeros(values.shape[1] + 1, *self._span.shape)
-            self._window = self._window.to(values.device)
-        for tile, planes in zip(tiles, values, strict=False):
-            sums = self._sums[:, *tile.reduced(self._step_px).within(self._span)]
-            sums[:-1] += planes * self._window
-            sums[-1] += self._window
+            self._sums = values.new_zeros(values.shape[1] + 1, *self._grid.shape)
+            self._weights = self._weights.to(values.device)
+        for crop, channels in zip(crops, values, strict=False):
+            sums = self._sums_in(crop)
+            sums[:-1] += channels * self._weights
+            sums[-1] += self._weights
 
-    def mean(self, box: Box) -> Tensor:
-        assert self._sums is not None
-        sums = self._sums[:, *box.reduced(self._step_px).within(self._span)]
+    def over(self, box: Box) -> Tensor:
+        sums = self._sums_in(box)
         return sums[:-1] / sums[-1]
+
+    def _sums_in(self, box: Box) -> Tensor:
+        assert self._sums is not None
+        return self._sums[:, *box.reduced(self._stride_px).within(self._grid)]

@@ -1,164 +1,166 @@
-"""A picture in, probabilities out, by torch."""
+"""Runs any network's float weights with eager torch, on a GPU or a CPU. Both take the same path."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+import threading
+from contextlib import nullcontext
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from geocrack.core.errors import GeocrackError
-from geocrack.core.grid import TILE_PX, Box, hull
-from geocrack.core.pixels import CELL_PX, Bytes, Flags, Handover, ImageWindow, ProbabilityMap
-from geocrack.inference.bands import bands_in, on_ground, pixels_in
-from geocrack.inference.devices import fastest_precision, has_onednn
-from geocrack.inference.emulating import Emulator
-from geocrack.inference.fusing import for_inference, pack
-from geocrack.inference.launching import Launcher, Outputs, Replayer
-from geocrack.inference.probabilities import Found, as_bytes, downloaded, from_logits
+from geocrack.core.grid import TILE_PX, Box
+from geocrack.core.pixels import CELL_PX, Bytes, ImageWindow, ProbabilityMap
+from geocrack.inference.fusing import for_inference
+from geocrack.inference.preprocess import padded_pixels
 from geocrack.inference.sliding_window import blended
-from geocrack.networks import Logits, Network, Published, QuantisedUNet
+from geocrack.networks import Logits, Network, Published
 
-_SMALLEST_PART_PX = 256
-_PART_PX = {"cpu": 1024, "mps": 2560, "cuda": 1 << 20}
-_BLENDED_PART_PX = TILE_PX + 96
-"""Blending tiles takes 12 bytes a pixel. A default block and its halo fit in one part."""
-_BATCH_PX = {"cpu": 80_000, "mps": 80_000, "cuda": 1_000_000}
-"""Of tiles."""
-_FRAME_STEP_PX = {"cpu": CELL_PX, "mps": CELL_PX, "cuda": 896}
-"""On CUDA there are few shapes, since planning one takes as long as running it ten times."""
+_LARGEST_PASS_PX = TILE_PX + 256
+"""A default tile and its halo go through the network at once. Larger ones are split, for memory."""
+_FAST_UNET_CPU_PASS_PX = 1024
+"""On a CPU, fast-unet's float features must fit into the run's 1.5 GB."""
+_SMALLEST_PASS_PX = 256
+_CUDA_BATCH_PX = 1_000_000
+_OTHER_BATCH_PX = 80_000
+"""The pixels in one batch of a sliding window. Both were chosen by judgement."""
+
+_OUT_OF_MEMORY_SIGNS = (
+    "out of memory",  # torch's allocators, and the CUDA and MPS runtimes
+    "_ALLOC_FAILED",  # cuDNN 8 and cuBLAS
+    "_ALLOCATION_FAILED",  # cuDNN 9
+    "_STATUS_NOT_INITIALIZED",  # either, with no room for its handle
+    "unable to find an engine",  # torch, with no room for any of cuDNN's workspaces
+    "Unable to find a valid cuDNN algorithm",
+)
 
 
-def halo_of(network: Network | QuantisedUNet) -> int:
-    """How far past a box the picture bears on what is found in it."""
+def halo_of(network: Network) -> int:
+    """Return how far past a box the image can affect what a network finds in it."""
     return network.tile_px if isinstance(network, Published) else network.REACH_PX
 
 
-def _framed(seen: Box, reach: Box, step_px: int) -> Box:
-    """`seen` at a round size. It grows past `reach`, and so never where the raster ends first."""
-    top, left, bottom, right = seen
-    rows, columns = (-side % step_px for side in seen.shape)
-    if bottom >= reach.bottom:
-        bottom += rows
-    elif top <= reach.top:
-        top -= rows
-    if right >= reach.right:
-        right += columns
-    elif left <= reach.left:
-        left -= columns
-    return Box(top, left, bottom, right)
+def fastest_precision(device: torch.device) -> torch.dtype:
+    """Return half precision where the hardware has it. Emulated, it is slower than float32."""
+    if device.type != "cpu":
+        return torch.float16
+    return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
 
 
-class Predictor:
-    """A network made ready for one device. Several threads may call it at once."""
+def is_out_of_memory(error: BaseException) -> bool:
+    """Tell whether torch or a library under it has run out of a device's memory."""
+    is_plain = isinstance(error, torch.OutOfMemoryError)
+    return is_plain or any(sign in str(error) for sign in _OUT_OF_MEMORY_SIGNS)
+
+
+def first_line(error: BaseException) -> str:
+    """Return the cause in one of torch's errors, without its advice on debugging."""
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+
+
+class TorchBackend:
+    """A network, ready to run on one device. Several threads may call it at once."""
 
     def __init__(
-        self,
-        network: Network | QuantisedUNet,
-        device: torch.device,
-        precision: torch.dtype | None = None,
+        self, network: Network, device: torch.device, precision: torch.dtype | None = None
     ) -> None:
         self.device = device
         self.precision = precision or fastest_precision(device)
         self.halo_px = halo_of(network)
-        self._stride_px = 0 if isinstance(network, Published) else network.STRIDE_PX
-        """Zero for a network that must see tiles."""
-        self._part_px = _PART_PX[device.type] if self._stride_px else _BLENDED_PART_PX
-        """The largest side run at once. It shrinks when the device runs out of memory."""
-        self._probabilities: Callable[[Tensor], Outputs] = self._from_floats
-        if isinstance(network, QuantisedUNet):
-            self._probabilities, self._has_cells = Emulator(network, device), True
-        else:
-            self._network = for_inference(network, device, self.precision)
-            if has_onednn(device, self.precision):
-                pack(self._network)
-            self._has_cells = network.cells is not None
-        self._replayer = Replayer(self._probabilities, device)
-        self._launcher = Launcher(device) if device.type == "cuda" else None
+        self._original = network
+        self._network = for_inference(network, device, self.precision)
+        is_cpu = device.type == "cpu"
+        self._turn = nullcontext() if is_cpu else threading.Lock()
+        is_fast_unet = not isinstance(network, Published)
+        self._pass_px = _FAST_UNET_CPU_PASS_PX if is_cpu and is_fast_unet else _LARGEST_PASS_PX
+        """The largest side that is run at once. It shrinks when the device runs out of memory."""
 
-    def __call__(
-        self,
-        patch: ImageWindow,
-        box: Box,
-        wanted: Flags | None = None,
-        handover: Handover | None = None,
-    ) -> ProbabilityMap:
-        """The evidence in `box`, whose top and left are multiples of `CELL_PX`.
+    def __call__(self, window: ImageWindow, box: Box) -> ProbabilityMap:
+        """Return the probabilities in `box`, whose top and left are multiples of `CELL_PX`.
 
-        It does not depend on how a raster is cut if `patch` reaches `halo_px` past `box`, or to
-        the raster's edge. It may be zero in the cells that are not `wanted`.
+        `window` must reach `halo_px` past `box`, or to the raster's edge. If the device runs out
+        of memory, the box is run in smaller parts.
         """
-        crack = np.zeros(box.shape, np.uint8)
         grid = box.reduced(CELL_PX)
-        cells = np.zeros((2 * self._has_cells, *grid.shape), np.uint8)
-        wanted = np.ones(grid.shape, bool) if wanted is None else wanted
-        waiting = box.split(self._part_px)
+        crack = np.empty(box.shape, np.uint8)
+        cells = np.empty((0 if self._network.cells is None else 2, *grid.shape), np.uint8)
+        waiting = box.split(self._pass_px)
         while waiting:
             part = waiting.pop()
             try:
-                own = wanted[part.reduced(CELL_PX).within(grid)]
-                for band, (pixels, kinds) in self._run(patch, part, own):
-                    crack[band.within(box)] = pixels
-                    cells[:, *band.reduced(CELL_PX).within(grid)] = kinds
-            except RuntimeError as error:  # MPS and the CUDA runtime raise plain ones
-                if not (isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)):
+                part_crack, part_cells = self._run_until_finite(window, part)
+            except RuntimeError as error:
+                if is_out_of_memory(error):
+                    waiting += self._quartered(part)
+                    continue
+                if self.device.type == "cpu":  # then it is a bug
                     raise
-                if self._launcher:
-                    self._launcher.in_turn(self._replayer.forget)
-                waiting += self._halves(part)
-        return on_ground(patch, box, crack, cells)
-
-    def _halves(self, part: Box) -> list[Box]:
-        if max(part.shape) <= _SMALLEST_PART_PX:
-            remedy = "Close other programs that use it, or add --device cpu"
-            raise GeocrackError(f"--device {self.device}", "it is out of memory", remedy)
-        side_px = -(-max(part.shape) // (2 * CELL_PX)) * CELL_PX
-        self._part_px = min(self._part_px, max(side_px, _SMALLEST_PART_PX))
-        return part.split(side_px)
+                raise self._failure(f"it failed during the run ({first_line(error)})") from error
+            crack[part.within(box)] = part_crack
+            cells[:, *part.reduced(CELL_PX).within(grid)] = part_cells
+        return ProbabilityMap.of_valid_pixels(window, box, crack, cells)
 
     @torch.inference_mode()
-    def _run(self, patch: ImageWindow, box: Box, wanted: Flags) -> Iterator[tuple[Box, Found]]:
-        """The part of `box` that is wanted, if any, with its bytes."""
-        if not self._stride_px:
-            yield box, self._launched(partial(self._blended, patch, box))
-        elif bands := bands_in(box, wanted, 0):
-            own, whole = hull(bands).clipped(box), patch.box.snapped(self._stride_px)
-            seen = own.grown(self.halo_px).snapped(self._stride_px).clipped(whole)
-            pinned = self._staged(pixels_in(patch, seen)[None])
-            yield own, self._launched(partial(self._at_once, pinned, seen, own))
+    def run_once(self, window: ImageWindow, box: Box) -> tuple[Bytes, Bytes]:
+        """Return the probabilities of the pixels and the cells of `box`, with no second attempt.
 
-    def _launched(self, work: Callable[[], Outputs]) -> Found:
-        return self._launcher(work) if self._launcher else downloaded(*work())
+        Raises FloatingPointError if a logit is not finite, since NaN would round to "no crack".
+        """
+        with self._turn:
+            if isinstance(self._network, Published):
+                crack, cells = self._in_sliding_window(window, box)
+            else:
+                crack, cells = self._in_one_pass(window, box)
+            return _as_bytes(crack), _as_bytes(cells)
 
-    def _blended(self, patch: ImageWindow, box: Box) -> Outputs:
+    def _run_until_finite(self, window: ImageWindow, box: Box) -> tuple[Bytes, Bytes]:
+        """Run a box, and again in float32 if half precision overflows."""
+        try:
+            return self.run_once(window, box)
+        except FloatingPointError as error:
+            if self.precision == torch.float32:
+                remedy = "Use another --device or another --model"
+                raise GeocrackError(f"--device {self.device}", str(error), remedy) from error
+        return self._in_float32._run_until_finite(window, box)
+
+    @cached_property
+    def _in_float32(self) -> "TorchBackend":
+        return TorchBackend(self._original, self.device, torch.float32)
+
+    def _in_one_pass(self, window: ImageWindow, box: Box) -> tuple[Tensor, Tensor]:
+        with_halo = box.grown(self.halo_px).clipped(window.box).snapped(self._network.STRIDE_PX)
+        logits = self._logits(padded_pixels(window, with_halo)[None])
+        crack = logits.crack[0, 0][box.within(with_halo)]
+        cells = logits.cells[0, :, *box.reduced(CELL_PX).within(with_halo.reduced(CELL_PX))]
+        return crack.float().sigmoid(), cells.float().sigmoid()
+
+    def _in_sliding_window(self, window: ImageWindow, box: Box) -> tuple[Tensor, Tensor]:
         tile_px = self.halo_px
-        seen = box.snapped(CELL_PX).grown(tile_px).clipped(patch.box)
-        rgb = patch.rgb[seen.within(patch.box)]
-        batch_px = min(_BATCH_PX[self.device.type], self._part_px**2 // 4)
-        return tuple(map(as_bytes, blended(self._logits, rgb, seen, box, tile_px, batch_px)))
+        with_halo = window.part(box.snapped(CELL_PX).grown(tile_px))
+        batch_px = _CUDA_BATCH_PX if self.device.type == "cuda" else _OTHER_BATCH_PX
+        batch_px = min(batch_px, self._pass_px**2 // 4)
+        return blended(self._logits, with_halo, box, tile_px, batch_px)
 
-    def _at_once(self, pinned: Tensor, seen: Box, box: Box) -> Outputs:
-        """On a GPU, halos cost less than the many small steps that would spare them."""
-        frame = _framed(seen, box.grown(self.halo_px), _FRAME_STEP_PX[self.device.type])
-        pictures = torch.zeros(1, *frame.shape, 3, dtype=torch.uint8, device=self.device)
-        pictures[:, *seen.within(frame)] = self._sent(pinned)
-        crack, cells = (self._replayer if self._launcher else self._probabilities)(pictures)
-        rows, columns = box.reduced(CELL_PX).within(frame.reduced(CELL_PX))
-        return crack[0][box.within(frame)], cells[:, rows, columns]
+    def _logits(self, images: Bytes) -> Logits:
+        """Run the network on (N, H, W, 3) bytes."""
+        on_device = torch.from_numpy(images.copy()).to(self.device)
+        logits = self._network(on_device.permute(0, 3, 1, 2))
+        if not all(head.sum(dtype=torch.float32).isfinite() for head in logits):
+            raise FloatingPointError("the network gave values that are not numbers")
+        return logits
 
-    def _from_floats(self, pictures: Tensor) -> Outputs:
-        return tuple(from_logits(each[0]) for each in self._network(pictures.permute(0, 3, 1, 2)))
+    def _quartered(self, box: Box) -> list[Box]:
+        """Split a box that did not fit into memory, and keep later ones as small."""
+        if max(box.shape) <= _SMALLEST_PASS_PX:
+            raise self._failure("it is out of memory")
+        side_px = max(box.reduced(2 * CELL_PX).shape) * CELL_PX
+        self._pass_px = min(self._pass_px, max(side_px, _SMALLEST_PASS_PX))
+        return box.split(side_px)
 
-    def _logits(self, pictures: Bytes) -> Logits:
-        return self._network(self._sent(self._staged(pictures)).permute(0, 3, 1, 2))
+    def _failure(self, cause: str) -> GeocrackError:
+        remedy = "Close other programs that use the GPU, or run again with --device cpu"
+        return GeocrackError(f"--device {self.device}", cause, remedy)
 
-    def _staged(self, pictures: Bytes) -> Tensor:
-        if self.device.type != "cuda":
-            return torch.from_numpy(pictures if min(pictures.strides) >= 0 else pictures.copy())
-        pinned = torch.empty(pictures.shape, dtype=torch.uint8, pin_memory=True)
-        pinned.numpy()[:] = pictures
-        return pinned
 
-    def _sent(self, atomic_folder: Tensor) -> Tensor:
-        """MPS may free the pixels before a copy that does not block has read them."""
-        return atomic_folder.to(self.device, non_blocking=self.device.type == "cuda")
+def _as_bytes(probability: Tensor) -> Bytes:
+    return probability.mul_(255).add_(0.5).to(torch.uint8).cpu().numpy()

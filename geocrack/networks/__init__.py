@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from geocrack.networks.files import Description, locate, read, shipped
-from geocrack.networks.integers import QuantisedUNet
+from geocrack.networks.int8 import QuantisedUNet
 
 if TYPE_CHECKING:
     from geocrack.networks.blocks import Published
@@ -32,3 +32,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module = "fast_unet" if name == "Logits" else "model"
     return getattr(import_module(f"{__name__}.{module}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,144 +1,161 @@
-"""The default network: a small U-Net that does its work at a quarter of the picture's size."""
+"""fast-unet, the default network, as a torch module. `topology` says what it consists of."""
 
+from collections import OrderedDict
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from geocrack.networks.integers import DARK, STRIDE_AND_REACH_PX
+from geocrack.networks import topology
+from geocrack.networks.input_transform import DARK, INPUT_STRIDE_PX, MID_GREY, input_features
+from geocrack.networks.topology import StageKind
 
 LUMA = (0.299, 0.587, 0.114)
-_STRIP_PX = 64
-"""Rows that stay in a CPU's cache through the steps on single pixels, which halves their time."""
+"""The shares of red, green and blue in brightness (ITU-R BT.601)."""
+_CRACK_PRIOR_LOGIT = -4
+"""Training starts from a probability of 2%, since cracks are rare. Chosen by judgement."""
 
 
 class Logits(NamedTuple):
+    """The output of any of the networks, before the sigmoid."""
+
     crack: Tensor
     """(N, 1, H, W)"""
     cells: Tensor
-    """(N, 2, H/16, W/16): sealant, and a surface where a crack could be seen."""
+    """(N, 2, H/16, W/16): sealant, and a surface on which a crack could be seen."""
 
 
 class ConvNorm(nn.Sequential):
     """A convolution and its batch norm, which inference folds into one."""
 
     def __init__(self, inputs: int, outputs: int, size: int = 3, stride: int = 1) -> None:
-        convolution = nn.Conv2d(inputs, outputs, size, stride, (size - stride) // 2, bias=False)
+        padding = (size - stride) // 2
+        convolution = nn.Conv2d(inputs, outputs, size, stride, padding, bias=False)
         super().__init__(convolution, nn.BatchNorm2d(outputs))
 
 
 class Residual(nn.Module):
+    """A residual block of one convolution, so that inference can fold the shortcut into it."""
+
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.convolution = ConvNorm(channels, channels)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Add the convolution's output to its input, and apply a ReLU."""
         return self.convolution(features).add_(features).relu_()
 
 
-def squares(rgb: Tensor, dtype: torch.dtype) -> Tensor:
-    """For each 4x4 pixels, 16 channels of detail and 4 of colour, brightness and roughness.
-
-    Detail is log brightness against the mean and the roughness of the surroundings. A hairline on
-    a smooth lining and a bold crack in coarse asphalt then look alike, in sun or shade. It is
-    worked out in float32, since it subtracts nearly equal numbers.
-    """
-    strips = rgb.split(_STRIP_PX, dim=2) if rgb.is_cpu and len(rgb) == 1 else [rgb]
-    lights, sums = zip(*map(_light, strips), strict=True)
-    means = torch.cat(sums, dim=2).div_(16)
-    red, green, blue = (means[:3] + DARK).log_()
-    spread = (means[4] - means[3].square()).clamp_(min=0).sqrt_().add_(0.02)
-    level, roughness = surroundings(torch.stack([means[3], spread], dim=1)).unbind(1)
-    colour = [(red - blue) * 2, green * 4 - (red + blue) * 2]
-    around = torch.stack([*colour, level, roughness.log() * 0.5 + 1.3], dim=1).to(dtype)
-    rows = [light.shape[2] for light in lights]
-    parts = (each.split(rows, dim=2) for each in (level[:, None], roughness[:, None], around))
-    features = [
-        torch.cat([light.sub_(mean).div_(scale).to(dtype), rest], 1).permute(0, 2, 3, 1)
-        for light, mean, scale, rest in zip(lights, *parts, strict=True)
-    ]
-    return torch.cat(features, dim=1).permute(0, 3, 1, 2)
-
-
-def _light(rgb: Tensor) -> tuple[Tensor, Tensor]:
-    """For each square: 16 log brightnesses, and the sums of red, green, blue, light and light²."""
-    # Colour, picture, pixel of the square, row of squares, column of squares.
-    planes = rgb.unflatten(3, (-1, 4)).unflatten(2, (-1, 4)).permute(1, 0, 3, 5, 2, 4)
-    planes = planes.contiguous().float().flatten(2, 3)
-    light = (planes[0] * LUMA[0]).add_(planes[1], alpha=LUMA[1]).add_(planes[2], alpha=LUMA[2])
-    light = light.add_(DARK).div_(128).log_()
-    return light, torch.stack([*planes.sum(2), light.sum(1), light.square().sum(1)])
-
-
-def surroundings(cells: Tensor) -> Tensor:
-    """The mean over 9x9 cells, as sums of three, which are far faster than pooling."""
-    sums = functional.pad(cells, (4, 4, 4, 4), mode="replicate")
-    for apart in (1, 3):
-        sums = sums[:, :, : -2 * apart] + sums[:, :, apart:-apart] + sums[:, :, 2 * apart :]
-        sums = sums[..., : -2 * apart] + sums[..., apart:-apart] + sums[..., 2 * apart :]
-    return sums / 81
-
-
-class Up(nn.Module):
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        self.narrow = ConvNorm(inputs, outputs, 1)
-
-    def forward(self, coarse: Tensor, skip: Tensor) -> Tensor:
-        return functional.interpolate(self.narrow(coarse), scale_factor=2.0).add_(skip).relu_()
-
-
 class FastUNet(nn.Module):
-    """Three levels at strides 4, 8 and 16, added skips, and a pixel shuffle back to full size.
+    """The default network, with a child module for each of `topology.STAGES`.
 
-    With two `scales`, the same layers first look at the picture at half its size, where a wide
-    crack looks like a thin one, and what they find joins the way up.
-
-    It is purely convolutional: no 16 px cell of output depends on a pixel farther than `REACH_PX`
-    away, so tiles with that halo give the same answer as one huge tile.
+    Args:
+        channels: The widths of the levels at strides of 4, 8 and 16 px.
+        scales: The number of resolutions that it looks at. Model files record it, and it is 2.
     """
+
+    STRIDE_PX = topology.STRIDE_PX
+    REACH_PX = topology.REACH_PX
+    crack: nn.Conv2d
+    cells: nn.Conv2d
 
     def __init__(self, channels: tuple[int, int, int] = (32, 48, 96), scales: int = 2) -> None:
         super().__init__()
-        if scales not in STRIDE_AND_REACH_PX:
-            raise ValueError("scales must be 1 or 2")
-        self.STRIDE_PX, self.REACH_PX = STRIDE_AND_REACH_PX[scales]
-        fine, middle, coarse = channels
-        self.embed = nn.Sequential(*ConvNorm(20, fine), nn.ReLU(True))
-        self.encode4 = Residual(fine)
-        self.encode8 = nn.Sequential(ConvNorm(fine, middle, 2, 2), nn.ReLU(True), Residual(middle))
-        self.encode16 = nn.Sequential(
-            ConvNorm(middle, coarse, 2, 2), nn.ReLU(True), *(Residual(coarse) for _ in range(4))
-        )
-        self.up8 = Up(coarse, middle)
-        self.decode8 = nn.Sequential(Residual(middle), Residual(middle))
-        self.up4 = Up(middle, fine)
-        self.decode4 = Residual(fine)
-        self.glance = ConvNorm(fine, middle, 1) if scales == 2 else None
-        self.crack = nn.Conv2d(fine, 16, 1)
-        self.cells = nn.Conv2d(coarse, 2, 1)
-        nn.init.constant_(self.crack.get_parameter("bias"), -4)  # cracks are rare
+        if scales != 2:
+            raise ValueError("scales must be 2")
+        widths = dict(zip(topology.LEVELS, channels, strict=True))
+        for name, stage in topology.STAGES.items():
+            self.add_module(name, _layers_of(stage, widths))
+        nn.init.constant_(self.crack.get_parameter("bias"), _CRACK_PRIOR_LOGIT)
 
     def forward(self, rgb: Tensor) -> Logits:
         """Map (N, 3, H, W) sRGB bytes, with H and W multiples of 16, to logits."""
-        glanced = None
-        if self.glance is not None:
-            rows, columns = rgb.shape[2:]
-            margins = (0, -columns % self.STRIDE_PX, 0, -rows % self.STRIDE_PX)
-            padded = functional.pad(rgb.float(), margins, mode="replicate")
-            # Means are multiples of a quarter, so this rounds them to bytes as OpenCV does.
-            halved = functional.avg_pool2d(padded, 2).add_(0.625).floor_()
-            glanced = self.glance(self._features(halved, None)[0])[..., : rows // 8, : columns // 8]
-        at4, at16 = self._features(rgb, glanced)
-        return Logits(functional.pixel_shuffle(self.crack(at4), 4), self.cells(at16))
+        logits = topology.connect(_TorchOperations(self, rgb))
+        logits["crack"] = functional.pixel_shuffle(logits["crack"], INPUT_STRIDE_PX)
+        return Logits(**logits)
 
-    def _features(self, rgb: Tensor, glanced: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The last features at strides 4 and 16. `integers.wired` follows these steps."""
-        with torch.autocast(rgb.device.type, enabled=False):
-            features = squares(rgb, self.cells.weight.dtype)
-        at4 = self.encode4(self.embed(features))
-        at8 = self.encode8(at4)
-        at16 = self.encode16(at8)
-        at8 = self.decode8(self.up8(at16, at8 if glanced is None else at8 + glanced))
-        return self.decode4(self.up4(at8, at4)), at16
+
+def transformed_input(rgb: Tensor, precision: torch.dtype) -> Tensor:
+    """Map (N, 3, H, W) sRGB bytes to the (N, 20, H/4, W/4) features of `input_transform`."""
+    # The transform subtracts nearly equal numbers, which needs float32.
+    with torch.autocast(rgb.device.type, enabled=False):
+        detail, context = input_features(rgb, _TorchLibrary())
+    planes = torch.cat([detail.to(precision), torch.stack(context).to(precision)])
+    return planes.transpose(0, 1).contiguous(memory_format=torch.channels_last)
+
+
+def _layers_of(stage: topology.Stage, widths: dict[str, int]) -> nn.Module:
+    """Build a stage. How its layers nest gives their weights' names in a model file."""
+    inputs = widths[stage.inputs] if isinstance(stage.inputs, str) else stage.inputs
+    outputs = widths[stage.outputs] if isinstance(stage.outputs, str) else stage.outputs
+    blocks = (Residual(outputs) for _ in range(stage.residual_blocks))
+    match stage.kind:
+        case StageKind.STEM:
+            return nn.Sequential(*ConvNorm(inputs, outputs), nn.ReLU(inplace=True))
+        case StageKind.RESIDUAL:
+            return next(blocks) if stage.residual_blocks == 1 else nn.Sequential(*blocks)
+        case StageKind.DOWN:
+            return nn.Sequential(ConvNorm(inputs, outputs, 2, 2), nn.ReLU(inplace=True), *blocks)
+        case StageKind.UP:
+            return nn.Sequential(OrderedDict(narrow=ConvNorm(inputs, outputs, 1)))
+        case StageKind.PROJECTION:
+            return ConvNorm(inputs, outputs, 1)
+        case StageKind.HEAD:
+            return nn.Conv2d(inputs, outputs, 1)
+
+
+class _TorchOperations:
+    """The `topology.Operations` of one forward pass."""
+
+    def __init__(self, network: FastUNet, rgb: Tensor) -> None:
+        self._network = network
+        self._rgb = rgb
+
+    def input(self, downscale: int) -> Tensor:
+        rgb = self._rgb if downscale == 1 else _halved(self._rgb)
+        return transformed_input(rgb, self._network.cells.weight.dtype)
+
+    def stage(self, name: str, features: Tensor) -> Tensor:
+        return self._network.get_submodule(name)(features)
+
+    def merge(self, coarse: Tensor, skip: Tensor, *projections: Tensor) -> Tensor:
+        rows, columns = skip.shape[2:]
+        for projection in projections:  # the half-resolution branch may have been padded
+            skip = skip + projection[..., :rows, :columns]
+        return functional.interpolate(coarse, scale_factor=2.0).add_(skip).relu_()
+
+
+def _halved(rgb: Tensor) -> Tensor:
+    """Pad images to the network's coarsest grid, and halve their resolution."""
+    rows, columns = rgb.shape[2:]
+    margins = (0, -columns % topology.STRIDE_PX, 0, -rows % topology.STRIDE_PX)
+    padded = functional.pad(rgb.float(), margins, mode="replicate")
+    # Means are multiples of a quarter, so this rounds them to bytes as OpenCV does.
+    return functional.avg_pool2d(padded, 2).add_(0.625).floor_()
+
+
+class _TorchLibrary:
+    """The `ArrayLibrary` for (N, 3, H, W) tensors. Its planes are (N, H/4, W/4)."""
+
+    def grey_patches(self, rgb: Tensor) -> Tensor:
+        red, green, blue = rgb.unbind(1)
+        grey = (red * LUMA[0]).add_(green, alpha=LUMA[1]).add_(blue, alpha=LUMA[2])
+        patches = grey.unflatten(2, (-1, INPUT_STRIDE_PX)).unflatten(1, (-1, INPUT_STRIDE_PX))
+        return patches.permute(2, 4, 0, 1, 3).flatten(0, 1)
+
+    def patch_colours(self, rgb: Tensor) -> Tensor:
+        return functional.avg_pool2d(rgb.float(), INPUT_STRIDE_PX).transpose(0, 1)
+
+    def log_light(self, values: Tensor) -> Tensor:
+        return (values + DARK).div_(MID_GREY).log_()
+
+    def sqrt(self, values: Tensor) -> Tensor:
+        return values.sqrt()
+
+    def pad_rows(self, plane: Tensor, count: int) -> Tensor:
+        return torch.cat([plane[:, :1]] * count + [plane] + [plane[:, -1:]] * count, dim=1)
+
+
+# OLD NAMES
+squares = transformed_input

@@ -1,218 +1,205 @@
-"""The one pass over a block: read it, find and trace its cracks, and keep only what is needed."""
+"""The one pass over a tile: read it, segment it, trace it, and keep only what the result needs."""
 
 import hashlib
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import repeat, zip_longest
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 import shapely
 
-from geocrack import runner
-from geocrack.core.cells import cells_of, per_cell, spread
+from geocrack.core.cells import cells_of, per_cell
 from geocrack.core.grid import Box
-from geocrack.core.pixels import CELL_PX, Bytes, Flags, Handover, ImageWindow, ProbabilityMap
+from geocrack.core.pixels import Bytes, ImageWindow, ProbabilityMap
 from geocrack.raster import Image
 from geocrack.raster.base import Raster
-from geocrack.raster.decoder import tiles_under
-from geocrack.results.imagery.write import Backdrop, tile_imagery
-from geocrack.results.manifest import Manifest, digest_of
+from geocrack.results.imagery.write import ImagerySource, tile_imagery
 from geocrack.runner import Arrays
-from geocrack.segmentation.coverage import polygons, seen_in
-from geocrack.segmentation.tiling import STEP_PX, covering, ground_in, widened
+from geocrack.segmentation.coverage import seen_in
+from geocrack.segmentation.tiling import STEP_PX, cropped, tiles_of
 from geocrack.tracing import IMAGE_HALO_PX, MASK_HALO_PX, Fragments, trace_tile
-from geocrack.tracing.fragments import HALO_CELLS, VERTEX
+from geocrack.tracing.fragments import VERTEX
 
-_IMAGERY = "imagery:"
-_QUICK_TILES = (4, 2)
-"""The height and width of a quick finder's blocks, whose parts hand on what they share."""
+_IMAGERY_PREFIX = "imagery:"
 
 
-class Finder(Protocol):
-    """A network, or a mask made elsewhere."""
+class TileSegmenter(Protocol):
+    """Whatever says where the cracks are: a network, or a mask that was made elsewhere."""
 
     @property
     def halo_px(self) -> int:
-        """How far past a box it looks at the picture."""
+        """How far past a box it needs to see the image."""
 
-    @property
-    def is_quick(self) -> bool:
-        """Whether it gets through a block of several tiles in seconds."""
-
-    def __call__(
-        self, patch: ImageWindow | None, box: Box, wanted: Flags, handover: Handover, /
-    ) -> ProbabilityMap:
-        """It may skip the cells of `box` that are not `wanted`."""
-
-
-def halo_for(finder_halo_px: int) -> int:
-    """How far past its core a block is read."""
-    return max(IMAGE_HALO_PX, MASK_HALO_PX + finder_halo_px)
+    def __call__(self, window: ImageWindow | None, box: Box, /) -> ProbabilityMap:
+        """Return the probabilities in `box`. `window` is None if there is no image."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Subject:
-    """One grid of pixels to be surveyed."""
+class InputRaster:
+    """One grid of pixels whose cracks are to be found."""
 
-    view: Raster
-    picture: Image | None
-    finder: Finder
+    raster: Raster
+    """What gives the grid: the image when segmenting, and the mask when tracing."""
+    image: Image | None
+    segmenter: TileSegmenter
     index: int = 0
-    """Its place among the subjects of its result."""
+    """Its place among the inputs of its result."""
 
     @property
-    def imagery(self) -> Backdrop:
-        return Backdrop(self.index, self.view.name, self.view.box, self.view.frame)
+    def halo_px(self) -> int:
+        """How far past a tile the image is read, for the segmenter and for measuring widths."""
+        return max(IMAGE_HALO_PX, MASK_HALO_PX + self.segmenter.halo_px)
 
-    def blocks(self, tile_px: int) -> list[Box]:
-        """Those that hold ground."""
-        down, across = _QUICK_TILES if self.finder.is_quick else (1, 1)
-        down = max(min(down, self.view.rows_kept // tile_px), 1)
-        grid = tiles_under(self.view.box, (down * tile_px, across * tile_px), self.view.box)
-        return widened(list(grid), self.is_empty)
+    @property
+    def imagery(self) -> ImagerySource:
+        """Its entry in the result's stored imagery."""
+        return ImagerySource(index=self.index, frame=self.raster.frame, region=self.raster.region)
 
-    def is_empty(self, core: Box) -> bool:
-        return (self.picture or self.view).is_empty(core)
+    def tiles(self, tile_px: int) -> list[Box]:
+        """Return tiles that cover all of it, except what is known to be empty without decoding."""
+        is_empty = (self.image or self.raster).is_empty
+        return tiles_of(self.raster.box, tile_px, self.halo_px, is_empty)
 
     def close(self) -> None:
-        self.view.close()
-        if self.picture:
-            self.picture.close()
+        """Close its files."""
+        self.raster.close()
+        if self.image:
+            self.image.close()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Block:
-    """What is left of a block after the pass."""
+class TileResult:
+    """What is kept of a tile after the pass."""
 
     fragments: Fragments
-    seen: shapely.Geometry
-    files: Manifest
-    """Of the map's imagery, which is already in the result's folder."""
+    """Centre lines with their readings, to be joined to those of the neighbouring tiles."""
+    surveyed: shapely.Geometry
+    """The area, in pixels, in which a crack could have been seen."""
     mask_bits: Bytes
+    """The crack mask at one bit a pixel. It has no rows unless a mask was asked for."""
 
-    def masks(self, core: Box) -> Iterator[tuple[Box, Bytes]]:
-        """A few rows at a time."""
-        for rows in tiles_under(core, (STEP_PX, core.right), core):
-            bits = self.mask_bits[rows.within(core)[0]]
-            yield rows, np.unpackbits(bits, axis=1, count=core.shape[1]) * np.uint8(255)
+    def mask_strips(self, tile: Box) -> Iterator[tuple[Box, Bytes]]:
+        """Yield the crack mask as bytes of 0 and 255, a strip of rows at a time."""
+        for top in range(tile.top, tile.bottom, STEP_PX):
+            strip = tile._replace(top=top, bottom=min(top + STEP_PX, tile.bottom))
+            rows, _ = strip.within(tile)
+            flags = np.unpackbits(self.mask_bits[rows], axis=1, count=tile.shape[1])
+            yield strip, flags * np.uint8(255)
+
+    def to_arrays(self) -> Arrays:
+        """Return it as plain arrays, which the journal can store."""
+        return {
+            "vertices": np.frombuffer(self.fragments.vertices.tobytes(), np.uint8),
+            "links": np.ascontiguousarray(self.fragments.links),
+            "seams": np.ascontiguousarray(self.fragments.seams),
+            "pictured": np.array([self.fragments.pictured]),
+            "surveyed": np.frombuffer(self.surveyed.wkb, np.uint8),
+            "mask": self.mask_bits,
+        }
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "Block":
-        return cls(
-            fragments=Fragments(
-                vertices=np.frombuffer(arrays["vertices"].tobytes(), VERTEX),
-                links=arrays["links"],
-                seams=arrays["seams"],
-                pictured=bool(arrays["pictured"][0]),
-            ),
-            seen=shapely.from_wkb(arrays["seen"].tobytes()),
-            files=json.loads(arrays["files"].tobytes()),
-            mask_bits=arrays["mask"],
+    def from_arrays(cls, arrays: Arrays) -> "TileResult":
+        """Rebuild a result from what `to_arrays` returned."""
+        fragments = Fragments(
+            vertices=np.frombuffer(arrays["vertices"].tobytes(), VERTEX),
+            links=arrays["links"],
+            seams=arrays["seams"],
+            pictured=bool(arrays["pictured"][0]),
         )
-
-
-class _Part(NamedTuple):
-    fragments: Fragments
-    seen: shapely.Geometry
-    imagery: dict[str, bytes]
+        surveyed = shapely.from_wkb(arrays["surveyed"].tobytes())
+        return cls(fragments=fragments, surveyed=surveyed, mask_bits=arrays["mask"])
 
 
 @dataclass(frozen=True, kw_only=True)
 class TileTask:
-    subject: Subject
-    core: Box
-    tile_px: int
-    """A part of the block has at most the pixels of a square of this side."""
+    """The work on one tile. It pickles, so any thread, process or machine can do it."""
+
+    input: InputRaster
+    tile: Box
     threshold: float
     with_mask: bool
     fingerprint: str
-    """Of the subject's files and of every setting."""
+    """Changes with the input's files and with every setting."""
     folder: Path
+    """The folder in which the result is being made."""
 
     @property
     def key(self) -> str:
-        return hashlib.sha256(f"{self.fingerprint}{self.core}".encode()).hexdigest()
+        """The name under which the journal keeps its outcome, for a run that is resumed."""
+        return hashlib.sha256(f"{self.fingerprint}{self.tile}".encode()).hexdigest()
 
     def __call__(self) -> Arrays:
-        rows, columns = self.core.shape if self.with_mask else (0, 0)
-        mask_bits = np.zeros((rows, -(-columns // 8)), np.uint8)
-        picture, halo_px = self.subject.picture, halo_for(self.subject.finder.halo_px)
-        ground = list(ground_in(self.core, self.subject.is_empty))
-        cores = covering(ground, halo_px, self.tile_px**2)
-        boxes = (core.grown(halo_px).clipped(self.subject.view.box) for core in cores)
-        patches = picture.read_each(boxes, runner.empty_for_parent) if picture else repeat(None)
-        handover, parts = Handover(), []
-        for core, below in zip_longest(cores, cores[1:]):
-            runner.stop_if_closed()
-            handover.next_box = below and self._evidence_box(below)
-            if part := self._part(core, next(patches), ground, handover, mask_bits):
-                parts.append(part)
-        if not parts:
+        """Return the arrays of a `TileResult` and the tile's imagery, or none if it is all nodata."""
+        extent = self.input.raster.box
+        with_halo = self.tile.grown(self.input.halo_px).clipped(extent)
+        window = self.input.image.read(with_halo) if self.input.image else None
+        core = _valid_part(self.tile, window)
+        if core is None:
             return {}
-        fragments = Fragments.merge(part.fragments for part in parts)
-        seen = shapely.MultiPolygon(list(polygons([part.seen for part in parts])))
-        blobs = {_IMAGERY + name: file for part in parts for name, file in part.imagery.items()}
-        blobs |= {"vertices": fragments.vertices.tobytes(), "seen": seen.wkb}
-        return {name: np.frombuffer(blob, np.uint8) for name, blob in blobs.items()} | {
-            "links": np.ascontiguousarray(fragments.links),
-            "seams": np.ascontiguousarray(fragments.seams),
-            "pictured": np.array([fragments.pictured]),
-            "mask": mask_bits,
-        }
+
+        probabilities = self.input.segmenter(window, core.grown(MASK_HALO_PX).clipped(extent))
+        cell_peaks = replace(probabilities, crack=per_cell(probabilities.crack, np.maximum))
+        crack_cells = cell_peaks.is_crack(self.threshold)
+        result = TileResult(
+            fragments=trace_tile(core, probabilities, window, self.threshold),
+            surveyed=seen_in(core, probabilities, window, crack_cells),
+            mask_bits=self._mask_bits(core, probabilities),
+        )
+        arrays = result.to_arrays()
+        if window:
+            own_cells = crack_cells[cells_of(core, probabilities.box)]
+            for name, content in tile_imagery(self.input.imagery, core, window, own_cells).items():
+                arrays[_IMAGERY_PREFIX + name] = np.frombuffer(content, np.uint8)
+        return arrays
 
     def unload(self, arrays: Arrays) -> Arrays:
-        """Write the imagery, and give what `Block` is made from."""
-        if not arrays:
-            return arrays
-        names = [name for name in arrays if name.startswith(_IMAGERY)]
-        imagery = {name.removeprefix(_IMAGERY): arrays.pop(name).tobytes() for name in names}
-        for folder in {name.rpartition("/")[0] for name in imagery}:
-            (self.folder / folder).mkdir(parents=True, exist_ok=True)
-        for name, content in imagery.items():
-            (self.folder / name).write_bytes(content)
-        files = json.dumps({name: digest_of(content) for name, content in imagery.items()})
-        return arrays | {"files": np.frombuffer(files.encode(), np.uint8)}
+        """Write the imagery among the task's arrays into the result's folder, and return the rest."""
+        imagery = {name for name in arrays if name.startswith(_IMAGERY_PREFIX)}
+        paths = {name: self.folder / name.removeprefix(_IMAGERY_PREFIX) for name in imagery}
+        for folder in {path.parent for path in paths.values()}:
+            folder.mkdir(parents=True, exist_ok=True)
+        for name, path in paths.items():
+            path.write_bytes(arrays[name].tobytes())
+        return {name: values for name, values in arrays.items() if name not in imagery}
 
-    def _evidence_box(self, core: Box) -> Box:
-        return core.grown(MASK_HALO_PX).clipped(self.subject.view.box)
-
-    def _part(
-        self,
-        core: Box,
-        patch: ImageWindow | None,
-        ground: list[Box],
-        handover: Handover,
-        mask_bits: Bytes,
-    ) -> _Part | None:
-        subject = self.subject
-        if patch and patch.valid is not None and not patch.valid[core.within(patch.box)].any():
-            return None
-        box = self._evidence_box(core)
-        wanted = _wanted(box, [row for row in ground if row.clipped(core).area_px], patch)
-        evidence = runner.in_parent(subject.finder, patch, box, wanted, handover)
-        peaks = replace(evidence, crack=per_cell(evidence.crack, np.maximum))
-        cracked = peaks.is_crack(self.threshold)
-        if self.with_mask:
-            mask = evidence.is_crack(self.threshold)[core.within(box)]
-            subject.view.clip(mask, core)
-            (rows, columns), bits = core.within(self.core), np.packbits(mask, axis=1)
-            mask_bits[rows, columns.start // 8 :][:, : bits.shape[1]] = bits
-        fragments, imagery = trace_tile(core, evidence, patch, self.threshold), {}
-        if patch and subject.picture:
-            detail, jpegs_of = cracked[cells_of(core, box)], subject.picture.jpegs_of
-            imagery = tile_imagery(subject.imagery, core, patch, detail, jpegs_of)
-        return _Part(fragments, seen_in(core, evidence, patch, cracked), imagery)
+    def _mask_bits(self, core: Box, probabilities: ProbabilityMap) -> Bytes:
+        if not self.with_mask:
+            return np.zeros((0, 0), np.uint8)
+        mask = np.zeros(self.tile.shape, bool)
+        is_crack = probabilities.is_crack(self.threshold)
+        mask[core.within(self.tile)] = is_crack[core.within(probabilities.box)]
+        self.input.raster.clip(mask, self.tile)
+        return np.packbits(mask, axis=1)
 
 
-def _wanted(box: Box, ground: list[Box], patch: ImageWindow | None) -> Flags:
-    """The cells of `box` whose evidence bears on the cracks or the coverage of `ground`."""
-    wanted = np.zeros(box.reduced(CELL_PX).shape, bool)
-    for row in ground:
-        wanted[cells_of(row.grown(MASK_HALO_PX).clipped(box), box)] = True
-    if patch and patch.valid is not None:
-        has_ground = per_cell(patch.valid[box.within(patch.box)], np.maximum)
-        wanted &= spread(has_ground, HALO_CELLS // 2)
-    return wanted
+def _valid_part(tile: Box, window: ImageWindow | None) -> Box | None:
+    """Crop a tile to its valid pixels, which some files reveal only once they are decoded."""
+    if window is None or window.valid is None:
+        return tile
+    valid = window.valid
+    return cropped(tile, lambda square: not valid[square.within(window.box)].any())
+
+
+# OLD NAMES
+def Subject(view, picture, finder, index=0):
+    return InputRaster(raster=view, image=picture, segmenter=finder, index=index)
+
+
+def halo_for(halo_px):
+    return halo_px
+
+
+def _init(self, new=TileTask.__init__, tile_px=0, **given):
+    new(self, **{{"subject": "input", "core": "tile"}.get(k, k): v for k, v in given.items()})
+
+
+TileTask.__init__ = _init
+InputRaster.view = property(lambda self: self.raster)
+InputRaster.picture = property(lambda self: self.image)
+InputRaster.blocks = InputRaster.tiles
+InputRaster.is_empty = None
+Block = TileResult
+TileResult.seen = property(lambda self: self.surveyed)
+TileResult.masks = TileResult.mask_strips
+TileResult.files = {}

@@ -1,0 +1,199 @@
+"""The quantised fast-unet as one ONNX graph, built for one shape of tile.
+
+Convolutions are padded only at the raster's edge. Elsewhere each one's output is smaller than its
+input, so the halo narrows from layer to layer and little is computed only to be cropped.
+
+Features are (1, rows, columns, channels) bytes throughout. The standard operators want channels
+first, so the graph uses ONNX Runtime's own `QLinearConv` and `QLinearAdd`.
+"""
+
+import runpy
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from geocrack.core.grid import Box
+from geocrack.networks import topology
+from geocrack.networks.input_transform import INPUT_CHANNELS, INPUT_REACH_PX, INPUT_STRIDE_PX
+from geocrack.networks.int8 import MERGE_SCALE, SIGNED_ZERO, Kernel, QuantisedUNet
+
+_RUNTIME_DOMAIN = "com.microsoft"
+_OPSETS = [{"domain": "", "version": 13}, {"domain": _RUNTIME_DOMAIN, "version": 1}]
+_IR_VERSION = 8
+_ELEMENT_TYPES = {"float32": 1, "uint8": 2, "int8": 3, "int32": 6, "int64": 7}
+"""The values of ONNX's `TensorProto.DataType`."""
+_UNIT_SCALE = np.float32(1)
+
+
+class GraphInput(NamedTuple):
+    """What must be fed to a graph under `name`: the input transform of the pixels in `box`."""
+
+    name: str
+    box: Box
+    downscale: int
+
+
+class Graph(NamedTuple):
+    """A serialised ONNX model, with its inputs and the name of each head's output."""
+
+    model: bytes
+    inputs: list[GraphInput]
+    outputs: dict[str, str]
+
+
+def build_graph(network: QuantisedUNet, box: Box, extent: Box) -> Graph:
+    """Build the graph that gives the logits of `box`, whose edges are multiples of 16 px.
+
+    `extent` is the part of the raster that can be read, rounded up to the network's grid.
+    """
+    builder = _GraphBuilder(network, box, extent)
+    heads = topology.connect(builder)
+    outputs = {head: builder.fitted(logits, box).name for head, logits in heads.items()}
+    of_bytes = {"tensor_type": {"elem_type": _ELEMENT_TYPES["uint8"]}}
+    graph = {
+        "name": "fast-unet",
+        "node": builder.nodes,
+        "initializer": builder.constants,
+        "input": [{"name": each.name, "type": of_bytes} for each in builder.inputs],
+        "output": [{"name": name, "type": of_bytes} for name in outputs.values()],
+    }
+    model = _model_proto()(ir_version=_IR_VERSION, opset_import=_OPSETS, graph=graph)
+    return Graph(model.SerializeToString(), builder.inputs, outputs)
+
+
+@cache
+def _model_proto() -> Any:
+    """Return `onnx.ModelProto`, from the one module of the onnx package that defines it.
+
+    Importing the whole package for `onnx.helper` was measured at 0.48 s, which is a quarter of the
+    whole run on a photo.
+    """
+    package = find_spec("onnx")
+    assert package and package.origin
+    return runpy.run_path(str(Path(package.origin).with_name("onnx_ml_pb2.py")))["ModelProto"]
+
+
+class _Features(NamedTuple):
+    """A tensor of the graph."""
+
+    name: str
+    box: Box
+    """The pixels that it covers."""
+    stride_px: int
+    channels: int
+    zero_point: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return 1, *self.box.reduced(self.stride_px).shape, self.channels
+
+
+class _GraphBuilder:
+    """The `topology.Operations` that add nodes to a graph, in the fields of onnx.proto."""
+
+    def __init__(self, network: QuantisedUNet, box: Box, extent: Box) -> None:
+        self._network = network
+        self._box = box
+        self._extent = extent
+        self.inputs: list[GraphInput] = []
+        self.nodes: list[dict[str, Any]] = []
+        self.constants: list[dict[str, Any]] = []
+
+    def input(self, downscale: int) -> _Features:
+        name = f"image_{downscale}"
+        reach_px = topology.BRANCH_REACH_PX[downscale] - INPUT_REACH_PX * downscale
+        box = self._box.grown(reach_px).clipped(self._extent)
+        self.inputs.append(GraphInput(name, box, downscale))
+        return _Features(name, box, INPUT_STRIDE_PX * downscale, INPUT_CHANNELS, SIGNED_ZERO)
+
+    def stage(self, name: str, features: _Features) -> _Features:
+        # With a zero point of 0, rounding to a byte is itself the ReLU.
+        zero_point = SIGNED_ZERO if topology.STAGES[name].is_signed else 0
+        for kernel in self._network.stages[name]:
+            features = self._convolved(features, kernel, zero_point)
+        return features
+
+    def merge(self, coarse: _Features, skip: _Features, *projections: _Features) -> _Features:
+        # Repeating the channels doubles each feature along its row, and broadcasting the rows
+        # doubles them down, so the enlarged tensor is never stored.
+        rows = coarse.shape[1]
+        doubled = self._node("Concat", coarse.name, coarse.name, axis=3)
+        added = self._reshaped(doubled, (rows, 1, -1))
+        for projection in projections:
+            row_pairs = self._reshaped(self.fitted(projection, coarse.box).name, (rows, 2, -1))
+            added = self._sum(row_pairs, SIGNED_ZERO, added, 1)
+        skip = self.fitted(skip, coarse.box)
+        total = self._sum(self._reshaped(skip.name, (rows, 2, -1)), 0, added, MERGE_SCALE)
+        return skip._replace(name=self._reshaped(total, skip.shape))
+
+    def fitted(self, features: _Features, box: Box) -> _Features:
+        """Crop or pad features so that they cover `box`."""
+        if features.box == box:
+            return features
+        top, left, bottom, right = _padding(features, box)
+        pads = np.array([0, top, left, 0, 0, bottom, right, 0], np.int64)
+        return features._replace(name=self._node("Pad", features.name, pads), box=box)
+
+    def _convolved(self, features: _Features, kernel: Kernel, zero_point: int) -> _Features:
+        reach_px = kernel.reach * features.stride_px
+        stride_px = kernel.stride * features.stride_px
+        edges = zip(features.box, features.box.grown(-reach_px), self._extent, strict=True)
+        box = Box(*(edge if edge == limit else inner for edge, inner, limit in edges))
+        box = box.snapped(stride_px)
+        name = self._node(
+            "QLinearConv",
+            *(features.name, _UNIT_SCALE, np.uint8(features.zero_point)),
+            *(kernel.weight, kernel.gain, np.int8(0)),
+            *(_UNIT_SCALE, np.uint8(zero_point)),
+            kernel.bias,
+            channels_last=1,
+            strides=[kernel.stride] * 2,
+            pads=_padding(features, box.grown(reach_px)),
+        )
+        return _Features(name, box, stride_px, len(kernel.weight), zero_point)
+
+    def _sum(self, base: str, zero_point: int, signed: str, signed_scale: int) -> str:
+        """Add signed features to `base`. The sum has the scale and the zero point of `base`."""
+        return self._node(
+            "QLinearAdd",
+            *(base, _UNIT_SCALE, np.uint8(zero_point)),
+            *(signed, np.float32(signed_scale), np.uint8(SIGNED_ZERO)),
+            *(_UNIT_SCALE, np.uint8(zero_point)),
+        )
+
+    def _reshaped(self, name: str, shape: tuple[int, ...]) -> str:
+        return self._node("Reshape", name, np.array(shape, np.int64))
+
+    def _node(self, operator: str, *inputs: Any, **attributes: int | list[int]) -> str:
+        """Add a node whose inputs are tensors' names or constants, and return its output's name."""
+        output = f"{operator}_{len(self.nodes)}"
+        node = {
+            "op_type": operator,
+            "domain": _RUNTIME_DOMAIN if operator.startswith("QLinear") else "",
+            "input": [each if isinstance(each, str) else self._constant(each) for each in inputs],
+            "output": [output],
+            "attribute": [_attribute(name, value) for name, value in attributes.items()],
+        }
+        self.nodes.append(node)
+        return output
+
+    def _constant(self, values: np.ndarray) -> str:
+        name = f"constant_{len(self.constants)}"
+        element_type = _ELEMENT_TYPES[values.dtype.name]
+        tensor = {"dims": values.shape, "data_type": element_type, "raw_data": values.tobytes()}
+        self.constants.append({"name": name, **tensor})
+        return name
+
+
+def _padding(features: _Features, box: Box) -> list[int]:
+    """Count the features to add above, left, below and right to cover `box`. Negative ones crop."""
+    return [margin_px // features.stride_px for margin_px in features.box.margins_in(box)]
+
+
+def _attribute(name: str, value: int | list[int]) -> dict[str, Any]:
+    if isinstance(value, int):
+        return {"name": name, "type": "INT", "i": value}
+    return {"name": name, "type": "INTS", "ints": value}

@@ -1,0 +1,111 @@
+"""The topology of fast-unet, the default network: its stages, and how they are connected.
+
+It is written here alone, and without torch. The torch module, the quantiser and the int8 ONNX graph
+each follow it by implementing `Operations`. To add a head or a skip connection, add its stage to
+`STAGES` and its line to `connect`.
+
+fast-unet is a small U-Net with levels at strides of 4, 8 and 16 px and added skip connections. The
+same stages first run on the image at half resolution, where a wide crack looks like a thin one, and
+what that branch finds joins the decoder.
+"""
+
+from enum import Enum, auto
+from typing import NamedTuple, Protocol, TypeVar
+
+from geocrack.networks.input_transform import INPUT_CHANNELS, INPUT_STRIDE_PX
+
+STRIDE_PX = 32
+"""The coarsest grid: that of the 16 px level in the half-resolution branch."""
+BRANCH_REACH_PX = {1: 128, 2: 272}
+"""How far from a 16 px cell of the output a pixel can still affect it, by `downscale`.
+
+These follow from the layers' receptive fields, and a test fails if they are too small.
+"""
+REACH_PX = max(BRANCH_REACH_PX.values())
+"""A tile that is read with this halo gives the same answer as the whole raster would."""
+
+Features = TypeVar("Features")
+
+
+class StageKind(Enum):
+    """The layers of a stage. Each convolution but a head's has a batch norm."""
+
+    STEM = auto()
+    """A 3x3 convolution and a ReLU."""
+    RESIDUAL = auto()
+    """Residual blocks, each of one 3x3 convolution and a ReLU."""
+    DOWN = auto()
+    """A 2x2 convolution of stride 2 and a ReLU, and then residual blocks."""
+    UP = auto()
+    """A 1x1 convolution, whose output `Operations.merge` enlarges."""
+    PROJECTION = auto()
+    """A 1x1 convolution, whose output `Operations.merge` adds as it is."""
+    HEAD = auto()
+    """A 1x1 convolution that gives logits."""
+
+
+class Stage(NamedTuple):
+    """A run of layers. Its channels are a number, or the name of a level, whose width is an option."""
+
+    kind: StageKind
+    inputs: int | str
+    outputs: int | str
+    residual_blocks: int = 0
+
+    @property
+    def is_signed(self) -> bool:
+        """Whether its output can be negative, since no ReLU ends it."""
+        return self.kind in (StageKind.UP, StageKind.PROJECTION, StageKind.HEAD)
+
+
+LEVELS = ("fine", "middle", "coarse")
+STAGES = {
+    "embed": Stage(StageKind.STEM, INPUT_CHANNELS, "fine"),
+    "encode4": Stage(StageKind.RESIDUAL, "fine", "fine", residual_blocks=1),
+    "encode8": Stage(StageKind.DOWN, "fine", "middle", residual_blocks=1),
+    "encode16": Stage(StageKind.DOWN, "middle", "coarse", residual_blocks=4),
+    "up8": Stage(StageKind.UP, "coarse", "middle"),
+    "decode8": Stage(StageKind.RESIDUAL, "middle", "middle", residual_blocks=2),
+    "up4": Stage(StageKind.UP, "middle", "fine"),
+    "decode4": Stage(StageKind.RESIDUAL, "fine", "fine", residual_blocks=1),
+    # The output of the half-resolution branch.
+    "glance": Stage(StageKind.PROJECTION, "fine", "middle"),
+    # A logit for each of the 4x4 pixels under one feature.
+    "crack": Stage(StageKind.HEAD, "fine", INPUT_STRIDE_PX**2),
+    # For each 16 px cell: sealant, and a surface on which a crack could be seen.
+    "cells": Stage(StageKind.HEAD, "coarse", 2),
+}
+"""By the names under which model files store their weights."""
+
+
+class Operations(Protocol[Features]):
+    """What a back end must be able to do with its own kind of features to run fast-unet."""
+
+    def input(self, downscale: int) -> Features:
+        """Return the input transform of the image, at full (1) or half (2) resolution."""
+
+    def stage(self, name: str, features: Features) -> Features:
+        """Pass `features` through one of the `STAGES`."""
+
+    def merge(self, coarse: Features, skip: Features, *projections: Features) -> Features:
+        """Enlarge `coarse` twofold, add the others to it, and apply a ReLU."""
+
+
+def connect(ops: Operations[Features]) -> dict[str, Features]:
+    """Run the network with a back end's operations, and return the logits of each head by name."""
+    half_resolution, _ = _unet(ops, ops.input(downscale=2))
+    wide_cracks = ops.stage("glance", half_resolution)
+    at4, at16 = _unet(ops, ops.input(downscale=1), wide_cracks)
+    return {"crack": ops.stage("crack", at4), "cells": ops.stage("cells", at16)}
+
+
+def _unet(
+    ops: Operations[Features], image: Features, *added_at8: Features
+) -> tuple[Features, Features]:
+    """Return the last features at strides of 4 and 16 px."""
+    at4 = ops.stage("encode4", ops.stage("embed", image))
+    at8 = ops.stage("encode8", at4)
+    at16 = ops.stage("encode16", at8)
+    at8 = ops.stage("decode8", ops.merge(ops.stage("up8", at16), at8, *added_at8))
+    at4 = ops.stage("decode4", ops.merge(ops.stage("up4", at8), at4))
+    return at4, at16
