@@ -24,7 +24,7 @@ import geocrack
 from geocrack.core.pixels import LINEAR
 from geocrack.results.imagery import write as imagery
 from geocrack.training.synthetic import fields
-from geocrack.training.synthetic.camera import Camera
+from geocrack.training.synthetic.camera import SimulatedCamera
 
 sys.path[0] = str(Path(__file__).parents[1] / "tests")
 from change import sites  # noqa: E402
@@ -101,7 +101,7 @@ def real_trial(folder, seed, data):
         shade = np.exp(0.15 * fields.clouds(day, light.shape[:2], 300)) * day.uniform(0.5, 1.1)
         light = fields.shifted(light * np.float32(shade[..., None]), day.uniform(-2, 2, 2))
         lens = {"blur_px": day.uniform(0.3, 0.7), "noise": day.uniform(0.005, 0.03)}
-        rgb = Camera(**lens, jpeg_quality=int(day.integers(75, 96))).shoot(day, light)
+        rgb = SimulatedCamera(**lens, jpeg_quality=int(day.integers(75, 96))).shoot(day, light)
         corner = sites.CORNER + 0.3 * visit * np.exp(1j * seed)
         return sites.save(path, rgb, sites.grid(4j * SIDE_PX * 0.002, 0.002, corner))
 

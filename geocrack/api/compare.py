@@ -18,7 +18,6 @@ from geocrack import change, runner
 from geocrack.change.output import CHANGE_FILES, CHANGE_LAYERS, Changes, write_changes
 from geocrack.change.tie_points import TiePoints, tied_frames
 from geocrack.core.errors import GeocrackError, UsageError
-from geocrack.core.fields import FORMAT_VERSION
 from geocrack.core.memory import release_freed_memory
 from geocrack.core.units import format_length, parse_length
 from geocrack.geo.plane import GroundPlane
@@ -73,13 +72,13 @@ def compare(
             release_freed_memory()
         report(0.2 + 0.6 * share)
 
-    after = read_result(new, packed=True)
+    after = read_result(new)
     folder = Path(f"{after.folder.resolve().name.removesuffix('_cracks')}_changes")
     folder = folder if output is None else Path(output)
     if (folder / "cracks.gpkg").exists():
         raise GeocrackError(folder, "it holds a result", "Choose another folder with --output")
     with atomic_folder(folder, overwrite=overwrite, expected=CHANGE_FILES) as staging:
-        before = read_result(old, beside=after.plane, packed=True)
+        before = read_result(old, beside=after.plane)
         notices = [*before.notices, *after.notices]
         polygons = None if units is None else read_units(units, after.plane, id_field, notices)
         report(0.2)
@@ -88,7 +87,7 @@ def compare(
         rows, plane = comparison.rows, after.plane
         by_unit = None if polygons is None else _by_unit(polygons, comparison, notices)
         summary = {
-            "format_version": FORMAT_VERSION,
+            "format_version": 1,
             "name": " to ".join(_names(before, after)),
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
             **change.totals(rows),
@@ -209,8 +208,7 @@ def _flight(stored: StoredResult, view: Imagery | None, close_share: float) -> c
             read=view.profiles, pixel_m=view.pixel_m, rejected=rejected, close_share=close_share
         )
     release_freed_memory()
-    assert isinstance(stored.lines, change.PackedLines)
-    return change.Epoch.of(stored.lines, stored.cracks, stored.widths(), stored.coverage, picture)
+    return change.Epoch.of(change.PackedLines.of(stored.lines), stored.cracks, stored.widths(), stored.coverage, picture)
 
 
 def _names(*both: StoredResult) -> list[str]:

@@ -2,17 +2,24 @@
 
 from typing import NamedTuple
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Of a result's folder. Format 1 had no imagery store, and no error or trust for a station."""
 REVIEW_STATES = ("unreviewed", "accepted", "rejected")
 CHANGES = ("new", "extended", "widened", "unchanged", "gone", "uncertain", "not_surveyed")
 
 
 class Field(NamedTuple):
+    """A column of a layer."""
+
     dtype: str
+    """As pandas names it."""
     label: str
+    """What QGIS, the map and the reports call it."""
 
 
 class Layer(NamedTuple):
+    """A table of a GeoPackage: its kind of geometry, and its fields by name."""
+
     geometry_type: str | None
     """None for a plain table."""
     fields: dict[str, Field]
@@ -46,6 +53,8 @@ LAYERS = {
             "width_mm": Field("float64", "Width (mm)"),
             "along_px": Field("float64", "Distance along the crack (px)"),
             "width_px": Field("float64", "Width (px)"),
+            "width_error_mm": Field("float64", "Systematic error of width, 90% (mm)"),
+            "width_trusted": Field("bool", "Plainly an open crack"),
         },
     ),
     "coverage": Layer(

@@ -1,10 +1,10 @@
-"""A result as its reviewer left it, in true ground metres."""
+"""Opening a result as its reviewer left it, in true ground metres, for `survey` and `compare`."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import chain, count
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,32 +13,30 @@ import numpy as np
 import pandas as pd
 import shapely
 from geopandas import GeoDataFrame
-from numpy.typing import NDArray
 from pyproj import CRS
 
 from geocrack.core.errors import GeocrackError
-from geocrack.core.fields import FORMAT_VERSION, LAYERS, REVIEW_STATES
-from geocrack.core.pixels import Floats, Ints
+from geocrack.core.fields import FORMAT_VERSION
+from geocrack.core.paths import UserPath, user_path
+from geocrack.core.pixels import Floats
 from geocrack.geo.frame import IDENTITY, UNPLACED, as_matrix
 from geocrack.geo.plane import GroundPlane, is_on_earth
-from geocrack.geo.polylines import PackedLines
-from geocrack.geo.shortcut import CELL_M, in_cells
-from geocrack.results.read_layers import NOT_A_RESULT, read_layer, read_numbers
+from geocrack.geo.polylines import Geometries
+from geocrack.results.read_layers import (
+    NOT_A_RESULT,
+    other_files_with_cracks,
+    read_layer,
+    with_standard_fields,
+)
+from geocrack.results.review import ReviewedCracks, apply_review
+from geocrack.results.typed_widths import WIDTH_FIELDS
 
 if TYPE_CHECKING:
     from geocrack.results.result import Result
 
-_ONE = "Give one of the results inside its folder"
-_WIDTHS = ["crack_id", "along_m", "width_mm"]
-_USED = ["stored_id", "source", "length_m", "width_mean_mm", "width_max_mm", "width_error_mm"]
-_USED += ["width_resolved", "confidence", "sealed", "review", "edited"]
-_YES = ("1", "1.0", "true", "True", "TRUE", "yes", "Yes", "YES")
-"""A layer that was saved again by another program may hold its flags as text."""
-_RESHAPED = 0.005
-"""A line whose length is off its `length_m` by this share has been edited."""
-_STATION_REACH_PX = 3
-_ROWS = {"cracks": 50_000, "stations": 500_000}
-"""Read at a time, so that no layer is held twice."""
+_GIVE_ONE = "Give one of the results inside its folder"
+_KEPT_FIELDS = ["source", *WIDTH_FIELDS, "confidence", "sealed", "review"]
+_REVIEW_FLAGS = ["edited", "width_typed", "error_typed"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,22 +48,21 @@ class StoredResult:
     crs: CRS | None
     """Of `coverage` as it is stored. A reviewer may have saved `cracks` in another."""
     plane: GroundPlane
-    lines: NDArray | PackedLines = field(repr=False)
-    """One for each row of `cracks`."""
+    lines: Geometries = field(repr=False)
+    """A LineString for each row of `cracks`."""
     cracks: pd.DataFrame = field(repr=False)
-    """The rows that were not rejected, with `length_m` measured from their geometry.
+    """The cracks that were not rejected, with their length and widths as the lines now lie.
 
     `crack_id` is unique: a row whose id was null or taken gets a new one, and `stored_id` keeps
-    what it had. `edited` marks rows that were drawn, split or reshaped. A missing width is null.
+    what it had. `edited` marks rows that were drawn, split, merged or reshaped. `width_typed` and
+    `error_typed` mark a mean width and a bound that a reviewer typed. A missing width is null.
     """
+    stations: pd.DataFrame = field(repr=False)
+    """`crack_id`, `along_m` and `width_mm`, sorted. A crack whose width was typed has none."""
     coverage: GeoDataFrame = field(repr=False)
-    rejected: NDArray = field(repr=False)
+    rejected: Geometries = field(repr=False)
     """The lines that a reviewer rejected."""
     notices: list[str]
-    layer: Callable[..., GeoDataFrame] = field(repr=False)
-    """Reads a layer as it is stored, given its name and any options of pyogrio's."""
-    stations: Callable[[], Iterable[pd.DataFrame]] = field(repr=False)
-    """Reads the numbers of `stations` in one part or more, indexed by `fids`."""
 
     @property
     def is_unplaced(self) -> bool:
@@ -79,128 +76,92 @@ class StoredResult:
 
     @cached_property
     def corners(self) -> Floats:
-        """Of the picture, in the plane. With several pictures, points round the ground seen."""
+        """The image's corners in the plane, or with several images the hull of the coverage."""
         source, *others = self.summary["sources"]
         if others:
             return shapely.get_coordinates(self.seen.convex_hull)
-        pixels = np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) * (
-            source["width_px"],
-            source["height_px"],
-        )
+        size_px = source["width_px"], source["height_px"]
+        pixels = np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) * size_px
         matrix = np.reshape(source["transform"], (2, 3))
         return self.plane.xy_to_metres(pixels @ matrix[:, :2].T + matrix[:, 2])
 
     def widths(self) -> pd.DataFrame:
-        """The `crack_id`, `along_m` and `width_mm` of the stations that still lie on `cracks`.
-
-        They are sorted. Points are read only to find them again on lines that were edited.
-        """
-        cracks = self.cracks
-        rows = cracks.loc[cracks["edited"], ["crack_id", "stored_id"]].dropna()
-        unedited, kept, moved = pd.Index(cracks["crack_id"][~cracks["edited"]]), [], []
-        for part in self.stations():
-            kept.append(part.loc[unedited.get_indexer(part["crack_id"]) >= 0, _WIDTHS])
-            kept[-1] = kept[-1].reset_index(drop=True)
-            moved.append(part.index[part["crack_id"].isin(rows["stored_id"])])
-        if len(fids := np.concatenate(moved)):
-            pairs = _in_metres(self.layer("stations", fids=fids), self.plane)
-            pairs = pairs.rename(columns={"crack_id": "stored_id"}).reset_index(names="station")
-            pairs = pairs.merge(rows.reset_index(names="row"), on="stored_id")
-            lines, points = self.lines[pairs["row"].to_numpy()], pairs.geometry.array
-            pairs["along_m"] = shapely.line_locate_point(lines, points)
-            pairs["gap_m"] = shapely.distance(lines, points)
-            near = pairs[pairs["gap_m"] <= _STATION_REACH_PX * self.summary["pixel_mm"] / 1000]
-            kept.append(near.sort_values("gap_m").drop_duplicates("station")[_WIDTHS])
-        table = pd.DataFrame(pd.concat(kept, ignore_index=True))
-        del kept
-        table = table.astype({"crack_id": "int64", "along_m": float, "width_mm": float})
-        ids, along_m = table["crack_id"].to_numpy(), table["along_m"].to_numpy()
-        follows = (ids[1:] > ids[:-1]) | ((ids[1:] == ids[:-1]) & (along_m[1:] >= along_m[:-1]))
-        return table if follows.all() else table.sort_values(_WIDTHS[:2], ignore_index=True)
+        """Return `stations`."""
+        return self.stations
 
 
-def read_result(
-    result: "str | PathLike[str] | Result", beside: GroundPlane | None = None, packed: bool = False
-) -> StoredResult:
-    """Open a result folder, its GeoPackage, or what `segment` returned.
+def read_result(result: "UserPath | Result", beside: GroundPlane | None = None) -> StoredResult:
+    """Open a result folder, its GeoPackage, or what `segment` returned, and apply its review.
 
     If the result and `beside` are both on Earth, it is read into that plane.
     """
-
-    def on_disk(path: Path, summary: dict[str, Any], notices: list[str]) -> StoredResult:
-        stations = partial(read_numbers, path, "stations", _WIDTHS, _ROWS["stations"])
-        return _stored(path, summary, partial(read_layer, path), stations, notices, beside, packed)
-
     if isinstance(result, str | PathLike):
-        path = Path(result)
-        path = path / "cracks.gpkg" if path.is_dir() else path
-        return on_disk(path, _read_summary(path), [])
+        path = user_path(result)
+        copies = []
+        if path.is_dir():
+            path /= "cracks.gpkg"
+            copies = other_files_with_cracks(path)
+        notices = [
+            f"{name} also holds cracks, but only cracks.gpkg was read. If your review is in "
+            f"{name}, give that file in place of the folder."
+            for name in copies
+        ]
+        return _read(path, _read_summary(path), partial(read_layer, path), beside, notices)
     if not hasattr(result, "cracks"):
-        raise GeocrackError(getattr(result, "folder", "RESULT"), "it is not one result", _ONE)
+        raise GeocrackError(getattr(result, "folder", "RESULT"), "it is not one result", _GIVE_ONE)
     path = result.folder / "cracks.gpkg"
     if result.is_edited_on_disk():
-        notice = f"{path} has been edited, and was read in place of the layers in memory."
-        return on_disk(path, result.summary, [notice])
-
-    def held(
-        name: str, fids: Ints | None = None, skip_features: int = 0, **options: Any
-    ) -> GeoDataFrame:
-        table = getattr(result, name).reset_index(drop=True)
-        table = table[skip_features:][: options.get("max_features")]
-        return (table if fids is None else table.loc[fids]).copy()
-
-    stations = partial(_parts, held, "stations")
-    return _stored(path, result.summary, held, stations, [], beside, packed)
+        notice = (
+            f"cracks.gpkg in {result.folder.name} has been edited, and was read in place of the "
+            "layers in memory."
+        )
+        return _read(path, result.summary, partial(read_layer, path), beside, [notice])
+    return _read(path, result.summary, lambda name: [getattr(result, name)], beside, [])
 
 
-def _stored(
+def _read(
     path: Path,
     summary: dict[str, Any],
-    layer: Callable[..., GeoDataFrame],
-    stations: Callable[[], Iterable[pd.DataFrame]],
-    notices: list[str],
+    parts_of: Callable[[str], Iterable[GeoDataFrame]],
     beside: GroundPlane | None,
-    packed: bool,
+    notices: list[str],
 ) -> StoredResult:
-    if summary.get("pixel_mm") is None:
-        raise GeocrackError(
-            path.parent,
-            "it has no scale, so its cracks are in pixels",
-            "Run `geocrack segment` or `geocrack trace` again with --gsd, such as --gsd 2mm",
-        )
-    parts = _parts(layer, "cracks", columns=["crack_id", *_USED])
-    first, coverage = next(parts), layer("coverage")
-    plane = _plane(path, summary, first, coverage)
+    _require_scale(path.parent, summary)
+
+    def layer(name: str) -> Iterable[GeoDataFrame]:
+        return (with_standard_fields(part, name, path) for part in parts_of(name))
+
+    crack_parts = iter(layer("cracks"))
+    first_cracks = next(crack_parts)
+    coverage = pd.concat(layer("coverage"), ignore_index=True)
+    plane = _plane(path, summary, first_cracks, coverage)
     if beside and beside.centre and plane.centre:
         plane = beside
-    crs, coverage = coverage.crs, _in_metres(coverage, plane)
-    coverage.geometry = coverage.make_valid(method="structure", keep_collapsed=False)
-    coverage["area_m2"] = coverage.area
-    for name in ("pixel_mm", "smallest_width_mm"):  # a polygon drawn in QGIS has neither
-        sizes_mm = coverage.reindex(columns=[name])[name].astype(float)
-        coverage[name] = sizes_mm.where(sizes_mm > 0, summary[name])
-    tables, rejected = [], []
-    lines: list[Any] = []
-    for part in chain([first], parts):
-        part = _reviewed(path, _in_metres(part, plane))
-        is_rejected = part["review"] == "rejected"
-        rejected.append(part.loc[is_rejected, ["stored_id", "geometry"]])
-        part = _as_lines(part[~is_rejected])
-        tables.append(pd.DataFrame(part[_USED]))
-        lines.append((PackedLines.of if packed else np.asarray)(np.asarray(part.geometry.array)))
-    struck = pd.concat(rejected)
+    parts = (_as_lines(_in_metres(part, plane)) for part in chain([first_cracks], crack_parts))
+    cracks = _with_scale(pd.concat(parts, ignore_index=True), summary)
+    stations = pd.concat((_located(part, plane) for part in layer("stations")), ignore_index=True)
+    reviewed = apply_review(cracks, stations, path)
+    if reviewed.copies:
+        lines = "1 line lies" if reviewed.copies == 1 else f"{reviewed.copies} lines lie"
+        notices = [
+            *notices,
+            f"In {path.parent.name}, {lines} exactly on others, as after pasting twice. Each crack "
+            "is counted once, unless all its copies are rejected.",
+        ]
+    is_rejected = (reviewed.cracks["review"] == "rejected").to_numpy()
+    geometries = np.asarray(reviewed.cracks.geometry.array)
+    table = _numbered(reviewed.cracks[~is_rejected], reviewed.cracks["crack_id"].max())
     return StoredResult(
         folder=path.parent,
         summary=summary,
-        crs=crs,
+        crs=coverage.crs,
         plane=plane,
-        lines=PackedLines.joined(lines) if packed else np.concatenate(lines),
-        cracks=_numbered(pd.concat(tables, ignore_index=True), struck["stored_id"].max()),
-        coverage=coverage[coverage["area_m2"] > 0].reset_index(drop=True),
-        rejected=np.asarray(struck.geometry.array),
+        lines=geometries[~is_rejected],
+        cracks=table.reset_index(drop=True),
+        stations=_stations_of(table, reviewed),
+        coverage=_usable_coverage(_in_metres(coverage, plane), summary),
+        rejected=geometries[is_rejected],
         notices=notices,
-        layer=layer,
-        stations=stations,
     )
 
 
@@ -210,7 +171,7 @@ def _read_summary(geopackage: Path) -> dict[str, Any]:
         raise GeocrackError(geopackage, "it is not a result", NOT_A_RESULT)
     if not geopackage.exists():
         if geopackage.with_name("index.csv").exists():
-            raise GeocrackError(geopackage.parent, "it holds a result for each picture", _ONE)
+            raise GeocrackError(geopackage.parent, "it holds a result for each picture", _GIVE_ONE)
         raise GeocrackError(geopackage, "it does not exist", NOT_A_RESULT)
     try:
         summary = json.loads(path.read_bytes())
@@ -218,87 +179,97 @@ def _read_summary(geopackage: Path) -> dict[str, Any]:
     except (OSError, ValueError, KeyError, TypeError) as error:
         cause = "it is damaged" if path.exists() else "it does not exist"
         raise GeocrackError(path, cause, "Keep a result's files together, as written") from error
-    if version != FORMAT_VERSION:
-        cause = f"its format is version {version}, and this geocrack reads {FORMAT_VERSION}"
+    if version not in range(1, FORMAT_VERSION + 1):
+        cause = f"its format is version {version}, and this geocrack reads up to {FORMAT_VERSION}"
         raise GeocrackError(path, cause, "Upgrade geocrack")
     return summary
 
 
-def _parts(layer: Callable[..., GeoDataFrame], name: str, **options: Any) -> Iterator[GeoDataFrame]:
-    """At least one, which may be empty."""
-    for start in count(0, _ROWS[name]):
-        part = layer(name, skip_features=start, max_features=_ROWS[name], **options)
-        if len(part) or not start:
-            yield part
-        if len(part) < _ROWS[name]:
-            return
+def _require_scale(folder: Path, summary: dict[str, Any]) -> None:
+    if summary.get("pixel_mm") is not None:
+        return
+    remedy = "Run `geocrack segment` or `geocrack trace` again with --gsd, such as --gsd 2mm"
+    notices = [text for source in summary.get("sources", []) for text in source.get("notices", [])]
+    if any("oblique" in text for text in notices):
+        remedy = "No one scale fits an oblique photo. Use an orthomosaic, or photograph square on"
+    raise GeocrackError(folder, "it has no scale, so its cracks are in pixels", remedy)
 
 
 def _plane(path: Path, summary: dict[str, Any], *layers: GeoDataFrame) -> GroundPlane:
-    crs, source = layers[0].crs, (summary.get("sources") or [{}])[0]
+    """Return the plane of ground metres for the CRS of the first layer."""
+    crs = layers[0].crs
+    source = (summary.get("sources") or [{}])[0]
     if source.get("metres_per_unit"):
         return GroundPlane(crs=crs, matrix=as_matrix(source["metres_per_unit"]))
     if not is_on_earth(crs):
         cause = "nothing says how long a unit of its coordinates is"
         raise GeocrackError(path, cause, "Make the result again, with --gsd if it asks for one")
     samples = [layer.geometry.array[:: len(layer) // 1000 + 1] for layer in layers]
+    samples = [sample.to_crs(crs) if sample.crs else sample for sample in samples]
     xy: Floats = np.concatenate([shapely.get_coordinates(sample) for sample in samples])
     if not len(xy):
         raise GeocrackError(path, "it covers no ground", "Check the picture, and any --aoi")
     return GroundPlane.around(xy, crs, as_matrix(source.get("stretch", IDENTITY)))
 
 
+def _in_crs(table: GeoDataFrame, crs: CRS | None) -> Geometries:
+    geometries = table.geometry.array
+    return np.asarray(geometries.to_crs(crs) if table.crs and crs else geometries)
+
+
 def _in_metres(table: GeoDataFrame, plane: GroundPlane) -> GeoDataFrame:
-    if table.crs and plane.crs and table.crs != plane.crs:
-        table = table.to_crs(plane.crs)
-    geometries = shapely.transform(np.asarray(table.geometry.array), partial(_projected, plane))
-    return GeoDataFrame(table.drop(columns=table.geometry.name), geometry=geometries)
+    geometries = plane.to_metres(_in_crs(table, plane.crs))
+    return GeoDataFrame(table.drop(columns="geometry"), geometry=geometries)
 
 
-def _projected(plane: GroundPlane, xy: Floats) -> Floats:
-    if plane.centre is None:
-        return plane.xy_to_metres(xy)
-    north = np.diff(plane.xy_to_layer(np.array([(0, 0), (0, CELL_M)])), axis=0)
-    return in_cells(plane.xy_to_metres, xy, float(np.linalg.norm(north)))
-
-
-def _reviewed(path: Path, cracks: GeoDataFrame) -> GeoDataFrame:
-    """With every field, and with `review` in its own words."""
-    cracks = cracks.assign(
-        **{name: np.nan for name in LAYERS["cracks"].fields if name not in cracks}
-    )
-    codes, typed = pd.factorize(cracks["review"], use_na_sentinel=False)
-    states = [(str(s).strip().lower() if pd.notna(s) else "") or REVIEW_STATES[0] for s in typed]
-    if unknown := set(states) - set(REVIEW_STATES):
-        cause = f"its field review holds {min(unknown)!r}"
-        raise GeocrackError(path, cause, f"Use {', '.join(REVIEW_STATES)}")
-    cracks["review"] = np.array(states, object)[codes]
-    codes, names = pd.factorize(cracks["source"], use_na_sentinel=False)
-    cracks["source"] = np.asarray(names, object)[codes]  # one text for each, not one for each row
-    cracks["stored_id"] = cracks["crack_id"].astype(float)
-    return cracks
+def _located(stations: GeoDataFrame, plane: GroundPlane) -> pd.DataFrame:
+    """Return stations with columns `x` and `y` in the plane, which take less memory than points."""
+    xy, row = shapely.get_coordinates(_in_crs(stations, plane.crs), return_index=True)
+    x, y = plane.xy_to_metres(xy).T
+    return pd.DataFrame(stations.drop(columns=["geometry", "along_px"]).iloc[row]).assign(x=x, y=y)
 
 
 def _as_lines(cracks: GeoDataFrame) -> GeoDataFrame:
-    """A row for each LineString, with its own length, and fields of their types."""
+    """Return a row for each LineString. The parts of a merged crack are joined where they meet."""
     cracks = cracks[cracks.length > 0]
-    if (shapely.get_type_id(cracks.geometry.array) != shapely.GeometryType.LINESTRING).any():
+    if (cracks.geom_type != "LineString").any():
         cracks = cracks.set_geometry(cracks.line_merge()).explode()
-    cracks = cracks.reset_index(drop=True)
-    length_m = cracks.length
-    cracks["edited"] = ~np.isclose(length_m, cracks["length_m"].astype(float), rtol=_RESHAPED)
-    cracks["length_m"] = length_m
-    for name in ("sealed", "width_resolved"):
-        cracks[name] = cracks[name].isin([True, *_YES])
-    for name in ("width_mean_mm", "width_max_mm", "width_error_mm"):
-        cracks[name] = cracks[name].astype(float).where(lambda width: width >= 0)
-    return cracks
+    widths = {name: cracks[name].where(cracks[name] >= 0) for name in WIDTH_FIELDS[:3]}
+    return cracks.assign(**widths, crack_id=cracks["crack_id"].where(cracks["crack_id"] % 1 == 0))
 
 
-def _numbered(cracks: pd.DataFrame, last_rejected: float) -> pd.DataFrame:
-    ids = cracks["stored_id"]
-    last_id = np.nanmax([0, ids.max(), last_rejected])
-    unnamed = ids.isna() | ids.duplicated()
-    cracks["edited"] |= unnamed | ids.duplicated(keep=False)
-    cracks["crack_id"] = ids.mask(unnamed, last_id + unnamed.cumsum()).astype("int64")
-    return cracks
+def _with_scale(cracks: GeoDataFrame, summary: dict[str, Any]) -> GeoDataFrame:
+    """Return `cracks` with the `pixel_mm` and `scale_error` of each one's image."""
+    sources = pd.DataFrame(summary.get("sources", []), columns=["name", "pixel_mm", "scale_error"])
+    own = sources.drop_duplicates("name").set_index("name").reindex(cracks["source"]).astype(float)
+    return cracks.assign(
+        pixel_mm=own["pixel_mm"].fillna(summary["pixel_mm"]).to_numpy(),
+        scale_error=own["scale_error"].to_numpy(),
+    )
+
+
+def _usable_coverage(coverage: GeoDataFrame, summary: dict[str, Any]) -> GeoDataFrame:
+    coverage = coverage.set_geometry(coverage.make_valid(method="structure", keep_collapsed=False))
+    coverage["area_m2"] = coverage.area
+    for name in ("pixel_mm", "smallest_width_mm"):  # a polygon drawn in QGIS has neither
+        coverage[name] = coverage[name].where(coverage[name] > 0, summary[name])
+    return coverage[coverage["area_m2"] > 0].reset_index(drop=True)
+
+
+def _numbered(cracks: GeoDataFrame, last_id: float) -> pd.DataFrame:
+    """Return the table `StoredResult.cracks`. New ids follow `last_id`."""
+    ids = cracks["crack_id"]
+    needs_id = ids.isna() | ids.duplicated()
+    return pd.DataFrame(cracks[_KEPT_FIELDS + _REVIEW_FLAGS]).assign(
+        crack_id=ids.mask(needs_id, np.nan_to_num(last_id) + needs_id.cumsum()).astype("int64"),
+        stored_id=ids,
+        length_m=cracks.length,
+    )
+
+
+def _stations_of(cracks: pd.DataFrame, reviewed: ReviewedCracks) -> pd.DataFrame:
+    """Return the table `StoredResult.stations`, for `cracks` that are indexed as in `reviewed`."""
+    row = cracks.index.get_indexer(reviewed.stations["row"])
+    crack_id = cracks["crack_id"].to_numpy()[row[row >= 0]]
+    stations = reviewed.stations.loc[row >= 0, ["along_m", "width_mm"]].assign(crack_id=crack_id)
+    return stations.take(np.lexsort([stations["along_m"], crack_id])).reset_index(drop=True)

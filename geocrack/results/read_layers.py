@@ -1,12 +1,12 @@
-"""Reading a result's layers back from its GeoPackage."""
+"""A result's layers as tables with the usual field names and types, however they were saved."""
 
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-import nanoarrow as na
 import numpy as np
 import pandas as pd
 import pyogrio
@@ -14,51 +14,157 @@ from geopandas import GeoDataFrame
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from geocrack.core.errors import GeocrackError
+from geocrack.core.fields import LAYERS, REVIEW_STATES
+from geocrack.core.units import parse_length
+from geocrack.vector.paths import pyogrio_path
+from geocrack.vector.table import as_decimals, field_name
 
 NOT_A_RESULT = "Give a folder that `geocrack segment` or `geocrack trace` wrote"
-_NUMBERS = ("float", "double", "int16", "int32", "int64")
+
+ROWS_AT_ONCE = 100_000
+"""A layer is read and projected in parts, so that it is never held twice."""
+
+_REQUIRED_FIELDS = {
+    "cracks": ["crack_id", "review", "sealed", "width_mean_mm", "width_error_mm", "width_resolved"],
+    "stations": ["crack_id", "along_m", "width_mm"],
+    "coverage": [],
+}
+_SIGNS_OF_A_COPY = {
+    "cracks": ({"crack_id", "width_mean_mm"}, ("Line", "Curve", "Unknown")),
+    "coverage": ({"smallest_width_mm"}, ("Polygon", "Surface", "Unknown")),
+}
+"""For each layer that reviewers edit, the fields and kinds of geometry that mark a copy of it."""
+_BLANK = ("", "null", "none", "nan")
+_FLAGS = {
+    **dict.fromkeys(("1", "1.0", "1,0", "true", "t", "yes", "y"), True),
+    **dict.fromkeys(("0", "0.0", "0,0", "false", "f", "no", "n", *_BLANK), False),
+}
+_REVIEWS = {state: state for state in REVIEW_STATES} | dict.fromkeys(_BLANK, REVIEW_STATES[0])
 
 
-def read_layer(path: Path, name: str, **options: Any) -> GeoDataFrame:
-    with _source(path, name) as source:
-        return pyogrio.read_dataframe(source, name, force_2d=True, on_invalid="fix", **options)
+def read_layer(path: Path, name: str) -> Iterator[GeoDataFrame]:
+    """Yield one of a result's layers from its GeoPackage, in at least one part.
 
-
-def read_numbers(
-    path: Path, name: str, columns: Sequence[str], rows: int
-) -> Iterator[pd.DataFrame]:
-    """Some columns as floats with NaN for null, indexed by feature id, so many rows at a time.
-
-    Through Arrow, that is eight times as fast as `read_layer`.
+    A layer that was renamed is still found. Raises `GeocrackError` if there are two versions.
     """
-    yield pd.DataFrame(columns=columns, index=pd.RangeIndex(0), dtype=float)  # for an empty layer
-    options = {"read_geometry": False, "return_fids": True, "batch_size": rows}
-    with (
-        _source(path, name) as source,
-        pyogrio.raw.open_arrow(source, layer=name, columns=columns, **options) as (_, stream),
-    ):
-        for batch in na.c_array_stream(stream):
-            fids, *fields = (_floats(child) for child in batch.children)
-            names = [child.name for child in batch.schema.children][1:]
-            yield pd.DataFrame(dict(zip(names, fields, strict=True)), index=fids.astype(int))
+    with _opened(path, name) as source:
+        layer = _only_version(source, path, name)
+        for start in count(0, ROWS_AT_ONCE):
+            # Arrow reads stations several times as fast, but cannot read a reviewer's arcs.
+            part = _read(
+                source,
+                layer,
+                skip_features=start,
+                max_features=ROWS_AT_ONCE,
+                use_arrow=name == "stations",
+            )
+            yield part
+            if len(part) < ROWS_AT_ONCE:
+                return
+
+
+def other_files_with_cracks(path: Path) -> list[str]:
+    """Return the names of the GeoPackages beside `path` that hold a copy of the layer `cracks`."""
+    names = []
+    for other in sorted(path.parent.glob("*.gpkg")):
+        with suppress(GeocrackError), _opened(other, "cracks") as source:
+            if other.name != path.name and _versions(source, "cracks"):
+                names.append(other.name)
+    return names
+
+
+def with_standard_fields(table: GeoDataFrame, name: str, path: Path) -> GeoDataFrame:
+    """Return the layer `name` with exactly its own fields, and with numbers and flags as such.
+
+    A field is found in any letter case, or by its label. Numbers may be text with a decimal comma
+    or a unit. A missing field is null, or an error if the answer depends on it.
+    """
+    columns = {}
+    for field, kind in LAYERS[name].fields.items():
+        found = [c for c in table if field_name(c) in (field, field_name(kind.label))]
+        if len(found) > 1:
+            cause = f"its layer {name} has both the fields {found[0]} and {found[1]}"
+            raise GeocrackError(path, cause, "Delete the one that is not to be used")
+        if not found and len(table) and field in _REQUIRED_FIELDS[name]:
+            remedy = f"If that field was renamed, name it {field} again"
+            raise GeocrackError(path, f"its layer {name} has no field {field}", remedy)
+        values = table[found[0]] if found else pd.Series(np.nan, table.index)
+        columns[field] = _converted(values.rename(field), kind.dtype, path)
+    return GeoDataFrame(columns, geometry=table.geometry.array)
 
 
 @contextmanager
-def _source(path: Path, name: str) -> Iterator[Path | bytes]:
+def _opened(path: Path, name: str) -> Iterator[Path]:
     try:
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            # pyogrio takes what precedes a "!" for an archive.
-            yield path.read_bytes() if "!" in str(path.absolute()) else path.absolute()
+        with pyogrio_path(path) as source:
+            yield source
     except (DataLayerError, DataSourceError) as error:
         cause = f"its layer {name} cannot be read ({str(error).split(';')[0]})"
         raise GeocrackError(path, cause, NOT_A_RESULT) from error
 
 
-def _floats(array: Any) -> np.ndarray:
-    if (view := array.view()).storage_type not in _NUMBERS:  # another program saved them as text
-        return np.array(na.Array(array).to_pylist(), float)
-    values = np.array(view.buffer(1), float)[: len(array)]
-    if view.null_count:
-        is_known = np.unpackbits(np.frombuffer(view.buffer(0), np.uint8), bitorder="little")
-        values[is_known[: len(array)] == 0] = np.nan
-    return values
+def _read(source: Path, layer: str, **options: Any) -> GeoDataFrame:
+    with warnings.catch_warnings(action="ignore"):  # of geometry types that GDAL converts
+        return pyogrio.read_dataframe(source, layer, force_2d=True, on_invalid="fix", **options)
+
+
+def _versions(source: Path, name: str) -> list[str]:
+    """Return the layers of a GeoPackage that are the layer `name`, or a copy of it."""
+    fields, geometries = _SIGNS_OF_A_COPY.get(name, (set(), ()))
+    with warnings.catch_warnings(action="ignore"):
+        return [
+            layer
+            for layer, geometry in pyogrio.list_layers(source)
+            if layer.lower() == name
+            or any(kind in str(geometry) for kind in geometries)
+            and fields <= set(map(field_name, pyogrio.read_info(source, layer)["fields"]))
+        ]
+
+
+def _only_version(source: Path, path: Path, name: str) -> str:
+    first, *others = _versions(source, name) or [name]
+    for other in others:
+        if not _read(source, other).equals(_read(source, first)):
+            cause = f"its layers {first} and {other} are different versions of the {name}"
+            remedy = f"Keep the one that holds your review as {name}, and delete the other"
+            raise GeocrackError(path, cause, remedy)
+    return first
+
+
+def _converted(values: pd.Series, dtype: str, path: Path) -> pd.Series:
+    if values.name == "review":
+        return _looked_up(values, _REVIEWS, path, f"Use {', '.join(REVIEW_STATES)}")
+    if dtype == "str":
+        return values
+    if dtype == "bool" and pd.api.types.is_numeric_dtype(values):
+        return values.astype(float).fillna(0) != 0
+    if dtype == "bool":
+        return _looked_up(values, _FLAGS, path, "Use true or false").astype(bool)
+    if pd.api.types.is_numeric_dtype(values):
+        return values.astype(float)
+    text = _as_text(values)
+    numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)
+    if str(values.name).endswith("_mm"):
+        has_unit = numbers.isna() & ~text.isin(_BLANK)
+        numbers[has_unit] = text[has_unit].map(lambda cell: _mm(cell, values.name, path))
+    return numbers
+
+
+def _as_text(values: pd.Series) -> pd.Series:
+    return values.astype("string").fillna("").str.strip().str.lower()
+
+
+def _looked_up(values: pd.Series, meanings: dict[str, Any], path: Path, remedy: str) -> pd.Series:
+    text = _as_text(values)
+    if unknown := set(text.unique()) - set(meanings):
+        raise GeocrackError(path, f"its field {values.name} holds {min(unknown)!r}", remedy)
+    return text.map(meanings).astype(object)
+
+
+def _mm(text: str, field: object, path: Path) -> float:
+    """Return a length that has a unit in millimetres, rounded so that 10.2 mm is just 10.2."""
+    try:
+        return float(f"{1000 * parse_length(as_decimals(text.lstrip('± ')), str(field)):.15g}")
+    except GeocrackError as error:
+        cause = f"its field {field} holds {text!r}, which is not a width"
+        raise GeocrackError(path, cause, "Type one number, in millimetres") from error

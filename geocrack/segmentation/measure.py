@@ -1,4 +1,4 @@
-"""Carry traced cracks from pixels to the ground."""
+"""Turning cracks that were traced in pixels into a result's layers, in ground units."""
 
 from typing import Any
 
@@ -14,23 +14,22 @@ from geocrack.geo import Frame
 from geocrack.tracing import Traced
 
 _BATCH_VERTICES = 100_000
-"""About 25 MB of working memory."""
+"""Vertices that are measured at once, in about 25 MB of working memory."""
 
 Columns = dict[str, Any]
 
 
 def measure(traced: Traced, frame: Frame, source: str) -> tuple[gpd.GeoDataFrame, pd.DataFrame]:
-    """The layers `cracks` and `stations`, in the frame's CRS. With no scale, metres are null.
+    """Return the layers `cracks` and `stations` of the image `source`, in the frame's CRS.
 
-    Stations have columns `x` and `y`, in a fifth of the memory that points take.
+    With no scale, the fields in metres and millimetres are null. Stations have columns `x` and
+    `y` in place of a geometry, which take a fifth of the memory.
     """
     batch = np.cumsum(shapely.get_num_coordinates(traced.lines)) // _BATCH_VERTICES
     batches = np.split(np.arange(len(traced)), np.flatnonzero(np.diff(batch)) + 1)
-    parts = [_measured(traced.take(rows), rows + 1, frame) for rows in batches]
-    cracks, stations = (
-        {name: np.concatenate([part[name] for part in layer]) for name in layer[0]}
-        for layer in zip(*parts, strict=True)
-    )
+    parts = [_measure_batch(traced.take(rows), rows + 1, frame) for rows in batches]
+    cracks = _joined([part[0] for part in parts])
+    stations = _joined([part[1] for part in parts])
     labels = {"network_id": traced.network + 1, "source": source, "review": REVIEW_STATES[0]}
     lines = gpd.array.from_shapely(cracks["geometry"], frame.crs)
     return (
@@ -39,10 +38,12 @@ def measure(traced: Traced, frame: Frame, source: str) -> tuple[gpd.GeoDataFrame
     )
 
 
-def _measured(traced: Traced, crack_id: Ints, frame: Frame) -> tuple[Columns, Columns]:
+def _measure_batch(traced: Traced, crack_id: Ints, frame: Frame) -> tuple[Columns, Columns]:
     xy, owner = shapely.get_coordinates(traced.lines, return_index=True)
-    lines, stations = Runs.of(owner, len(traced)), traced.stations
+    lines = Runs.of(owner, len(traced))
     previous = xy[lines.shifted(-1)]
+    stations = traced.stations
+    station_x, station_y = frame.to_map(stations.xy).T
     crack_fields: Columns = {
         "crack_id": crack_id,
         "width_resolved": traced.resolved,
@@ -50,11 +51,16 @@ def _measured(traced: Traced, crack_id: Ints, frame: Frame) -> tuple[Columns, Co
         "width_mean_px": traced.width_px.mean,
         "confidence": traced.confidence,
         "sealed": traced.sealed,
+        # Shared vertices go through the same arithmetic, so branches still touch their parents.
+        "geometry": shapely.linestrings(frame.to_map(xy), indices=owner),
     }
-    station_fields = {
+    station_fields: Columns = {
         "crack_id": crack_id[stations.crack],
         "along_px": stations.along_px,
         "width_px": stations.width_px,
+        "width_trusted": stations.trusted,
+        "x": station_x,
+        "y": station_y,
     }
 
     if frame.scaled and len(traced):
@@ -76,14 +82,14 @@ def _measured(traced: Traced, crack_id: Ints, frame: Frame) -> tuple[Columns, Co
             "width_max_mm": width.max,
             "width_error_mm": np.hypot(width.error, width.mean * frame.scale_error),
         }
-        station_fields |= {"along_m": along_m, "width_mm": stations.width_px * across_mm}
+        station_fields |= {
+            "along_m": along_m,
+            "width_mm": stations.width_px * across_mm,
+            "width_error_mm": stations.error_px * across_mm,
+        }
     else:
         steps = (xy - previous) @ np.asarray(frame.to_upright).T
     crack_fields["orientation_deg"] = _orientation_deg(np.cumsum(steps, axis=0), lines)
-
-    # Shared vertices go through the same arithmetic, so branches still touch their parents.
-    crack_fields["geometry"] = shapely.linestrings(frame.to_map(xy), indices=owner)
-    station_fields["x"], station_fields["y"] = frame.to_map(stations.xy).T
     return crack_fields, station_fields
 
 
@@ -92,22 +98,29 @@ def _apply(matrices: Floats, vectors: Floats) -> Floats:
 
 
 def _orientation_deg(points: Floats, lines: Runs) -> Floats:
-    """The bearing of each line's long axis, from points that are (east, north)."""
+    """Return the bearing of each line's principal axis, from points that are (east, north)."""
     points = points - points[lines.first[lines.owner]]
     previous = points[lines.shifted(-1)]
-    middle, step = (points + previous) / 2, points - previous
+    middle = (points + previous) / 2
+    step = points - previous
     weight = norm(step)
     centre = np.column_stack([lines.mean(axis, weight) for axis in middle.T])
     middle -= centre[lines.owner]
 
     def moment(i: int, j: int) -> Floats:
+        """Return a second moment of each line, whose segments are uniform rods."""
         return lines.sum(weight * (middle[:, i] * middle[:, j] + step[:, i] * step[:, j] / 12))
 
     bearing = np.degrees(np.arctan2(2 * moment(0, 1), moment(1, 1) - moment(0, 0))) / 2
     return np.round(bearing, 6) % 180
 
 
+def _joined(parts: list[Columns]) -> Columns:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
 def _fields(layer: str, values: Columns) -> Columns:
+    """Return every field of a layer, in order and of its type. One that is not given is null."""
     count = len(values["crack_id"])
     return {
         field: pd.array(np.broadcast_to(values.get(field, np.nan), count).copy(), kind.dtype)

@@ -13,14 +13,14 @@ import geocrack
 from geocrack import change
 from geocrack.geo.polylines import as_points, as_xy
 from geocrack.training.synthetic import cracks, fields, paths, surfaces
-from geocrack.training.synthetic.camera import Camera
+from geocrack.training.synthetic.camera import SimulatedCamera
 from geocrack.training.synthetic.canvas import Canvas
 
 CORNER = 500_000 + 5_300_000j
 SLAB, SHIFT = 5 + 4j, 0.35 + 0.3j
 CHANGED = ["new", "extended", "widened", "gone"]
 _UNIT_M, _GROUND_M = 0.004, 0.003
-_HABIT = paths.Habit(width_px=1, grain_px=12, jaggedness=0.16, unevenness=0.1)
+_STYLE = paths.CrackStyle(width_px=1, grain_px=12, jaggedness=0.16, unevenness=0.1)
 
 
 @dataclass(frozen=True)
@@ -43,12 +43,12 @@ def straight(start, end, width_mm=12):
 
 def jagged(rng, start, end, width_mm=12):
     ends = as_xy(np.array([start, end])) / _UNIT_M
-    return Crack(as_points(paths.wander(rng, *ends, _HABIT, 150)) * _UNIT_M, width_mm)
+    return Crack(as_points(paths.wander(rng, *ends, _STYLE, 150)) * _UNIT_M, width_mm)
 
 
 def net(rng, middle, size, cell_m=0.15, width_mm=8):
     middle, size = as_xy(np.array([middle, size])) / _UNIT_M
-    edges = paths.net(rng, middle, size, 0, cell_m / _UNIT_M, _HABIT)
+    edges = paths.block_cracking(rng, middle, size, 0, cell_m / _UNIT_M, _STYLE)
     return [Crack(as_points(edge.points) * _UNIT_M, width_mm) for edge in edges]
 
 
@@ -67,13 +67,13 @@ def warped(site, warp):
 def gap(site, size, pixel_m):
     """The share of each pixel that the cracks cover."""
     drawn = [
-        paths.Path(
+        paths.CrackPath(
             as_xy((crack.points - 1j * size.imag).conj()) / pixel_m,
             np.full(len(crack.points), crack.width_mm / 1000 / pixel_m),
         )
         for crack in site
     ]
-    return cracks.gap_of((round(size.imag / pixel_m), round(size.real / pixel_m)), drawn)
+    return cracks.rasterise((round(size.imag / pixel_m), round(size.real / pixel_m)), drawn)
 
 
 def grid(size, pixel_m, corner=CORNER):
@@ -135,7 +135,9 @@ def photographed(path, site, size, seed, visit, pixel_m=0.004, shift=0j, texture
     shape = opening.shape
     light = np.full((*shape, 3), 0.25, np.float32)
     if texture is not None:
-        light = surfaces.recoloured(ground, surfaces.photographed(ground, shape, texture, 1), 0.25)
+        light = surfaces.recoloured(
+            ground, surfaces.texture_from_photo(ground, shape, texture, 1), 0.25
+        )
     canvas = Canvas(light, day.uniform(0, 2 * np.pi), day.uniform(0.2, 0.9))
     canvas.scale(surfaces.aggregate(ground, shape, 3, 0.2))
     surfaces.roughen(ground, canvas, 2.5, 0.15)
@@ -148,7 +150,7 @@ def photographed(path, site, size, seed, visit, pixel_m=0.004, shift=0j, texture
     columns, rows = round(size.real / pixel_m), round(size.imag / pixel_m)
     light = cv2.resize(light, (columns, rows), interpolation=cv2.INTER_AREA)
     lens = {"blur_px": day.uniform(0.5, 0.9), "noise": day.uniform(0.005, 0.03)}
-    rgb = Camera(**lens, jpeg_quality=int(day.integers(75, 96))).shoot(day, light)
+    rgb = SimulatedCamera(**lens, jpeg_quality=int(day.integers(75, 96))).shoot(day, light)
     return save(path, rgb, grid(size, pixel_m, CORNER + shift))
 
 

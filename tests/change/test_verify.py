@@ -44,7 +44,7 @@ def photo(day, shown, dusty=()):
     light = 0.3 * (1 - 0.88 * sites.gap(shown, SIZE, 0.004))
     light *= 1 - 0.25 * sites.gap(dusty, SIZE, 0.004)
     light = light * day.uniform(0.7, 1.3) * day.normal(1, 0.04, light.shape)
-    return sites.Camera().shoot(day, np.dstack([light] * 3).astype(np.float32))
+    return sites.SimulatedCamera().shoot(day, np.dstack([light] * 3).astype(np.float32))
 
 
 def visit(folder, drawn, shown=(), dusty=(), crs="EPSG:32632", transform=GRID):
@@ -216,7 +216,9 @@ def sunlit(folder, width_mm, sun, softness_px=0):
         gain = canvas.shading(-2.5 * fields.blur(opening, 0.7)) * (1 - 0.15 * opening)
         canvas.scale(fields.blur(gain, blur_px) if blur_px else gain)
     canvas.scale(day.normal(1, 0.05, canvas.shape))
-    image = save(folder.with_suffix(".rgb.tif"), sites.Camera().shoot(day, canvas.light), GRID)
+    image = save(
+        folder.with_suffix(".rgb.tif"), sites.SimulatedCamera().shoot(day, canvas.light), GRID
+    )
     return sites.traced(folder, [*KEPT, LONE], SIZE, image=image)
 
 
