@@ -42,7 +42,7 @@ _DESCRIPTIONS = {
     OutputKind.IMAGERY: "a result's imagery",
 }
 _USUAL_FILES = {
-    OutputKind.RESULT: ("cracks.gpkg", "map.html", "summary.json"),
+    OutputKind.RESULT: ("cracks.gpkg", "map.html", "summary.json", f"{IMAGERY_FOLDER}/index.json"),
     OutputKind.BATCH: ("index.html", "index.csv", "summary.json"),
     OutputKind.SURVEY: ("survey.gpkg", "report.html", "survey.xlsx", "survey.csv", "survey.json"),
     OutputKind.CHANGES: ("changes.gpkg", "map.html", "summary.json"),

@@ -13,10 +13,9 @@ from pyproj import CRS
 
 import geocrack
 from geocrack.core.fields import FORMAT_VERSION, LAYERS
-from geocrack.core.grid import Box
 from geocrack.core.pixels import CELL_PX, ImageWindow
 from geocrack.geo import Frame
-from geocrack.results.imagery.write import Backdrop, tile_imagery
+from geocrack.results.imagery.write import ImagerySource, tile_imagery
 from geocrack.results.write import write_result
 
 HOSTILE = "{{7*7}} {% x `a` ${b} </script><img src=x onerror=alert(1)> <!--gap--> 裂缝"
@@ -55,7 +54,7 @@ def frame_of(kind, shape=SHAPE):
 
 
 def layers(frame, cracks=CRACKS, name="road.tif"):
-    """The arguments of `write_result`, but for the views."""
+    """The arguments of `write_result`, but for the imagery."""
     pixel_mm = frame.pixel_mm or np.nan
     rows, stations = [], []
     for number, (points, width_px, extra) in enumerate(cracks, 1):
@@ -83,15 +82,14 @@ def layers(frame, cracks=CRACKS, name="road.tif"):
         for share, factor in [(0.1, 0.5), (0.5, 1.5), (0.9, 1)]:
             along, width = share * line.length, factor * width_px
             metric = along * pixel_mm / 1000, width * pixel_mm
-            stations.append((number, *metric, along, width, line.interpolate(along)))
+            stations.append((number, *metric, along, width, *line.interpolate(along).coords[0]))
     ground = shapely.box(0, 0, *frame.shape[::-1])
     area_m2 = ground.area * (pixel_mm / 1000) ** 2
-    records = {
-        "cracks": rows,
-        "stations": stations,
-        "coverage": [(name, area_m2, pixel_mm, pixel_mm, ground)],
-    }
-    tables = {}
+    records = {"cracks": rows, "coverage": [(name, area_m2, pixel_mm, pixel_mm, ground)]}
+    columns = ["crack_id", "along_m", "width_mm", "along_px", "width_px", "x", "y"]
+    stations = pd.DataFrame(stations, columns=columns)
+    stations[["x", "y"]] = frame.to_map(stations[["x", "y"]])
+    tables = {"stations": stations}
     for layer, values in records.items():
         table = GeoDataFrame(values, columns=[*LAYERS[layer].fields, "geometry"], crs=frame.crs)
         tables[layer] = table.set_geometry(table.geometry.transform(frame.to_map))
@@ -108,16 +106,16 @@ def layers(frame, cracks=CRACKS, name="road.tif"):
     return tables | {"summary": summary | {"totals": totals, "notices": [name]}}
 
 
-def cut(folder, view, rgb, valid=None, cracks=CRACKS, tile_px=512):
-    """Write a picture's imagery as the pipeline does, with a halo around each block."""
-    detail = np.zeros([-(-side // CELL_PX) for side in view.box.shape], np.uint8)
+def cut(folder, source, rgb, valid=None, cracks=CRACKS, tile_px=512):
+    """Write an input's tiles as `segment` does, with a halo around each part."""
+    detail = np.zeros([-(-side // CELL_PX) for side in source.box.shape], np.uint8)
     cv2.polylines(detail, [np.int32(points) // CELL_PX for points, *_ in cracks], False, 1)
-    for core in view.box.split(tile_px):
-        box = core.grown(32).clipped(view.box)
-        part = box.within(view.box)
+    for core in source.box.split(tile_px):
+        box = core.grown(32).clipped(source.box)
+        part = box.within(source.box)
         patch = ImageWindow(box=box, rgb=rgb[part], valid=None if valid is None else valid[part])
         top, left, bottom, right = (edge // CELL_PX for edge in core.snapped(CELL_PX))
-        files = tile_imagery(view, core, patch, detail[top:bottom, left:right] > 0)
+        files = tile_imagery(source, core, patch, detail[top:bottom, left:right] > 0)
         for name, content in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
@@ -126,21 +124,21 @@ def cut(folder, view, rgb, valid=None, cracks=CRACKS, tile_px=512):
 def write(folder, kind="utm", cracks=CRACKS, name="road.tif", rgb=None, valid=None, formats=()):
     """Write a result, over `rgb` if given, and return its frame."""
     frame = frame_of(kind, SHAPE if rgb is None else rgb.shape[:2])
-    views = [] if rgb is None else [Backdrop(0, name, Box(0, 0, *frame.shape), frame)]
-    for view in views:
-        cut(folder, view, rgb, valid, cracks)
-    write_result(folder, **layers(frame, cracks, name), views=views, formats=formats)
+    imagery = [] if rgb is None else [ImagerySource(index=0, frame=frame)]
+    for source in imagery:
+        cut(folder, source, rgb, valid, cracks)
+    write_result(folder, **layers(frame, cracks, name), imagery=imagery, formats=formats)
     return frame
 
 
-def write_comparison(folder, kind="utm", name="road.tif", rgb=None):
+def write_comparison(folder, kind="utm", name="road.tif", rgb=None, output="changes"):
     """The first crack is new, the second as it was, the third twice as long, and a sixth gone."""
     half, gone = ([(700, 100), (700, 200)], 12.0, {}), ([(50, 300), (150, 420)], 6.0, {})
     write(folder / "old", kind, [CRACKS[1], half, CRACKS[3], gone], f"old {name}")
     write(folder / "new #1", kind, name=name, rgb=rgb)
     ties = pd.DataFrame([frame_of(kind).to_map([0, 0])[0].tolist() * 2])
     ties.columns = ["old_x", "old_y", "new_x", "new_y"]
-    return geocrack.compare(folder / "old", folder / "new #1", folder / "changes", tie_points=ties)
+    return geocrack.compare(folder / "old", folder / "new #1", folder / output, tie_points=ties)
 
 
 @contextmanager

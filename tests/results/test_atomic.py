@@ -1,3 +1,5 @@
+"""An output appears whole or not at all, and harms nothing that was there."""
+
 import errno
 import os
 import shutil
@@ -5,8 +7,8 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from itertools import permutations
 from pathlib import Path
 from unittest import mock
 
@@ -17,9 +19,12 @@ from hypothesis import strategies as st
 from results import scenes
 
 from geocrack.core.errors import GeocrackError
-from geocrack.results import manifest
 from geocrack.results.atomic import atomic_folder
-from geocrack.results.manifest import MANIFEST
+from geocrack.results.disk import atomic_file
+from geocrack.results.kinds import OutputKind
+from geocrack.results.manifest import MANIFEST, SURVEY_MANIFEST, written_names
+
+RESULT = OutputKind.RESULT
 
 
 def put(folder, files):
@@ -28,8 +33,8 @@ def put(folder, files):
         (folder / name).write_text(text)
 
 
-def run(output, files, overwrite=False):
-    with atomic_folder(output, overwrite=overwrite) as staging:
+def run(output, files, overwrite=False, kind=RESULT, **options):
+    with atomic_folder(output, kind, overwrite=overwrite, **options) as staging:
         put(staging, files)
 
 
@@ -49,7 +54,7 @@ def texts(folder):
 @pytest.fixture(scope="module")
 def pristine(tmp_path_factory):
     output = tmp_path_factory.mktemp("pristine") / "out"
-    with atomic_folder(output, overwrite=False) as staging:
+    with atomic_folder(output, RESULT, overwrite=False) as staging:
         scenes.write(staging / "photo")
     return output
 
@@ -70,7 +75,7 @@ def connect(path):
 
 def test_new_result_appears_only_at_the_end(tmp_path):
     output = tmp_path / "a" / "out"
-    with atomic_folder(output, overwrite=False) as staging:
+    with atomic_folder(output, RESULT, overwrite=False) as staging:
         put(staging, {"x/y.txt": "1"})
         assert not output.exists()
     assert set(tree(tmp_path / "a")) == {"out", "out/x", "out/x/y.txt", f"out/{MANIFEST}"}
@@ -80,7 +85,7 @@ def test_new_result_appears_only_at_the_end(tmp_path):
 def test_failure_leaves_nothing(tmp_path, failure):
     with (
         pytest.raises(failure),
-        atomic_folder(tmp_path / "a" / "b" / "out", overwrite=False) as staging,
+        atomic_folder(tmp_path / "a" / "b" / "out", RESULT, overwrite=False) as staging,
     ):
         put(staging, {"summary.json": "1"})
         raise failure
@@ -98,7 +103,7 @@ def test_existing_result_needs_overwrite(tmp_path):
     run(tmp_path, {"summary.json": "1"})
     with (
         pytest.raises(GeocrackError, match="Add --overwrite"),
-        atomic_folder(tmp_path, overwrite=False),
+        atomic_folder(tmp_path, RESULT, overwrite=False),
     ):
         pytest.fail("the run began")
 
@@ -113,7 +118,7 @@ def test_overwrite_is_all_or_nothing_and_spares_users_files(old, new, mine, fail
 
     def unreliable(source, target):
         if next(renames) == failing_rename:
-            raise PermissionError(errno.EACCES, "in use")
+            raise OSError(errno.EIO, "failed")
         return rename(source, target)
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -125,8 +130,11 @@ def test_overwrite_is_all_or_nothing_and_spares_users_files(old, new, mine, fail
             with mock.patch.object(Path, "rename", unreliable):
                 run(output, dict.fromkeys(new, "new"), overwrite=True)
         except GeocrackError:
+            if not mine & new:
+                assert next(renames) > failing_rename
+                assert texts(output / ".geocrack-partial" / "new") == dict.fromkeys(new, "new")
+                shutil.rmtree(output / ".geocrack-partial")
             assert tree(output) == before
-            assert mine & new or next(renames) > failing_rename
         else:
             assert not mine & new
             assert texts(output) == dict.fromkeys(new, "new") | dict.fromkeys(mine, "mine")
@@ -138,7 +146,10 @@ def test_strangers_file_of_our_name_is_refused_before_the_run(tmp_path, is_repla
     if is_replacement:
         run(tmp_path, {"map.html": "ours"})
     put(tmp_path, {"map.html": "mine"})
-    with pytest.raises(GeocrackError, match=r"map\.html"), atomic_folder(tmp_path, overwrite=True):
+    with (
+        pytest.raises(GeocrackError, match=r"map\.html"),
+        atomic_folder(tmp_path, RESULT, overwrite=True),
+    ):
         pytest.fail("the run began")
     assert texts(tmp_path) == {"map.html": "mine"}
 
@@ -161,7 +172,7 @@ def test_review_work_is_refused_before_the_run(geopackage, edit, journal):
     with connect(geopackage) as database:
         database.executescript(f"PRAGMA journal_mode={journal}; {edit}")
         refusal = pytest.raises(GeocrackError, match="review work")
-        with refusal, atomic_folder(geopackage.parents[1], overwrite=True):
+        with refusal, atomic_folder(geopackage.parents[1], RESULT, overwrite=True):
             pytest.fail("the run began")
 
 
@@ -169,7 +180,7 @@ def test_review_work_done_during_the_run_is_refused_at_the_end(geopackage):
     output = geopackage.parents[1]
     with (
         pytest.raises(GeocrackError, match="review work"),
-        atomic_folder(output, overwrite=True) as new,
+        atomic_folder(output, RESULT, overwrite=True) as new,
     ):
         put(new, {"summary.json": "1"})
         with connect(geopackage) as database:
@@ -200,7 +211,7 @@ def test_damaged_manifest_deletes_nothing(tmp_path, content):
 
 @pytest.mark.parametrize("name", ["", "new/out"])
 def test_second_run_is_refused_and_the_first_finishes(tmp_path, name):
-    with atomic_folder(tmp_path / name, overwrite=True) as staging:
+    with atomic_folder(tmp_path / name, RESULT, overwrite=True) as staging:
         put(staging, {"summary.json": "first"})
         with pytest.raises(GeocrackError, match="another geocrack run"):
             run(tmp_path / name, {"summary.json": "second"}, overwrite=True)
@@ -208,7 +219,7 @@ def test_second_run_is_refused_and_the_first_finishes(tmp_path, name):
 
 
 def test_folder_made_during_the_run_is_merged_into(tmp_path):
-    with atomic_folder(tmp_path / "out", overwrite=False) as staging:
+    with atomic_folder(tmp_path / "out", RESULT, overwrite=False) as staging:
         put(staging, {"summary.json": "1"})
         put(tmp_path, {"out/notes.txt": "mine"})
     assert set(tree(tmp_path)) == {"out", "out/notes.txt", "out/summary.json", f"out/{MANIFEST}"}
@@ -217,10 +228,10 @@ def test_folder_made_during_the_run_is_merged_into(tmp_path):
 KILLED = """
 import os, sys
 from pathlib import Path
-from geocrack.formats import staged
+from geocrack.results.atomic import OutputKind, atomic_folder
 rename = Path.rename
 Path.rename = lambda old, new: os._exit(9) if new == Path(sys.argv[1], "b") else rename(old, new)
-with staged(Path(sys.argv[1]), overwrite=True) as staging:
+with atomic_folder(Path(sys.argv[1]), OutputKind.RESULT, overwrite=True) as staging:
     for name in "ab":
         (staging / name).write_text("new")
 """
@@ -240,7 +251,7 @@ def test_run_killed_in_mid_swap_is_undone_by_the_next(tmp_path):
 def test_a_folder_of_tiles_that_changes_during_the_run_loses_nothing(tmp_path, change):
     run(tmp_path, {"tiles/0/a.jpg": "old", "tiles/0/b.jpg": "old"})
     mine = tmp_path / "tiles/0" / {"edited": "b.jpg", "added": "mine.jpg"}[change]
-    with suppress(GeocrackError), atomic_folder(tmp_path, overwrite=True) as staging:
+    with suppress(GeocrackError), atomic_folder(tmp_path, RESULT, overwrite=True) as staging:
         put(staging, {"tiles/0/a.jpg": "new"})
         mine.write_text("mine")
     assert mine.read_text() == "mine"
@@ -248,7 +259,12 @@ def test_a_folder_of_tiles_that_changes_during_the_run_loses_nothing(tmp_path, c
 
 
 def test_leftovers_of_a_killed_first_run_are_cleared(tmp_path):
-    put(tmp_path / ".out.geocrack-partial", {"lock": "", "new/half.txt": "half"})
+    with (
+        suppress(KeyboardInterrupt),
+        atomic_folder(tmp_path / "out", RESULT, overwrite=False) as new,
+    ):
+        raise KeyboardInterrupt
+    put(new.parent, {"lock": "", "new/half.txt": "half"})
     run(tmp_path / "out", {"a": "1"})
     assert set(tree(tmp_path)) == {"out", "out/a", f"out/{MANIFEST}"}
 
@@ -276,19 +292,126 @@ def test_full_disk_at_any_stage_keeps_the_earlier_result(tmp_path, limit_kb):
     with (
         refusal,
         scenes.small_disk(limit_kb * 1000),
-        atomic_folder(tmp_path, overwrite=True) as staging,
+        atomic_folder(tmp_path, RESULT, overwrite=True) as staging,
     ):
         scenes.write(staging)
     assert tree(tmp_path) == before
 
 
-def test_a_digest_is_the_one_that_earlier_results_recorded(tmp_path, monkeypatch):
-    with closing(sqlite3.connect(path := tmp_path / "a.gpkg")) as database, database:
-        database.execute("CREATE TABLE rows (number, text)")
-        database.executemany(
-            "INSERT INTO rows VALUES (?, ?)", ((n / 8, str(n)) for n in range(4500))
-        )
-    monkeypatch.setattr(manifest, "_PIECE_ROWS", 2000)
-    with ThreadPoolExecutor(2) as helpers:
-        digests = {manifest.digest(path), manifest.digest(path, helpers)}
-    assert digests == {"300919432ce5975edec39aeab2deb6b4"}
+@pytest.mark.parametrize("is_from_0_5", [False, True])
+def test_no_output_replaces_or_joins_another_kind(tmp_path, is_from_0_5):
+    for number, (held, incoming) in enumerate(permutations(OutputKind, 2)):
+        output = tmp_path / str(number)
+        run(output, dict.fromkeys(held.usual_files, ""), kind=held)  # "" is a valid database
+        if is_from_0_5:
+            [manifest] = output.glob(".geocrack-*.json")
+            put(output, {manifest.name: manifest.read_text("utf-8").replace('"kind"', '"unused"')})
+        before = tree(output)
+        refusal = pytest.raises(GeocrackError, match=f"holds ({held.description}|another result)")
+        with refusal, atomic_folder(output, incoming, overwrite=True):
+            pytest.fail("the run began")
+        assert tree(output) == before
+
+
+@pytest.fixture(params=["", "photo/"], ids=["single", "batch"])
+def surveyed(request, tmp_path):
+    """The kind and files of a result or a batch, and the folder in it that has a survey too."""
+    kind = OutputKind.BATCH if request.param else RESULT
+    files = {f"{request.param}cracks.gpkg": "", "summary.json": "1"}
+    folder = tmp_path / request.param
+    run(tmp_path, files, kind=kind)
+    run(folder, {"report.html": "1", "survey.csv": "1"}, kind=OutputKind.SURVEY, beside=folder)
+    return kind, files, folder
+
+
+def test_a_survey_goes_with_the_result_that_it_rated(tmp_path, surveyed):
+    kind, files, folder = surveyed
+    put(folder, {"notes.txt": "mine"})
+    notices = []
+    run(tmp_path, files, overwrite=True, kind=kind, on_notice=notices.append)
+    left = {path.name for path in tmp_path.rglob("*") if path.is_file()}
+    assert left == {"cracks.gpkg", "summary.json", "notes.txt", MANIFEST}
+    assert written_names(tmp_path) == sorted(name.partition("/")[0] for name in files)
+    assert len(notices) == 1 and "survey of the former result was removed" in notices[0]
+
+
+def test_an_edited_survey_keeps_its_result(tmp_path, surveyed):
+    kind, files, folder = surveyed
+    put(folder, {"survey.csv": "my prices"})
+    before = tree(tmp_path)
+    with pytest.raises(GeocrackError, match=r"survey\.csv: has been edited"):
+        run(tmp_path, files, overwrite=True, kind=kind)
+    assert tree(tmp_path) == before
+
+
+def test_a_new_survey_spares_the_result(surveyed):
+    *_, folder = surveyed
+    run(folder, {"report.html": "2"}, overwrite=True, kind=OutputKind.SURVEY, beside=folder)
+    assert {"cracks.gpkg", "report.html", SURVEY_MANIFEST} <= set(tree(folder))
+    assert "survey.csv" not in tree(folder)
+
+
+@pytest.fixture
+def lock_renames(monkeypatch):
+    """Makes the next so many renames fail, as under a virus scanner."""
+    monkeypatch.setattr("time.sleep", lambda _: None)
+
+    def lock(count):
+        refusals = iter(range(count))
+        for name in ("rename", "replace"):
+
+            def locked(source, target, allowed=getattr(Path, name)):  # noqa: B008
+                if next(refusals, None) is not None:
+                    raise PermissionError(errno.EACCES, "in use by another process")
+                return allowed(source, target)
+
+            monkeypatch.setattr(Path, name, locked)
+
+    return lock
+
+
+@pytest.mark.parametrize("is_replacement", [False, True])
+def test_a_brief_lock_is_waited_out(tmp_path, lock_renames, is_replacement):
+    if is_replacement:
+        run(tmp_path / "out", {"a": "old"})
+    lock_renames(3)
+    run(tmp_path / "out", {"a": "new"}, overwrite=True)
+    assert set(tree(tmp_path)) == {"out", "out/a", f"out/{MANIFEST}"}
+    assert texts(tmp_path / "out") == {"a": "new"}
+
+
+@pytest.mark.parametrize("is_replacement", [False, True])
+def test_a_lasting_lock_keeps_the_finished_files(tmp_path, lock_renames, is_replacement):
+    if is_replacement:
+        run(tmp_path / "out", {"a": "old"})
+    lock_renames(1000)
+    with (
+        pytest.raises(GeocrackError, match="finished, but could not be moved") as refusal,
+        atomic_folder(tmp_path / "out", RESULT, overwrite=True) as staging,
+    ):
+        put(staging, {"a": "new"})
+    assert f"kept in {staging}" in str(refusal.value)
+    assert texts(staging) == {"a": "new"}
+    assert not is_replacement or (tmp_path / "out" / "a").read_bytes() == b"old"
+
+
+def test_one_file_appears_whole_or_is_kept(tmp_path, lock_renames):
+    with pytest.raises(KeyboardInterrupt), atomic_file(tmp_path / "model.onnx") as draft:
+        draft.write_bytes(b"half")
+        raise KeyboardInterrupt
+    lock_renames(2)
+    with atomic_file(tmp_path / "model.onnx") as draft:
+        draft.write_bytes(b"first")
+    assert tree(tmp_path) == {"model.onnx": b"first"}
+    lock_renames(1000)
+    with (
+        pytest.raises(GeocrackError, match="kept in"),
+        atomic_file(tmp_path / "model.onnx") as draft,
+    ):
+        draft.write_bytes(b"second")
+    assert tree(tmp_path) == {"model.onnx": b"first", draft.name: b"second"}
+
+
+def test_working_names_do_not_grow_with_the_output_s_name(tmp_path):
+    with atomic_folder(tmp_path / ("x" * 100), RESULT, overwrite=False) as staging:
+        assert len(str(staging.relative_to(tmp_path))) <= 30

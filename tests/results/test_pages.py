@@ -11,11 +11,10 @@ from PIL import Image, ImageColor
 from pyproj import CRS
 from results import scenes
 
-from geocrack.core.grid import Box
 from geocrack.geo.frame import Frame, transformer
-from geocrack.results.imagery.write import Backdrop
+from geocrack.results.imagery.write import ImagerySource
 from geocrack.results.webmap import crack_map as webmap
-from geocrack.results.webmap.index import Entry, write_index
+from geocrack.results.webmap.index import IndexEntry, write_index
 from geocrack.results.webmap.plane import WGS84
 from geocrack.results.write import write_result
 
@@ -83,7 +82,7 @@ def marked_picture(shape=scenes.SHAPE):
 )
 def test_cracks_imagery_and_scale_bar_agree(page, tmp_path, kind, rightwards):
     frame = scenes.write(tmp_path, kind, rgb=marked_picture())
-    assert not (tmp_path / "map_tiles").exists()  # a small picture is inside the page
+    shutil.rmtree(tmp_path / "imagery")  # the page of a small result can be sent alone
     visit(page, tmp_path / "map.html")
 
     shot = screen(page)
@@ -156,7 +155,7 @@ def test_large_picture_is_sharp_at_cracks_and_survives_losing_its_tiles(
     assert row[950] == pytest.approx([120] * 3, abs=5)
     assert page.is_hidden("#tiles-missing")
 
-    shutil.rmtree(tmp_path / "map_tiles")
+    shutil.rmtree(tmp_path / "imagery")
     assert close_up()[1100] == pytest.approx([120] * 3, abs=10)
     assert page.is_visible("#tiles-missing")
 
@@ -165,10 +164,10 @@ def test_imagery_meets_its_cracks_at_the_end_of_a_long_road(page, tmp_path):
     """10 km at 2 mm, far from the zone's meridian, with only its first block filled."""
     transform = Affine(0.002, 0, 3e5, 0, -0.002, 6.65e6)
     frame = Frame(shape=(5_000_000, 5_000_000), crs=CRS.from_epsg(32633), transform=transform)
-    start = Backdrop(0, "road", Box(0, 0, *scenes.SHAPE), frame)
-    road = Backdrop(0, "road", Box(0, 0, *frame.shape), frame)
+    start = ImagerySource(index=0, frame=scenes.frame_of("utm"))
+    road = ImagerySource(index=0, frame=frame)
     scenes.cut(tmp_path, start, marked_picture())
-    write_result(tmp_path, **scenes.layers(frame), views=[road])
+    write_result(tmp_path, **scenes.layers(frame), imagery=[road])
     lon, lat = transformer(frame.crs, WGS84).transform(*frame.to_map([300, 250])[0])
     visit(page, tmp_path / "map.html")
     page.evaluate(f"void leafletMap.setView([{lat}, {lon}], 25, {{animate: false}})")
@@ -181,12 +180,10 @@ def test_finer_picture_lies_over_a_coarser_one(page, tmp_path):
     fine = scenes.frame_of("utm")
     transform = Affine(0.01, 0, 5e5 - 0.7, 0, -0.01, 6.65e6 + 0.4)  # around the same centre
     coarse = Frame(shape=(200, 300), crs=fine.crs, transform=transform)
-    views = [
-        Backdrop(i, "", Box(0, 0, *frame.shape), frame) for i, frame in enumerate([fine, coarse])
-    ]
-    for view, colour in zip(views, [(255, 0, 0), (0, 255, 0)], strict=True):
-        scenes.cut(tmp_path, view, np.full((*view.box.shape, 3), colour, np.uint8))
-    write_result(tmp_path, **scenes.layers(fine, []), views=views)
+    sources = [ImagerySource(index=0, frame=fine), ImagerySource(index=1, frame=coarse)]
+    for source, colour in zip(sources, [(255, 0, 0), (0, 255, 0)], strict=True):
+        scenes.cut(tmp_path, source, np.full((*source.box.shape, 3), colour, np.uint8))
+    write_result(tmp_path, **scenes.layers(fine, []), imagery=sources)
     visit(page, tmp_path / "map.html")
     shot = screen(page)
     red, green = ((np.abs(shot - c).max(axis=2) < 25).sum() for c in [(255, 0, 0), (0, 255, 0)])
@@ -225,8 +222,8 @@ def test_index_links_to_maps_and_shows_failures(page, tmp_path):
     frame = scenes.write(tmp_path / folder)
     summary = scenes.layers(frame)["summary"]
     entries = [
-        Entry(scenes.HOSTILE, folder, summary, (15.0, 60.0), None),
-        Entry("bad.jpg", None, None, None, scenes.HOSTILE),
+        IndexEntry(scenes.HOSTILE, folder, summary, (15.0, 60.0), None),
+        IndexEntry("bad.jpg", None, None, None, scenes.HOSTILE),
     ]
     write_index(tmp_path, entries)
     visit(page, tmp_path / "index.html")

@@ -14,6 +14,7 @@ from results import scenes
 
 from geocrack.core.errors import GeocrackError
 from geocrack.results.atomic import atomic_folder
+from geocrack.results.kinds import OutputKind
 
 RESULTS = {
     "utm": ("utm", scenes.CRACKS),
@@ -34,7 +35,7 @@ def report(folder):
     if not shutil.which("qgis"):
         pytest.skip("QGIS is not installed")
     for name, (kind, cracks) in RESULTS.items():
-        with atomic_folder(folder / name, overwrite=False) as staging:
+        with atomic_folder(folder / name, OutputKind.RESULT, overwrite=False) as staging:
             scenes.write(staging, kind, cracks)
     scenes.write_comparison(folder)
     folders = [folder / name for name in [*RESULTS, "changes"]]
@@ -103,12 +104,12 @@ def test_drawn_crack_is_saved_shown_and_protected(report, folder):
     assert np.isnan(drawn.width_mean_mm)
     with (
         pytest.raises(GeocrackError, match="review work"),
-        atomic_folder(folder / "drawn", overwrite=True),
+        atomic_folder(folder / "drawn", OutputKind.RESULT, overwrite=True),
     ):
         pytest.fail("the run began")
 
 
 def test_merely_opening_is_no_edit(report, folder):
-    with atomic_folder(folder / "utm", overwrite=True) as staging:
+    with atomic_folder(folder / "utm", OutputKind.RESULT, overwrite=True) as staging:
         scenes.write(staging, cracks=[])
     assert pyogrio.read_info(folder / "utm" / "cracks.gpkg", layer="cracks")["features"] == 0

@@ -1,3 +1,5 @@
+"""The files of a result, read back by other programs."""
+
 import csv
 import importlib.util
 import json
@@ -15,9 +17,10 @@ from results import scenes
 from geocrack.core.errors import GeocrackError, UsageError
 from geocrack.core.fields import LAYERS
 from geocrack.geo import Frame
-from geocrack.results.exports import EXPORTS, check_formats
+from geocrack.results.exports import EXPORTS, check_formats, write_geojson
+from geocrack.results.findings import ResultLayers
 from geocrack.results.legend import MILLIMETRES
-from geocrack.results.webmap.index import Entry, write_index
+from geocrack.results.webmap.index import IndexEntry, write_index
 from geocrack.results.write import write_result
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -64,7 +67,7 @@ def test_geojson_keeps_the_length_of_a_finely_drawn_line(tmp_path, pixel_mm):
     transform = Affine(size, 0, 5e5, 0, -size, 5e6)
     frame = Frame(shape=scenes.SHAPE, crs=CRS.from_epsg(32633), transform=transform)
     points = np.linspace((100, 100), (500, 400), 251)  # 500 px, in steps of 2
-    write_result(tmp_path, **scenes.layers(frame, [(points, 4, {})]), views=[])
+    write_result(tmp_path, **scenes.layers(frame, [(points, 4, {})]))
 
     assert "crs" not in json.loads((tmp_path / "cracks.geojson").read_bytes())
     [exact] = ground_lengths(geopandas.read_file(tmp_path / "cracks.gpkg", layer="cracks"))
@@ -82,7 +85,7 @@ def test_the_caller_s_own_geopackages_stay_guarded_against_a_crash(tmp_path):
 def test_summary_is_strict_json(tmp_path):
     arguments = scenes.layers(scenes.frame_of("utm"))
     arguments["summary"] |= {"mean": np.float32("nan"), "count": np.int64(3), "at": tmp_path}
-    write_result(tmp_path, **arguments, views=[])
+    write_result(tmp_path, **arguments)
     summary = json.loads((tmp_path / "summary.json").read_bytes(), parse_constant=pytest.fail)
     assert (summary["mean"], summary["count"], summary["at"]) == (None, 3, str(tmp_path))
 
@@ -149,7 +152,9 @@ def test_kml_off_the_earth_becomes_a_notice(tmp_path):
 def test_names_that_are_not_valid_text_are_written(tmp_path):
     scenes.write(tmp_path / "a", name="a\1.tif", formats=["kml"])
     assert ElementTree.parse(tmp_path / "a" / "cracks.kml").findtext(".//{*}name") == "a?.tif"
-    write_index(tmp_path, [Entry(b"caf\xe9".decode(errors="surrogateescape"), error="damaged")])
+    write_index(
+        tmp_path, [IndexEntry(b"caf\xe9".decode(errors="surrogateescape"), error="damaged")]
+    )
     assert read_csv(tmp_path / "index.csv")[0]["name"] == "caf?"
 
 
@@ -159,10 +164,21 @@ def test_any_folder_name_is_written_into(tmp_path, name):
     assert {"cracks.gpkg", "cracks.shp"} <= {path.name for path in (tmp_path / name).iterdir()}
 
 
+@pytest.mark.filterwarnings("ignore:File /vsimem")
+def test_a_comparison_is_written_into_any_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr("geocrack.change.output.ROWS_AT_ONCE", 2)
+    changes = scenes.write_comparison(tmp_path, output="a!/b;c")
+    written = pyogrio.read_dataframe((changes.folder / "changes.gpkg").read_bytes(), "changes")
+    assert written["change"].tolist() == changes.changes["change"].tolist()
+    assert written.geom_equals(changes.changes.reset_index().geometry).all()
+
+
 def test_formats_are_checked(monkeypatch):
     assert check_formats(["SHP", ".csv", "shp"]) == ("shp", "csv")
     with pytest.raises(UsageError, match="shp, dxf, csv, kml, parquet"):
         check_formats(["dwg"])
+    with pytest.raises(UsageError, match=r"Write formats=\['dxf'\]"):
+        check_formats("dxf")
     monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
     with pytest.raises(GeocrackError, match=r"ezdxf.*geocrack\[formats\]"):
         check_formats(["dxf"])
@@ -171,8 +187,8 @@ def test_formats_are_checked(monkeypatch):
 def test_index_lists_failures_and_adds_nothing_up(tmp_path):
     summary = scenes.layers(scenes.frame_of("utm"))["summary"]
     entries = [
-        Entry("=1+1", "-a", summary, (-3.5, -40.0), None),
-        Entry("@bad.jpg", None, None, None, "\t+cut off"),
+        IndexEntry("=1+1", "-a", summary, (-3.5, -40.0), None),
+        IndexEntry("@bad.jpg", None, None, None, "\t+cut off"),
     ]
     write_index(tmp_path, entries)
 
@@ -187,3 +203,10 @@ def test_index_lists_failures_and_adds_nothing_up(tmp_path):
     batch = json.loads((tmp_path / "summary.json").read_bytes())
     assert (batch["pictures"], batch["failed"]) == (2, 1)
     assert "totals" not in batch
+
+
+@pytest.mark.parametrize("limit_bytes", [0, 100, 1500])
+def test_geojson_on_a_full_disk_is_an_error(tmp_path, limit_bytes):
+    result = ResultLayers(**scenes.layers(scenes.frame_of("utm")))
+    with pytest.raises(GeocrackError, match="Free some disk space"), scenes.small_disk(limit_bytes):
+        write_geojson(tmp_path / "cracks.geojson", result)

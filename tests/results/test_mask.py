@@ -1,4 +1,4 @@
-"""The mask and the map's tiles."""
+"""mask.tif."""
 
 import tempfile
 from pathlib import Path
@@ -8,13 +8,11 @@ import pytest
 import rasterio
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
 from rasterio.errors import NotGeoreferencedWarning
 from results import scenes
 
 from geocrack.core.errors import GeocrackError
 from geocrack.core.grid import Box
-from geocrack.results.imagery.write import Backdrop, build_pyramid
 from geocrack.results.mask import MaskWriter
 
 
@@ -60,29 +58,3 @@ def test_mask_on_a_full_disk_is_an_error(tmp_path, limit_bytes):
         MaskWriter(tmp_path / "mask.tif", box, scenes.frame_of("utm")) as writer,
     ):
         writer.write(box, noise)
-
-
-@pytest.mark.parametrize("tile_px", [768, 2048])
-def test_pyramid_shows_the_picture_without_its_collar(tmp_path, tile_px):
-    box = Box(0, 0, 5001, 9003)
-    view = Backdrop(0, "road", box, scenes.frame_of("utm", box.shape))
-    rgb, valid = np.zeros((*box.shape, 3), np.uint8), np.zeros(box.shape, bool)
-    rgb[1000:, :4096, 0], rgb[1000:, 4096:, 2], valid[1000:] = 200, 200, True
-    scenes.cut(tmp_path, view, rgb, valid, [([(3000, 2940), (3100, 2940)], 4, {})], tile_px)
-
-    detail, base, coarse, *top = build_pyramid(tmp_path, view)
-
-    assert [tile.box for tile in detail] == Box(2816, 2816, 3072, 3328).split(256)
-    assert {tile.step for tile in base} == {4}
-    assert [[tile.box for tile in level] for level in top] == [[box]] * (len(coarse) > 64)
-    whole = box.reduced(16)
-    picture, mask = np.zeros((*whole.shape, 3), np.uint8), np.zeros(whole.shape, bool)
-    for tile in coarse:
-        stored = [np.asarray(Image.open(tmp_path / name)) for name in tile.names(view)]
-        index = tile.box.reduced(16).within(whole)
-        picture[index], mask[index] = stored[0], stored[1] if tile.masked else True
-    assert mask.all(axis=1).tolist() == [row >= 1000 // 16 for row in range(313)]
-    # JPEG's error on flat colour. A black collar bleeding in would halve row 62.
-    assert np.abs(picture[68:, :240] - np.array([200, 0, 0])).max() < 20
-    assert np.abs(picture[68:, 272:] - np.array([0, 0, 200])).max() < 20
-    assert picture[62, 100].sum() > 170
