@@ -1,21 +1,25 @@
 """Print the CPU time of writing and viewing results: python benchmarks/writing.py"""
 
 import shutil
+import sys
 import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-import scenes
 import shapely
 from playwright.sync_api import sync_playwright
 
 from geocrack.core.grid import Box
 from geocrack.core.pixels import ImageWindow
 from geocrack.results.atomic import atomic_folder
-from geocrack.results.imagery.write import Backdrop, tile_imagery
+from geocrack.results.imagery.write import ImagerySource, tile_imagery
+from geocrack.results.kinds import OutputKind
 from geocrack.results.write import write_result
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from results import scenes
 
 FRAME = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
 DRAWN = "() => Object.values(leafletMap._layers).every((layer) => !layer.isLoading?.())"
@@ -25,14 +29,16 @@ random = np.random.default_rng(0)
 
 @contextmanager
 def timed(label, count=1):
+    """Print the CPU time of the block, divided by `count`."""
     start = time.process_time()
     yield
     print(f"{label}: {1000 * (time.process_time() - start) / count:,.1f} ms")
 
 
 def imagery(rgb):
+    """Time the cutting of a large mosaic's tiles."""
     core = Box(0, 0, *rgb.shape[:2])
-    view = Backdrop(0, "road", Box(0, 0, 10**5, 10**5), scenes.frame_of("utm"))
+    source = ImagerySource(index=0, frame=scenes.frame_of("utm", (10**5, 10**5)))
     for label, columns in [
         ("no cracks", 0),
         ("a crack through every block", 1),
@@ -42,37 +48,48 @@ def imagery(rgb):
         detail[:, :columns] = True
         with timed(f"imagery, a megapixel, {label}", 5 * core.area_px / 1e6):
             for _ in range(5):
-                tile_imagery(view, core, ImageWindow(box=core, rgb=rgb), np.roll(detail, 48))
+                tile_imagery(source, core, ImageWindow(box=core, rgb=rgb), np.roll(detail, 48))
 
 
 def photos(output, rgb, count=20):
+    """Time a batch of small photos."""
     frame = scenes.frame_of("unscaled")
-    view, layers = Backdrop(0, "photo", Box(0, 0, *frame.shape), frame), scenes.layers(frame)
+    source = ImagerySource(index=0, frame=frame)
+    layers = scenes.layers(frame)
     with (
         timed("all files of a small photo", count),
-        atomic_folder(output, overwrite=False) as staging,
+        atomic_folder(output, OutputKind.BATCH, overwrite=False) as staging,
     ):
         for number in range(count):
-            scenes.cut(staging / str(number), view, rgb[view.box.within(view.box)], tile_px=2048)
-            write_result(staging / str(number), **layers, views=[view])
+            scenes.cut(
+                staging / str(number), source, rgb[source.box.within(source.box)], tile_px=2048
+            )
+            write_result(staging / str(number), **layers, imagery=[source])
 
 
 def many_cracks(output, count=100_000):
+    """Time a result with many cracks of five stations each, and no imagery."""
     frame = scenes.frame_of("utm", (50_000, 50_000))
     xy = random.uniform(0, 50_000, (count, 1, 2)) + random.normal(4, 4, (count, 20, 2)).cumsum(1)
     xy = frame.to_map(xy).reshape(xy.shape)
     layers = scenes.layers(frame)
-    shapes = {"cracks": shapely.linestrings(xy), "stations": shapely.points(xy[:, ::4]).ravel()}
-    for name, geometry in shapes.items():
-        rows = layers[name].sample(len(geometry), replace=True, random_state=0, ignore_index=True)
-        ids = 1 + np.arange(len(geometry)) * count // len(geometry)
-        layers[name] = rows.assign(crack_id=ids).set_geometry(geometry, crs=frame.crs)
-    with timed(f"all files of {count:,} cracks"), atomic_folder(output, overwrite=False) as staging:
-        write_result(staging, **layers, views=[])
+    ids = 1 + np.arange(count)
+    cracks = layers["cracks"].sample(count, replace=True, random_state=0, ignore_index=True)
+    layers["cracks"] = cracks.assign(crack_id=ids).set_geometry(
+        shapely.linestrings(xy), crs=frame.crs
+    )
+    x, y = xy[:, ::4].reshape(-1, 2).T
+    stations = layers["stations"].sample(len(x), replace=True, random_state=0, ignore_index=True)
+    layers["stations"] = stations.assign(crack_id=ids.repeat(5), x=x, y=y)
+    with (
+        timed(f"all files of {count:,} cracks"),
+        atomic_folder(output, OutputKind.RESULT, overwrite=False) as staging,
+    ):
+        write_result(staging, **layers)
 
 
 def browsing(path):
-    """In Chromium with no GPU: all its processes, and the page's own thread."""
+    """Time a map in Chromium with no GPU: all its processes, and the page's own thread."""
     with sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1400, "height": 900}, offline=True)

@@ -39,8 +39,8 @@ def test_the_untouched_result_opens_and_is_replaced(released):
     imagery = ResultImagery(stored.folder, stored.summary, stored.plane, stored.crs)
     assert imagery.pixel_m == pytest.approx(0.004, rel=0.001)
 
-    result = geocrack.segment(released / "road.tif", released / "untouched", overwrite=True)
-    assert result.summary["versions"]["geocrack"] != "0.5.0"
+    geocrack.segment(released / "road.tif", released / "untouched", overwrite=True)
+    assert read_result(released / "untouched").summary["created"] != stored.summary["created"]
 
 
 def test_the_reviewed_result_keeps_its_review(released):

@@ -164,11 +164,11 @@ def test_any_folder_name_is_written_into(tmp_path, name):
     assert {"cracks.gpkg", "cracks.shp"} <= {path.name for path in (tmp_path / name).iterdir()}
 
 
-@pytest.mark.filterwarnings("ignore:File /vsimem")
 def test_a_comparison_is_written_into_any_folder(tmp_path, monkeypatch):
     monkeypatch.setattr("geocrack.change.output.ROWS_AT_ONCE", 2)
     changes = scenes.write_comparison(tmp_path, output="a!/b;c")
-    written = pyogrio.read_dataframe((changes.folder / "changes.gpkg").read_bytes(), "changes")
+    moved = (changes.folder / "changes.gpkg").rename(tmp_path / "changes.gpkg")
+    written = pyogrio.read_dataframe(moved, "changes")
     assert written["change"].tolist() == changes.changes["change"].tolist()
     assert written.geom_equals(changes.changes.reset_index().geometry).all()
 
