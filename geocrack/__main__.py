@@ -1,24 +1,29 @@
-"""The `geocrack` program. These settings suit a process of its own, so the library makes none."""
+"""The `geocrack` program. All settings of the process are made here, and none in the library."""
 
 import gc
 import os
 import sys
 
-_GC_THRESHOLDS = 20_000, 100
-_SWITCH_S = 0.0005
+from geocrack.core.memory import reuse_freed_memory
+
+_GC_THRESHOLDS = (20_000, 100)
+"""Imports make about a million objects and little garbage, so look for it less often."""
+_COMMANDS_WITH_TILES = ("segment", "info", "evaluate")
 
 
 def run() -> None:
-    gc.set_threshold(*_GC_THRESHOLDS)  # imports make a million objects, and little garbage
-    sys.setswitchinterval(_SWITCH_S)  # a network's thread needs the GIL between its short steps
+    """Set up the process, and run the command that its arguments name."""
+    gc.set_threshold(*_GC_THRESHOLDS)
     # Or OpenBLAS spins on every core for 0.1 s, on loading and after each use.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+    if len(sys.argv) > 1 and sys.argv[1] in _COMMANDS_WITH_TILES:
+        reuse_freed_memory()
     from geocrack.cli import main
 
     try:
         main(prog_name="geocrack")
     finally:
-        gc.freeze()  # or Python would search all of them once more as it exits
+        gc.freeze()  # or Python would search every object for garbage once more as it exits
 
 
 if __name__ == "__main__":

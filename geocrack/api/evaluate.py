@@ -14,7 +14,7 @@ from geocrack.core.callbacks import OnNotice, OnProgress
 from geocrack.inference import Segmenter
 from geocrack.results.atomic import atomic_folder
 from geocrack.results.files import plain, write_csv, write_json
-from geocrack.segmentation.run import checked_threshold
+from geocrack.segmentation.settings import checked_threshold
 from geocrack.training import plots
 from geocrack.training.dataset import MARGIN_PX
 from geocrack.training.evaluation import Judged, Score, judge

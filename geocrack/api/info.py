@@ -1,50 +1,36 @@
-"""What a picture can show, before any time is spent on it."""
+"""`geocrack.info`: what an image can show, before any time is spent on it."""
 
-from collections.abc import Iterable
-from os import PathLike
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
-from geocrack.core.errors import GeocrackError
-from geocrack.raster.gdal import file_name, without_secrets
-from geocrack.segmentation.describe import describe
+from geocrack.core.paths import UserPath
 from geocrack.segmentation.discover import Input
-from geocrack.segmentation.estimate import Load, seconds_for
-from geocrack.segmentation.jobs import plan
+from geocrack.segmentation.estimate import describe_inputs
+from geocrack.segmentation.jobs import InputOptions
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
 
 
 def info(
     inputs: Input | Iterable[Input],
     *,
-    model: str | PathLike[str] = "fast-unet",
+    model: UserPath = "fast-unet",
     device: str = "auto",
-    **options: Any,
+    gsd: str | None = None,
+    distance: str | None = None,
+    aoi: "UserPath | GeoDataFrame | None" = None,
+    bands: str | Sequence[int] | None = None,
+    linear: bool = False,
+    face_slope: str | None = None,
 ) -> list[dict[str, Any]]:
-    """The facts of each picture, ready for JSON. Arguments are those of `segment`.
+    """Return each image's size, scale and smallest measurable width, ready for JSON.
 
-    `seconds` add up to the time that `segment` will take here, judged from a short trial.
-    Among several inputs, one that cannot be read is listed with only `name`, `paths` and `error`.
+    The arguments are those of `segment`. The images' `seconds` add up to the time that it would
+    take on this machine, judged from a short trial. Among several inputs, one that cannot be read
+    is listed with only `name`, `paths` and `error`.
     """
-    jobs = plan(inputs, **options)
-    facts: list[dict[str, Any]] = []
-    loads: dict[int, Load] = {}
-    for job in jobs:
-        try:
-            for picture in job.open():
-                with picture:
-                    loads[len(facts)] = load = Load.of(picture)
-                    facts.append(describe(picture) | {"megapixels_to_read": load.area_px / 1e6})
-        except GeocrackError as error:
-            if len(jobs) == 1:
-                raise
-            paths = list(map(without_secrets, job.paths))
-            facts.append({"name": file_name(job.paths[0]), "paths": paths, "error": str(error)})
-    outcomes = seconds_for(list(loads.values()), options | {"model": model, "device": device})
-    for place, outcome in zip(loads, outcomes, strict=True):
-        if not isinstance(outcome, GeocrackError):
-            facts[place]["seconds"] = outcome
-        elif len(jobs) == 1:
-            raise outcome
-        else:
-            facts[place] = {key: facts[place][key] for key in ("name", "paths")}
-            facts[place]["error"] = str(outcome)
-    return facts
+    options = InputOptions(
+        gsd=gsd, distance=distance, aoi=aoi, bands=bands, linear=linear, face_slope=face_slope
+    )
+    return describe_inputs(inputs, options, model, device)

@@ -1,94 +1,70 @@
-"""From a mask made elsewhere to measured cracks."""
+"""`geocrack.trace`: from a mask made elsewhere to measured cracks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from os import PathLike
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from geocrack import runner
 from geocrack.core.callbacks import OnNotice, OnProgress
-from geocrack.core.grid import Box
-from geocrack.core.pixels import ImageWindow, ProbabilityMap
-from geocrack.raster import Mask
+from geocrack.core.grid import TILE_PX
+from geocrack.core.paths import UserPath, user_path
 from geocrack.results.result import Result
-from geocrack.segmentation.coverage import cell_means
-from geocrack.segmentation.discover import Input, folder_names
-from geocrack.segmentation.jobs import InputOptions, open_traced
-from geocrack.segmentation.run import (
-    Order,
-    carry_out,
+from geocrack.segmentation.discover import Input
+from geocrack.segmentation.from_mask import trace_mask
+from geocrack.segmentation.jobs import InputOptions
+from geocrack.segmentation.settings import (
+    Settings,
     checked_formats,
     checked_threshold,
     checked_tile,
-    typed_options,
 )
-from geocrack.segmentation.settings import Settings
-from geocrack.segmentation.tile_task import Subject
 
-_MOST_THREADS = 16
-"""Each holds a block in memory."""
-
-
-@dataclass(frozen=True)
-class _MaskFinder:
-    mask: Mask
-    halo_px: int = 0
-    is_quick: bool = True
-
-    def __call__(self, patch: ImageWindow | None, box: Box, *_: object) -> ProbabilityMap:
-        crack, valid = self.mask.read(box), self.mask.valid(box)
-        if patch is not None and patch.valid is not None:
-            crack *= patch.valid[box.within(patch.box)].view(np.uint8)
-        surface = None if valid is None else cell_means(valid * np.uint8(255))
-        return ProbabilityMap(box=box, crack=crack, surface=surface)
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
 
 
 def trace(
     mask: Input,
-    output: str | PathLike[str] | None = None,
+    output: UserPath | None = None,
     *,
     image: Input | None = None,
     threshold: float = 0.5,
-    tile: int = 2048,
+    gsd: str | None = None,
+    distance: str | None = None,
+    aoi: "UserPath | GeoDataFrame | None" = None,
+    bands: str | Sequence[int] | None = None,
+    linear: bool = False,
+    face_slope: str | None = None,
+    tile: int = TILE_PX,
     formats: Sequence[str] = (),
     overwrite: bool = False,
     on_progress: OnProgress | None = None,
     on_notice: OnNotice | None = None,
-    **input_options: Any,
 ) -> Result:
-    """Trace and measure a binary or probability mask, and write the result folder.
+    """Trace and measure the cracks of a mask, and write the same result folder as `segment`.
 
-    Widths come from `image` if it is given, and otherwise from the mask's outline. The other
-    arguments are those of `segment`.
+    Args:
+        mask: A binary or probability mask, as a file, a URL or an open rasterio dataset.
+        output: The folder to write. By default `<mask>_cracks`, in the working folder.
+        image: The image that the mask was made from, on the same grid. Widths are measured in
+            it. Without it, they are those of the mask's lines.
+        threshold: The probability that a crack must reach.
+        gsd, distance, aoi, bands, linear, face_slope: How to read the inputs, as in `segment`.
+        tile, formats, overwrite, on_progress, on_notice: As in `segment`.
     """
-    options, tile_px = InputOptions(**input_options), checked_tile(tile)
     settings = Settings(
+        input_options=InputOptions(
+            gsd=gsd, distance=distance, aoi=aoi, bands=bands, linear=linear, face_slope=face_slope
+        ),
+        segmenter=None,
         threshold=checked_threshold(threshold),
-        tile_px=tile_px,
-        mask=False,
+        tile_px=checked_tile(tile),
         formats=checked_formats(formats),
-        record={"model": None, "settings": typed_options(options, threshold, tile_px, False)},
     )
-    traced, picture = open_traced(mask, image, options)
-    if picture is None:
-        traced.notices.append("Widths are those of the mask. Add --image to measure the cracks'.")
-    subject = Subject(view=traced, picture=picture, finder=_MaskFinder(traced))
-    [name] = folder_names([traced.name])
-    try:
-        with runner.threads(min(runner.usable_cores(), _MOST_THREADS)) as workers:
-            result = carry_out(
-                [Order(name, name, lambda: [subject])],
-                Path(f"{name}_cracks" if output is None else output),
-                settings,
-                overwrite=overwrite,
-                workers=workers,
-                on_progress=on_progress,
-                on_notice=on_notice,
-            )
-    finally:
-        subject.close()
-    assert isinstance(result, Result)
-    return result
+    return trace_mask(
+        mask,
+        image,
+        None if output is None else user_path(output),
+        settings,
+        overwrite=overwrite,
+        on_progress=on_progress,
+        on_notice=on_notice,
+    )

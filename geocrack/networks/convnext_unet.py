@@ -14,7 +14,7 @@ from geocrack.networks.blocks import (
     crack_head,
     imagenet_normalise,
 )
-from geocrack.networks.fast_unet import Logits, squares
+from geocrack.networks.fast_unet import Logits, transformed_input
 
 # The channels and blocks of ConvNeXt-T's first three stages (Liu et al. 2022, section 3).
 _WIDTHS = (96, 192, 384)
@@ -99,7 +99,7 @@ class ConvNeXtUNet(Published):
         dtype = self.crack.weight.dtype
         with torch.autocast(rgb.device.type, enabled=False):
             image = imagenet_normalise(rgb.float()).to(dtype)
-            detail = squares(rgb, dtype)
+            detail = transformed_input(rgb, dtype)
         maps = zip(self.norms, self.encoder(image), strict=True)
         stride4, stride8, stride16 = (norm(features) for norm, features in maps)
         detail = self.detail4(detail)

@@ -1,7 +1,7 @@
 """Running many calls at once (`pool`), and resuming a run that was interrupted (`journal`)."""
 
 from geocrack.runner.forking import empty_for_parent, in_parent
-from geocrack.runner.journal import Arrays, Journal
+from geocrack.runner.journal import Arrays, Journal, Outcome
 from geocrack.runner.pool import (
     Pool,
     cluster_pool,
@@ -10,7 +10,6 @@ from geocrack.runner.pool import (
     thread_pool,
     usable_cores,
 )
-from geocrack.runner.stream import Outcome, Task, run
 from geocrack.runner.workers import Workers, cluster, processes, spreading, threads
 
 __all__ = [
@@ -18,7 +17,6 @@ __all__ = [
     "Journal",
     "Outcome",
     "Pool",
-    "Task",
     "Workers",
     "cluster",
     "cluster_pool",
@@ -26,7 +24,6 @@ __all__ = [
     "in_parent",
     "process_pool",
     "processes",
-    "run",
     "spreading",
     "stop_if_closed",
     "thread_pool",

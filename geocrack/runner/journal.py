@@ -1,54 +1,107 @@
-"""Finished blocks, kept on disk so that an interrupted run can go on."""
+"""Finished tiles, kept on disk so that an interrupted run can go on."""
 
+import hashlib
 import shutil
 import time
 import zlib
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import safetensors.numpy
 
-Arrays = dict[str, np.ndarray]
+from geocrack.core.errors import GeocrackError
+from geocrack.runner.pool import Pool
 
-_WORTH_KEEPING_S = 3.0
+Arrays = dict[str, np.ndarray]
+Outcome = Arrays | GeocrackError
+"""A user's error is returned and not raised, so that one damaged photo does not stop the rest."""
+
+RECORD_AFTER_S = 3.0
+"""A run records nothing at first, since a small job is quicker to repeat. Chosen by judgement."""
+
+_NAME_DIGITS = 16
+"""Shorter than a result's own file names, which Windows limits to 260 characters with the path."""
+_CHECKSUM_BYTES = 4
+
+
+class Task(Protocol):
+    """The work on one tile."""
+
+    @property
+    def key(self) -> str:
+        """Text that changes with anything that the task's result depends on."""
+
+    def __call__(self) -> Arrays: ...
 
 
 class Journal:
-    """A folder with one file a block, named by a key that covers all that the block depends on.
+    """A folder with a file for each finished task, named after the task's key.
 
-    A changed input or setting has other keys, so it is never resumed into. A run writes nothing
-    in its first seconds: small jobs are quicker to repeat than to record.
+    A changed input or setting gives other keys, so stale tiles are never reused. A file that is
+    damaged, or that another program has locked, only means that its tile is done again.
     """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._opens = time.monotonic() + _WORTH_KEEPING_S
+        self._records_from = time.monotonic() + RECORD_AFTER_S
 
-    @property
-    def has_blocks(self) -> bool:
+    def exists(self) -> bool:
+        """Return whether this run or an earlier one has recorded anything."""
         return self._folder.exists()
 
-    def get(self, key: str) -> Arrays | None:
-        """None too for a file that a power cut left incomplete."""
-        try:
-            stored = (self._folder / key).read_bytes()
-        except FileNotFoundError:
-            return None
-        content = stored[4:]
-        return safetensors.numpy.load(content) if stored[:4] == _checksum(content) else None
+    def run(self, tasks: Iterable[Task], pool: Pool) -> Iterator[Outcome]:
+        """Give each task's outcome in order: from the journal, or else from a worker of `pool`.
 
-    def put(self, key: str, arrays: Arrays) -> None:
-        if time.monotonic() >= self._opens:
-            content = safetensors.numpy.save(arrays)
-            self._folder.mkdir(exist_ok=True)
-            with (self._folder / key).open("wb") as file:
-                file.writelines([_checksum(content), content])
+        The first tasks start at once, and later ones as outcomes are taken.
+        """
+        started = pool.run_ahead(
+            (task, self._read(task) or pool.submit(_attempt, task)) for task in tasks
+        )
+        return (self._finish(task, pending) for task, pending in started)
 
     def discard(self) -> None:
+        """Delete the journal."""
         with suppress(FileNotFoundError):
             shutil.rmtree(self._folder)
 
+    def _finish(self, task: Task, pending: Arrays | Future[Outcome]) -> Outcome:
+        if isinstance(pending, dict):
+            return pending
+        outcome = pending.result()
+        if not isinstance(outcome, GeocrackError) and time.monotonic() >= self._records_from:
+            self._write(task, outcome)
+        return outcome
+
+    def _path(self, task: Task) -> Path:
+        return self._folder / hashlib.sha256(task.key.encode()).hexdigest()[:_NAME_DIGITS]
+
+    def _read(self, task: Task) -> Arrays | None:
+        try:
+            stored = self._path(task).read_bytes()
+        except OSError:
+            return None
+        content = stored[_CHECKSUM_BYTES:]
+        is_whole = stored[:_CHECKSUM_BYTES] == _checksum(content)
+        return safetensors.numpy.load(content) if is_whole else None
+
+    def _write(self, task: Task, arrays: Arrays) -> None:
+        content = safetensors.numpy.save(arrays)
+        with suppress(PermissionError):
+            self._folder.mkdir(exist_ok=True)
+            self._path(task).write_bytes(_checksum(content) + content)
+
+
+def _attempt(task: Task) -> Outcome:
+    try:
+        return task()
+    except GeocrackError as error:
+        # A bare copy, since Dask would send the error's cause too, and GDAL's do not unpickle.
+        return type(error)(*error.args)
+
 
 def _checksum(content: bytes) -> bytes:
-    return zlib.crc32(content, 1).to_bytes(4)
+    return zlib.crc32(content, 1).to_bytes(_CHECKSUM_BYTES)  # from 1, so that four zeros fail

@@ -22,6 +22,7 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
@@ -33,7 +34,7 @@ Item = TypeVar("Item")
 CALLS_AHEAD = 8
 """Calls submitted ahead for each worker, so that none idles behind a slow call. By judgement."""
 
-_CONNECT_TIMEOUT_S = 10
+CONNECT_TIMEOUT_S = 10
 _FIRST_WORKER_TIMEOUT_S = 60
 
 _WORKER_ENVIRONMENT = {
@@ -71,17 +72,25 @@ class Pool:
             yield future.result()
 
     def run_ahead(self, submissions: Iterable[Item]) -> Iterator[Item]:
-        """Yield from an iterable that submits a call for each item, drawing on it a little early.
+        """Iterate over a generator that submits a call for each item, always a few items ahead.
 
-        That keeps every worker busy, while memory does not grow with the number of items.
+        The first calls start at once. Every worker stays busy, while memory does not grow with
+        the number of items.
         """
+        waiting = iter(submissions)
         under_way: deque[Item] = deque()
-        for submission in submissions:
-            under_way.append(submission)
-            while len(under_way) > CALLS_AHEAD * self.worker_count():
+
+        def top_up() -> None:
+            room = CALLS_AHEAD * self.worker_count() - len(under_way)
+            under_way.extend(islice(waiting, max(room, 0)))
+
+        def in_order() -> Iterator[Item]:
+            while under_way:
                 yield under_way.popleft()
-        while under_way:
-            yield under_way.popleft()
+                top_up()
+
+        top_up()
+        return in_order()
 
 
 def usable_cores() -> int:
@@ -158,7 +167,7 @@ def cluster_pool(address: str) -> Iterator[Pool]:
         remedy = "Install geocrack with its `cluster` extra"
         raise GeocrackError(option, "Dask is not installed", remedy) from None
     try:
-        client = Client(address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
+        client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         remedy = "Give the address that `dask scheduler` prints"
         raise GeocrackError(option, "no Dask scheduler answers there", remedy) from error

@@ -1,86 +1,97 @@
-"""The ground on which a crack could have been seen."""
+"""Coverage: the surface on which a crack could have been seen, judged in cells of 16 px.
 
-import warnings
+Outside it, the absence of a crack says nothing, so surveys and comparisons leave that part out.
+"""
+
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
 import shapely
-from affine import Affine
-from rasterio.errors import NotGeoreferencedWarning
-from rasterio.features import shapes
 
 from geocrack.core.cells import cells_of, sampled
 from geocrack.core.grid import Box
 from geocrack.core.pixels import CELL_PX, Bytes, Flags, ImageWindow, ProbabilityMap
 from geocrack.core.runs import Runs
-from geocrack.raster.base import outline
-from geocrack.raster.collar import matching
 
-# `shapes` silences this itself, but in a way that fails when two threads call it.
-warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio.features")
-
-_SURFACE_LEVEL = 50
-"""Ground is taken for hidden only where the network leans clearly that way."""
-_BLACK, _WHITE = 6, 252
-_SPECK = np.ones((3, 3), np.uint8)
-"""Hidden ground counts only where this many cells fit into it."""
+# All these were chosen by judgement.
+_HIDDEN_BELOW = 50
+"""A cell is hidden if the network's probability of surface, out of 255, is less than this."""
+_BLACK_UP_TO = 6
+_WHITE_FROM = 252
+_SMALLEST_HIDDEN_AREA = np.ones((3, 3), np.uint8)
+"""In cells. A smaller speck is taken as seen."""
 
 
 def cell_means(values: Bytes) -> Bytes:
-    """For each cell, the mean of 16 of its pixels."""
-    sparse = sampled(values, 4)
-    below, beside = (-side % 4 for side in sparse.shape[:2])
+    """Return for each cell the mean of 4 x 4 evenly spaced pixels, which is enough and quick."""
+    sparse = sampled(values, CELL_PX // 4)
+    below = -sparse.shape[0] % 4
+    beside = -sparse.shape[1] % 4
     sparse = cv2.copyMakeBorder(sparse, 0, below, 0, beside, cv2.BORDER_REPLICATE)
     return cv2.resize(sparse, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
 
 
 def seen_in(
-    core: Box, evidence: ProbabilityMap, patch: ImageWindow | None, cracked: Flags
+    tile: Box, probabilities: ProbabilityMap, window: ImageWindow | None, has_crack: Flags
 ) -> shapely.Geometry:
-    """The part of `core`, in pixels, that is neither missing, hidden, nor clipped black or white.
+    """Return the part of `tile`, in pixels, that is not nodata, hidden, or clipped black or white.
 
-    `cracked` marks the cells of `evidence.box` that hold a crack: one was seen there.
+    `has_crack` marks the cells of `probabilities.box` that hold a crack, and so were seen.
     """
-    hidden = np.zeros(cracked.shape, bool)
-    if evidence.surface is not None:
-        hidden |= evidence.surface < _SURFACE_LEVEL
-    if patch is not None:
-        index = evidence.box.within(patch.box)
-        means = cell_means(patch.rgb[index])
-        hidden |= matching(means, [0] * 3, _BLACK) | matching(means, [255] * 3, 255 - _WHITE)
-    seen = cv2.morphologyEx((hidden & ~cracked).view(np.uint8), cv2.MORPH_OPEN, _SPECK) == 0
-    if patch is not None and patch.valid is not None:
-        seen &= cell_means(patch.valid[index].view(np.uint8)) > 0
-    seen = seen[cells_of(core, evidence.box)]
-    if seen.all():
-        return outline(core)
-    seen = np.ascontiguousarray(seen)
-    place = Affine(CELL_PX, 0, core.left, 0, CELL_PX, core.top)
-    parts = shapes(seen.view(np.uint8), mask=seen, transform=place)
-    return shapely.MultiPolygon([shapely.geometry.shape(part) for part, _ in parts])
+    hidden = np.zeros(has_crack.shape, bool)
+    valid = np.ones(has_crack.shape, bool)
+    if probabilities.surface is not None:
+        hidden |= probabilities.surface < _HIDDEN_BELOW
+    if window is not None:
+        index = probabilities.box.within(window.box)
+        colours = cell_means(window.rgb[index])
+        hidden |= cv2.inRange(colours, (0,) * 3, (_BLACK_UP_TO,) * 3) > 0
+        hidden |= cv2.inRange(colours, (_WHITE_FROM,) * 3, (255,) * 3) > 0
+        if window.valid is not None:
+            valid = cell_means(window.valid[index].view(np.uint8)) > 0
+    hidden &= ~has_crack
+    visible = cv2.morphologyEx(hidden.view(np.uint8), cv2.MORPH_OPEN, _SMALLEST_HIDDEN_AREA) == 0
+    return _outline_of_cells((visible & valid)[cells_of(tile, probabilities.box)], tile)
+
+
+def _outline_of_cells(cells: Flags, tile: Box) -> shapely.Geometry:
+    """Unite a rectangle for each run of marked cells, taking equal rows together."""
+    differs_from_above = (cells[1:] != cells[:-1]).any(axis=1)
+    row_edges = np.flatnonzero(np.r_[True, differs_from_above, True])
+    strip, column_edges = np.nonzero(np.diff(cells[row_edges[:-1]], prepend=False, append=False))
+    x = tile.left + CELL_PX * column_edges
+    y = tile.top + CELL_PX * row_edges
+    # Edges come in pairs: where a run begins, and where it ends.
+    return shapely.union_all(shapely.box(x[::2], y[strip[::2]], x[1::2], y[strip[::2] + 1]))
 
 
 def with_corners_only(area: shapely.Geometry) -> np.ndarray:
-    """Its polygons, without the vertices that blocks left on straight sides.
+    """Return the polygons of `area` without the vertices that tiles left on straight sides.
 
-    GEOS's `simplify` takes time by the square of a staircase's length.
+    GEOS's `simplify` would do, but its time grows with the square of a staircase's length.
     """
     rings, polygon = shapely.get_rings(polygons([area]), return_index=True)
     xy, ring = shapely.get_coordinates(rings, return_index=True)
     if not len(xy):
         return rings
     is_closing = np.diff(ring, append=-1) != 0
-    xy, ring = xy[~is_closing], ring[~is_closing]
-    runs, place = Runs.of(ring, len(rings)), np.arange(len(xy))
-    before, after = place - 1, place + 1
-    before[runs.first], after[runs.last] = runs.last, runs.first
-    turns = ((xy != xy[before]) | (xy != xy[after])).all(axis=1)
-    _, point, uses = np.unique(xy @ (1, 1j), return_inverse=True, return_counts=True)
-    turns |= uses[point] > 1  # rings that touch must still do so once they are on the map
-    return shapely.polygons(shapely.linearrings(xy[turns], indices=ring[turns]), indices=polygon)
+    xy = xy[~is_closing]
+    ring = ring[~is_closing]
+
+    runs = Runs.of(ring, len(rings))
+    before = np.arange(len(xy)) - 1
+    before[runs.first] = runs.last
+    after = np.arange(len(xy)) + 1
+    after[runs.last] = runs.first
+    is_straight = ((xy == xy[before]) & (xy == xy[after])).any(axis=1)
+    # Rings that touch keep that vertex, so that they still touch in map coordinates.
+    _, point, uses = np.unique(xy[:, 0] + 1j * xy[:, 1], return_inverse=True, return_counts=True)
+    kept = ~is_straight | (uses[point] > 1)
+    return shapely.polygons(shapely.linearrings(xy[kept], indices=ring[kept]), indices=polygon)
 
 
 def polygons(areas: Sequence[shapely.Geometry]) -> np.ndarray:
+    """Return the single polygons that make up `areas`, without empty ones."""
     parts = shapely.get_parts(np.array(areas, object))
     return parts[~shapely.is_empty(parts)]

@@ -1,31 +1,45 @@
-"""The facts of an input raster, as `info` and summary.json give them."""
+"""The facts of an input raster, as `info` gives them, and the summary of a result."""
 
-from typing import Any
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from geocrack.core.fields import FORMAT_VERSION
 from geocrack.geo.frame import Frame, linear_part
 from geocrack.raster.base import Raster
 from geocrack.raster.gdal import without_secrets
+from geocrack.segmentation.settings import Settings
+from geocrack.segmentation.tile_task import InputRaster
 from geocrack.tracing import SMALLEST_WIDTH_PX
 
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
 
-def describe(picture: Raster) -> dict[str, Any]:
-    frame, (rows, columns) = picture.frame, picture.box.shape
-    sides_mm = (np.linalg.norm(frame.central_step_m, axis=0) * 1000).tolist()
-    authority = frame.crs and frame.crs.to_authority()
+_NOTHING_SURVEYED = (
+    "No surface could be seen, since all of it is hidden, black, white or missing. "
+    "That no crack was found says nothing about its condition."
+)
+
+
+def describe(raster: Raster) -> dict[str, Any]:
+    """Return a raster's size, place and scale: one of the summary's `sources`."""
+    frame = raster.frame
+    rows, columns = raster.box.shape
+    pixel_sides_mm = np.linalg.norm(frame.central_step_m, axis=0) * 1000
     return {
-        "name": picture.name,
-        "paths": list(map(without_secrets, picture.paths)),
+        "name": raster.name,
+        "paths": [without_secrets(path) for path in raster.paths],
         "width_px": columns,
         "height_px": rows,
         "megapixels": rows * columns / 1e6,
-        "crs": ":".join(authority) if authority else frame.crs and frame.crs.name,
+        "crs": _crs_name(frame),
         "on_earth": frame.on_earth,
         "approximate": frame.approximate,
-        "position": picture.position and list(picture.position),
+        "position": raster.position and list(raster.position),
         "pixel_mm": frame.pixel_mm,
-        "pixel_sides_mm": sides_mm if frame.scaled else None,
+        "pixel_sides_mm": pixel_sides_mm.tolist() if frame.scaled else None,
         "transform": list(frame.transform[:6]),
         "metres_per_unit": _metres_per_unit(frame),
         "stretch": np.array(frame.stretch).tolist(),
@@ -33,14 +47,69 @@ def describe(picture: Raster) -> dict[str, Any]:
         "scale_error": frame.scale_error if frame.scaled else None,
         "smallest_width_px": SMALLEST_WIDTH_PX,
         "smallest_width_mm": frame.pixel_mm and frame.pixel_mm * SMALLEST_WIDTH_PX,
-        "notices": list(picture.notices),
+        "notices": list(raster.notices),
     }
 
 
-def _metres_per_unit(frame: Frame) -> list[list[float]] | None:
-    """The matrix from a step in the layer's x and y to metres right and up along the surface.
+def notices_of(inputs: Sequence[InputRaster]) -> list[str]:
+    """Return the notices about a job's inputs, each with its raster's name if there are several."""
+    return [
+        f"{each.raster.name}: {notice}" if len(inputs) > 1 else notice
+        for each in inputs
+        for notice in each.raster.notices
+    ]
 
-    None where there is no scale, or where it comes from the ellipsoid and `stretch`.
+
+def summarise(
+    name: str,
+    inputs: Sequence[InputRaster],
+    settings: Settings,
+    cracks: "GeoDataFrame",
+    coverage: "GeoDataFrame",
+) -> dict[str, Any]:
+    """Return the content of summary.json. Its pixel size is that of the coarsest input."""
+    rasters = [each.raster for each in inputs]
+    scaled = rasters[0].frame.scaled
+    pixel_mm = max(raster.frame.pixel_mm or 0 for raster in rasters) or None
+    length_m = cracks["length_m"].to_numpy()
+    sealed_length_m = length_m[cracks["sealed"].to_numpy()]
+    notices = [*settings.notices, *notices_of(inputs)]
+    if coverage.empty:
+        notices.append(_NOTHING_SURVEYED)
+    return {
+        "format_version": FORMAT_VERSION,
+        "name": name,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "totals": {
+            "cracks": len(cracks),
+            "networks": int(cracks["network_id"].nunique()),
+            "length_m": float(np.nansum(length_m)) if scaled else None,
+            "length_px": float(cracks["length_px"].sum()),
+            "sealed_length_m": float(np.nansum(sealed_length_m)) if scaled else None,
+            "widths_resolved": int(cracks["width_resolved"].sum()),
+            "area_m2": float(coverage["area_m2"].sum()) if scaled else None,
+            "megapixels": sum(raster.box.area_px for raster in rasters) / 1e6,
+        },
+        "pixel_mm": pixel_mm,
+        "smallest_width_mm": pixel_mm and pixel_mm * SMALLEST_WIDTH_PX,
+        "smallest_width_px": SMALLEST_WIDTH_PX,
+        "notices": notices,
+        "sources": [describe(raster) for raster in rasters],
+        **settings.record(),
+    }
+
+
+def _crs_name(frame: Frame) -> str | None:
+    if frame.crs is None:
+        return None
+    authority = frame.crs.to_authority()
+    return ":".join(authority) if authority else frame.crs.name
+
+
+def _metres_per_unit(frame: Frame) -> list[list[float]] | None:
+    """Return the matrix from a step in the layer's x and y to metres right and up the surface.
+
+    It is None where there is no scale, or where that comes from the ellipsoid and `stretch`.
     """
     if frame.step_m is None:
         return None

@@ -1,190 +1,220 @@
-"""What `segment` and `trace` share: every block of every input in one stream, then the results."""
+"""The tile loop, which `segment` and `trace` share. The package's docstring gives its rules.
 
+Workers run the tiles. All else happens in the calling thread, which alone writes to the disk and
+calls the callbacks. A batch's tiles form one stream, so that the workers are already busy with
+the next photos while one photo's result is being written.
+"""
+
+import os
 import shutil
 import uuid
+import warnings
+import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field, replace
-from itertools import groupby
-from os import PathLike
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import islice, tee
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from geocrack import runner
+from rasterio.errors import NotGeoreferencedWarning
+
 from geocrack.core.callbacks import OnNotice, OnProgress
-from geocrack.core.errors import GeocrackError, UsageError
-from geocrack.core.grid import Box
+from geocrack.core.errors import GeocrackError
 from geocrack.results.atomic import atomic_folder
-from geocrack.results.manifest import digest
+from geocrack.results.disk import retry_while_locked
+from geocrack.results.kinds import OutputKind
 from geocrack.results.result import Batch, Result
-from geocrack.results.webmap.index import INDEX_FILES, Entry, write_index
-from geocrack.segmentation.jobs import InputOptions
-from geocrack.segmentation.settings import Settings, notices_of, versions
-from geocrack.segmentation.tile_task import Block, Subject, TileTask
-from geocrack.segmentation.tiling import STEP_PX, tapered
+from geocrack.results.webmap.index import IndexEntry, write_index
+from geocrack.runner import Journal, Outcome, Pool
+from geocrack.segmentation.describe import notices_of
+from geocrack.segmentation.jobs import Job
+from geocrack.segmentation.settings import Settings
+from geocrack.segmentation.tile_task import InputRaster, TileResult, TileTask
 
-_LARGEST_TILE_PX = 8192
+_JOURNAL_SUFFIX = ".geocrack-resume"
+_MAX_JOURNAL_STEM = 20
+"""So the journal's paths are no longer than the result's, which Windows limits to 260."""
+_RESUMING = (
+    "An earlier run was interrupted. Its finished tiles are reused if the input and the options "
+    "are the same."
+)
 
 
-class Order(NamedTuple):
-    """One result to be made."""
+@dataclass(frozen=True, kw_only=True)
+class _OpenJob:
+    """A job whose inputs are open and cut into tasks, or else the error of opening them."""
 
     name: str
-    """Of its folder."""
-    title: str
-    """Its file's name, or else `name`."""
-    open: Callable[[], Sequence[Subject]]
-
-
-@dataclass(eq=False)
-class _Work:
-    place: int
-    name: str
-    title: str
-    folder: Path
-    subjects: Sequence[Subject] = ()
-    cores: list[tuple[int, Box]] = field(default_factory=list)
+    staging: Path
+    """Where its files are written."""
+    destination: Path
+    """Where they will be once the run has succeeded."""
+    inputs: Sequence[InputRaster] = ()
+    tasks: Sequence[TileTask] = ()
     error: GeocrackError | None = None
 
 
-def checked_threshold(threshold: float) -> float:
-    if not 0 < threshold < 1:
-        raise UsageError("--threshold", f"{threshold:g} is not between 0 and 1", "Try 0.5")
-    return threshold
+class TileLoop:
+    """Runs the tiles of one job, or of a batch, on `pool`, and writes the folder `output`."""
 
+    def __init__(
+        self,
+        output: Path,
+        settings: Settings,
+        pool: Pool,
+        *,
+        overwrite: bool = False,
+        on_progress: OnProgress | None = None,
+        on_notice: OnNotice | None = None,
+    ) -> None:
+        self._output = output.resolve()
+        self._settings = settings
+        self._pool = pool
+        self._overwrite = overwrite
+        self._on_progress = on_progress or (lambda share: None)
+        self._on_notice = on_notice or (lambda text: None)
+        self._journal = Journal(_journal_folder(self._output))
 
-def checked_tile(tile_px: int) -> int:
-    """Rounded up to the map's tiles. On a CPU, no crack depends on it."""
-    if not 0 < tile_px <= _LARGEST_TILE_PX:
-        remedy = f"Give {STEP_PX} to {_LARGEST_TILE_PX} pixels, or leave it out"
-        raise UsageError("--tile", f"{tile_px} is out of range", remedy)
-    return tile_px + -tile_px % STEP_PX
+    def run_job(self, name: str, inputs: Sequence[InputRaster]) -> Result:
+        """Write the result of one job's `inputs`, which the caller opens and closes."""
+        with self._staging(OutputKind.RESULT) as staging:
+            early_notices = [*self._settings.notices, *notices_of(inputs)]
+            for notice in early_notices:
+                self._on_notice(notice)
+            job = _OpenJob(name=name, staging=staging, destination=self._output)
+            job = self._with_tasks(job, inputs)
+            result = self._merge(job, self._journal.run(job.tasks, self._pool))
+            if isinstance(result, GeocrackError):
+                raise result
+        for notice in result.summary["notices"]:
+            if notice not in early_notices:
+                self._on_notice(notice)
+        return replace(result, folder=self._output)
 
+    def run_batch(
+        self, jobs: Sequence[Job], open_inputs: Callable[[Job], Sequence[InputRaster]]
+    ) -> Batch:
+        """Write a subfolder for each job, and an index, which also lists the jobs that failed."""
+        with self._staging(OutputKind.BATCH) as staging:
+            for notice in self._settings.notices:
+                self._on_notice(notice)
+            # Jobs are opened as the workers need their tasks, a little ahead of the loop below.
+            to_run, to_merge = tee(self._open(job, open_inputs, staging) for job in jobs)
+            outcomes = self._journal.run((task for job in to_run for task in job.tasks), self._pool)
+            entries = []
+            for place, (job, opened) in enumerate(zip(jobs, to_merge, strict=True)):
+                if place == 0:  # a missing scale, say, should not wait for the batch's end
+                    for notice in notices_of(opened.inputs):
+                        self._on_notice(f"{job.title}: {notice}")
+                own_outcomes = islice(outcomes, len(opened.tasks))
+                result = opened.error or self._merge(opened, own_outcomes, place, len(jobs))
+                if isinstance(result, GeocrackError):
+                    for _ in own_outcomes:  # or the next job would take them for its own
+                        pass
+                    shutil.rmtree(opened.staging, ignore_errors=True)
+                    entries.append(IndexEntry(job.title, error=_without_folders(result, job)))
+                else:
+                    position = opened.inputs[0].raster.position
+                    entries.append(IndexEntry(job.title, job.name, result.summary, position))
+            summary = write_index(staging, entries)
+        return Batch(folder=self._output, summary=summary)
 
-def checked_formats(names: Sequence[str]) -> tuple[str, ...]:
-    if not names:
-        return ()
-    from geocrack.results.exports import check_formats  # it brings pandas
+    @contextmanager
+    def _staging(self, kind: OutputKind) -> Iterator[Path]:
+        """Yield the folder to write in. On success it becomes the output, and the journal goes."""
+        with atomic_folder(
+            self._output, kind, overwrite=self._overwrite, on_notice=self._on_notice
+        ) as staging:
+            if self._journal.exists():
+                self._on_notice(_RESUMING)
+            yield staging
+        with suppress(OSError):  # the result is complete, and a leftover journal harms nothing
+            retry_while_locked(self._journal.discard)
 
-    return check_formats(names)
-
-
-def typed_options(
-    options: InputOptions, threshold: float, tile_px: int, mask: bool
-) -> dict[str, Any]:
-    """The options as the summary records them."""
-    aoi = options.aoi
-    if aoi is not None:
-        aoi = Path(aoi).name if isinstance(aoi, str | PathLike) else type(aoi).__name__
-    return {"threshold": threshold, "tile": tile_px, "mask": mask} | vars(options) | {"aoi": aoi}
-
-
-def carry_out(
-    orders: Sequence[Order],
-    output: Path,
-    settings: Settings,
-    *,
-    overwrite: bool,
-    workers: runner.Workers,
-    on_progress: OnProgress | None,
-    on_notice: OnNotice | None,
-) -> Result | Batch:
-    """One order gives a result in `output`. Several give a folder each, and fail one by one."""
-    is_batch = len(orders) > 1
-    output = output.expanduser().resolve()
-    # Beside the result, unless that is a folder of the user's: its parent may not be writable.
-    inside, beside = output / ".geocrack-resume", output.parent / f".{output.name}.geocrack-resume"
-    journal = runner.Journal(inside if output.is_dir() else beside)
-    expected: dict[str, Any] = {"expected": INDEX_FILES} if is_batch else {}
-    entries: list[Entry] = []
-    files: dict[str, str] = {}
-    with (
-        atomic_folder(output, overwrite=overwrite, known=files, **expected) as staging,
-        closing(workers),  # they write there
-    ):
-        if on_notice and journal.has_blocks:
-            on_notice("An earlier run's blocks are reused where input and settings are the same.")
-        outcomes = runner.run(_tasks(orders, staging, settings, workers), workers, journal)
-        for work, group in groupby(outcomes, key=lambda outcome: outcome[0]):
-            prefix = f"{work.name}/" if is_batch else ""
-            next(group)
-            if on_notice and not entries:  # the first picture speaks for a batch, ahead of its run
-                for notice in notices_of(work.subjects):
-                    on_notice(f"{work.title}: {notice}" if is_batch else notice)
-            from geocrack.segmentation.merge import Collector  # the workers are busy meanwhile
-
-            with Collector(work.folder, work.subjects, work.cores, settings, workers) as collector:
-                for done, (_, outcome) in enumerate(group):
-                    if isinstance(outcome, GeocrackError):
-                        work.error = work.error or outcome
-                    else:
-                        block = Block.from_arrays(outcome) if outcome else None
-                        index, core = work.cores[done]
-                        collector.add(index, core, block)
-                        if block:
-                            files |= {prefix + name: each for name, each in block.files.items()}
-                    if on_progress:
-                        on_progress((work.place + (done + 1) / len(work.cores)) / len(orders))
-                    if work.error and not is_batch:
-                        break
-                result = None if work.error else collector.write(work.name)
-            if result:
-                gpkg = work.folder / "cracks.gpkg"
-                files[prefix + gpkg.name] = digest(gpkg, workers.helpers)
-                position = work.subjects[0].view.position
-                entries.append(Entry(work.title, work.name, result.summary, position))
-            elif is_batch:
-                shutil.rmtree(work.folder)
-                entries.append(Entry(work.title, error=str(work.error)))
-            else:
-                assert work.error
-                raise work.error
-        summary = write_index(staging, entries) if is_batch else {}
-    journal.discard()
-    if is_batch:
-        return Batch(folder=output, summary=summary)
-    assert result
-    return replace(result, folder=output)
-
-
-def _tasks(
-    orders: Sequence[Order], staging: Path, settings: Settings, workers: runner.Workers
-) -> Iterator[tuple[_Work, TileTask | None]]:
-    """For each order, a mark that it has begun, and then its blocks."""
-    for place, order in enumerate(orders):
-        folder = staging / order.name if len(orders) > 1 else staging
-        work = _Work(place, order.name, order.title, folder)
+    def _open(
+        self, job: Job, open_inputs: Callable[[Job], Sequence[InputRaster]], staging: Path
+    ) -> _OpenJob:
+        opened = _OpenJob(
+            name=job.name, staging=staging / job.name, destination=self._output / job.name
+        )
         try:
-            work.subjects = order.open()
-            prints = [_fingerprint(subject, settings) for subject in work.subjects]
-            # Later orders are not open yet, and are taken to be as large as this one.
-            later_px = (len(orders) - place - 1) * sum(s.view.box.area_px for s in work.subjects)
-            for subject in reversed(work.subjects):
-                blocks = subject.blocks(settings.tile_px)
-                cores = tapered(blocks, workers.width(), later_px, subject.is_empty)
-                work.cores[:0] = [(subject.index, core) for core in cores]
-                later_px += sum(core.area_px for core in cores)
+            return self._with_tasks(opened, open_inputs(job))
         except GeocrackError as error:
-            work.error = error
-        yield work, None
-        for index, core in work.cores:
-            if work.error:
-                break
-            task = TileTask(
-                subject=work.subjects[index],
-                core=core,
-                tile_px=settings.tile_px,
-                threshold=settings.threshold,
-                with_mask=settings.mask,
-                fingerprint=prints[index],
-                folder=folder,
-            )
-            yield work, task
+            return replace(opened, error=error)
+
+    def _with_tasks(self, job: _OpenJob, inputs: Sequence[InputRaster]) -> _OpenJob:
+        tasks = []
+        for each in inputs:
+            fingerprint = _fingerprint(each, self._settings)
+            tasks += [
+                TileTask(
+                    input=each,
+                    tile=tile,
+                    threshold=self._settings.threshold,
+                    with_mask=self._settings.mask,
+                    fingerprint=fingerprint,
+                    folder=job.staging,
+                )
+                for tile in each.tiles(self._settings.tile_px)
+            ]
+        return replace(job, inputs=inputs, tasks=tasks)
+
+    def _merge(
+        self, job: _OpenJob, outcomes: Iterator[Outcome], place: int = 0, job_count: int = 1
+    ) -> Result | GeocrackError:
+        """Merge the outcomes of the job's tasks into its result, or return the first error."""
+        # This imports pandas and more, for about a second. By now the workers are busy.
+        from geocrack.segmentation.merge import ResultBuilder
+
+        with ResultBuilder(
+            job.staging, job.inputs, job.tasks, self._settings, self._pool
+        ) as merged:
+            for done, (task, outcome) in enumerate(zip(job.tasks, outcomes, strict=True), 1):
+                if isinstance(outcome, GeocrackError):
+                    return outcome
+                arrays = task.unload(outcome)
+                merged.add(task, TileResult.from_arrays(arrays) if arrays else None)
+                self._on_progress((place + done / len(job.tasks)) / job_count)
+            return merged.write(job.name, job.destination)
 
 
-def _fingerprint(subject: Subject, settings: Settings) -> str:
-    views = [view for view in (subject.view, subject.picture) if view]
-    if not all(isinstance(path, Path) for view in views for path in view.paths):
+@contextmanager
+def own_warning_filters() -> Iterator[None]:
+    """Silence the warnings that any photo causes, and restore the caller's filters afterwards.
+
+    Put it around a pool. Readers and writers change the filters briefly, and when two threads do
+    so at once, one can undo the other's change, or make it last.
+    """
+    with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+        warnings.filterwarnings("ignore", "'crs' was not provided")
+        yield
+
+
+def _journal_folder(output: Path) -> Path:
+    """Keep the journal inside an output that exists, since its parent may not be writable."""
+    name = output.name
+    if len(name) > _MAX_JOURNAL_STEM:
+        name = f"{zlib.crc32(os.fsencode(name)):08x}"
+    beside = output.parent / f".{name}{_JOURNAL_SUFFIX}"
+    return output / _JOURNAL_SUFFIX if output.is_dir() and not beside.exists() else beside
+
+
+def _fingerprint(source: InputRaster, settings: Settings) -> str:
+    """Return text that changes with the input's files, any setting, the model or a library."""
+    rasters = [raster for raster in (source.raster, source.image) if raster]
+    if not all(isinstance(path, Path) for raster in rasters for path in raster.paths):
         return uuid.uuid4().hex  # nothing shows whether a file at a URL has changed
-    files = [view.fingerprint for view in views]
-    return repr((files, subject.index, settings.record, versions()))
+    return repr(([raster.fingerprint for raster in rasters], source.index, settings.record()))
+
+
+def _without_folders(error: GeocrackError, job: Job) -> str:
+    """Word an error for the index, which may be sent to others, with no path of this machine."""
+    text = str(error)
+    paths = [path for path in job.paths if isinstance(path, Path)]
+    for path in paths:
+        for spelling in (path.absolute(), path.resolve()):
+            if len(paths) == 1:
+                text = text.replace(str(spelling), job.title)
+            if spelling.parent.name:
+                text = text.replace(f"{spelling.parent}{os.sep}", "")
+    return text

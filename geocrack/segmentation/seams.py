@@ -1,7 +1,12 @@
-"""One set of layers from several. A crack across two rasters on different grids becomes one row."""
+"""Joining cracks across the seams between rasters that lie on different grids.
+
+Such rasters, say two flights of one road, are traced separately, so a crack that crosses from one
+to the other comes in pieces. Ends that meet at a seam are paired, and each chain of paired pieces
+becomes one row. Ends are numbered: 2n is the start of row n, and 2n + 1 is its finish.
+"""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,184 +14,171 @@ import scipy
 import shapely
 from geopandas import GeoDataFrame
 from numpy.typing import NDArray
-from pyproj import CRS
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
 from shapely.ops import substring
 
 from geocrack.core.pixels import Floats, Ints
 from geocrack.geo import Frame
-from geocrack.geo.frame import transformer
+from geocrack.segmentation.crack_tables import CrackTables, concatenate, reorder
 
-_REACH_PX = 8
-"""Ends this close, in the coarser raster's pixels, are taken for one crack."""
-_FACING_REACH_PX = 32
-"""And so are ends this close that face each other, since no two flights line up exactly."""
-_FACING = -np.cos(np.radians(50))
-_HEADING_PX = 16
+# All these were chosen by judgement. Distances are in the coarser raster's pixels.
+_MAX_GAP_PX = 8
+"""Ends this close are taken for one crack, whichever way they point."""
+_MAX_FACING_GAP_PX = 32
+"""So are ends this close that face each other, since no two flights line up exactly."""
+_MAX_BEND_DEG = 50
+"""Ends face each other if the crack would bend by no more than this between them."""
+_HEADING_LENGTH_PX = 16
+"""The length of line over which an end's heading is taken."""
 _TRIM_PX = 6
 """Lines hook sideways at a raster's edge, so a straight link replaces this much of each."""
+_MIN_RESOLVED_SHARE = 0.7
+"""The share of a joined crack's length that must have a resolved width, for the whole to."""
 
-Layers = tuple[GeoDataFrame, pd.DataFrame]
-"""Cracks numbered from 1 in order, and their stations with columns `x` and `y`."""
-Chain = list[tuple[int, bool]]
-"""Rows in order along a crack, each with whether it is drawn the other way."""
-
-
-def gathered(layers: Sequence[GeoDataFrame], frame: Frame) -> GeoDataFrame:
-    """One table, in the frame's CRS."""
-    if len(layers) == 1:
-        return layers[0]
-    moved = [layer if layer.crs == frame.crs else layer.to_crs(frame.crs) for layer in layers]
-    return pd.concat(moved, ignore_index=True)
+_AVERAGED_FIELDS = ("width_mean_mm", "width_error_mm", "width_mean_px", "confidence")
+_UNPAIRED = -1
 
 
-def in_order(parts: list[Layers], order: Ints) -> Layers:
-    """Parts of one raster's layers as one, with the cracks in this order. Empties `parts`."""
-    if len(parts) == 1:
-        return parts.pop()
-    cracks, stations = _concatenated(parts)
-    parts.clear()
-    cracks, stations = _renumbered(cracks, stations, order, np.argsort(order))
-    return cracks, stations.sort_values("crack_id", kind="stable", ignore_index=True)
+class _Piece(NamedTuple):
+    """A row of the cracks, as one link of a chain."""
+
+    row: int
+    is_reversed: bool
 
 
-def _concatenated(parts: Sequence[Layers]) -> Layers:
-    """In the first one's CRS. A station's `crack_id` becomes its crack's row."""
-    crs, counts = parts[0][0].crs, [len(cracks) for cracks, _ in parts]
-    starts = np.cumsum([0, *counts[:-1]])
-    moved = [part if part[0].crs == crs else _reprojected(*part, crs) for part in parts]
-    cracks, stations = (pd.concat(layers, ignore_index=True) for layers in zip(*moved, strict=True))
-    cracks["network_id"] += np.repeat(starts, counts) - 1
-    stations["crack_id"] += np.repeat(starts, [len(stations) for _, stations in parts]) - 1
-    return cracks, stations
-
-
-def _reprojected(cracks: GeoDataFrame, stations: pd.DataFrame, crs: CRS) -> Layers:
-    x, y = transformer(cracks.crs, crs).transform(stations["x"], stations["y"])
-    return cracks.to_crs(crs), stations.assign(x=x, y=y)
-
-
-def _renumbered(cracks: GeoDataFrame, stations: pd.DataFrame, kept: Ints, number: Ints) -> Layers:
-    """The `kept` rows of what `_concatenated` gave. `number` is each old row's new one."""
-    cracks = cracks.iloc[kept].reset_index(drop=True)
-    cracks["crack_id"] = np.arange(len(kept)) + 1
-    cracks["network_id"] = pd.factorize(cracks["network_id"])[0] + 1
-    stations["crack_id"] = number[stations["crack_id"]] + 1
-    return cracks, stations
-
-
-def stitch(parts: Sequence[Layers], frames: Sequence[Frame]) -> Layers:
-    """The cracks and stations of each raster as those of one result, in the first one's CRS."""
-    if len(parts) == 1:
-        return parts[0]
-    counts = [len(cracks) for cracks, _ in parts]
-    cracks, stations = _concatenated(parts)
-    if cracks.empty:
-        return cracks, stations
-    network = cracks["network_id"].to_numpy()
-
-    raster = np.repeat(np.arange(len(parts)), counts)
-    coarseness = np.array([(frame.pixel_mm or 1) / (frames[0].pixel_mm or 1) for frame in frames])
+def stitch(parts: Sequence[CrackTables], frames: Sequence[Frame]) -> CrackTables:
+    """Join the cracks of several rasters, one for each of `frames`, in the first one's CRS."""
+    cracks, stations = concatenate(parts)
+    if len(parts) == 1 or cracks.empty:
+        return CrackTables(cracks, stations)
+    raster = np.repeat(np.arange(len(parts)), [len(part.cracks) for part in parts])
+    network = cracks["network_id"].to_numpy() - 1
+    pixel_mm = np.array([frame.pixel_mm or 1 for frame in frames])
     lines = shapely.transform(cracks.geometry.to_numpy(), frames[0].to_pixels)
-    partner = _partners(lines, raster, network, coarseness[raster])
+    partner = _pair_ends(lines, raster, network, pixel_mm[raster] / pixel_mm[0])
 
-    joined = np.flatnonzero(partner >= 0)
-    links = (network[joined // 2], network[partner[joined] // 2])
-    graph = coo_array((np.ones(len(joined)), links), shape=(len(cracks),) * 2)
-    cracks["network_id"] = connected_components(graph)[1][network]
-    owner = np.arange(len(cracks))
+    cracks["network_id"] = _connect_networks(network, partner)
+    joined_into = np.arange(len(cracks))
+    along_columns = stations.columns.get_indexer(["along_m", "along_px"])
     for chain in _chains(partner):
-        rows = [row for row, _ in chain]
-        for field, value in _merged(cracks, stations, chain, frames[0]).items():
+        rows = [piece.row for piece in chain]
+        geometry, along = _join_lines(CrackTables(cracks, stations), chain, frames[0])
+        stations.iloc[along.index, along_columns] = along.to_numpy()
+        for field, value in (_combine_fields(cracks.iloc[rows]) | geometry).items():
             cracks.at[rows[0], field] = value
-        owner[rows] = rows[0]
+        joined_into[rows] = rows[0]
 
-    cracks, stations = _renumbered(cracks, stations, *np.unique(owner, return_inverse=True))
-    return cracks, stations.sort_values(["crack_id", "along_m"], ignore_index=True)
+    stations["crack_id"] = joined_into[stations["crack_id"] - 1] + 1
+    stations = stations.sort_values(["crack_id", "along_m"])
+    return reorder(CrackTables(cracks, stations), np.unique(joined_into))
 
 
-def _partners(lines: NDArray, raster: Ints, network: Ints, coarseness: Floats) -> Ints:
-    """For each end, the end that continues it across a seam, or -1. Closest pairs go first."""
-    ends, inner = (
-        shapely.get_coordinates(np.column_stack(points).ravel())
-        for points in (
-            [shapely.get_point(lines, end) for end in (0, -1)],
-            [
-                shapely.line_interpolate_point(lines, way * _HEADING_PX * coarseness)
-                for way in (1, -1)
-            ],
-        )
-    )
-    heading = np.angle((ends - inner) @ (1, 1j))
-    pairs = KDTree(ends).query_pairs(_FACING_REACH_PX * coarseness.max(), output_type="ndarray")
-    rows = pairs // 2
-    distance = np.linalg.norm(ends[pairs[:, 0]] - ends[pairs[:, 1]], axis=1)
-    is_facing = np.cos(heading[pairs[:, 0]] - heading[pairs[:, 1]]) <= _FACING
-    reach = np.where(is_facing, _FACING_REACH_PX, _REACH_PX) * coarseness[rows].max(axis=1)
+def _pair_ends(lines: NDArray, raster: Ints, network: Ints, pixel_ratio: Floats) -> Ints:
+    """Return for each end the end that continues it, or `_UNPAIRED`. Closest pairs go first.
+
+    `lines` are in the first raster's pixels. The other arguments give each line's raster, its set
+    of connected cracks, and the size of its own pixels in those of the first raster.
+    """
+    ends, heading = _ends_and_headings(lines, _HEADING_LENGTH_PX * pixel_ratio)
+    search_px = _MAX_FACING_GAP_PX * pixel_ratio.max()
+    first, second = scipy.spatial.KDTree(ends).query_pairs(search_px, output_type="ndarray").T
+    first_row = first // 2
+    second_row = second // 2
+
+    gap_px = np.linalg.norm(ends[first] - ends[second], axis=1)
+    is_facing = -np.cos(heading[first] - heading[second]) >= np.cos(np.radians(_MAX_BEND_DEG))
+    coarser = np.maximum(pixel_ratio[first_row], pixel_ratio[second_row])
+    is_close = gap_px <= np.where(is_facing, _MAX_FACING_GAP_PX, _MAX_GAP_PX) * coarser
+    is_across_seam = raster[first_row] != raster[second_row]
     # A crack that only grazes a finer raster is cut in two, with no piece of that one between.
-    was_cut = (np.ptp(pairs, axis=1) == 1) & (np.ptp(network[rows], axis=1) == 0) & (distance > 0)
-    usable = (distance <= reach) & ((np.ptp(raster[rows], axis=1) > 0) | (was_cut & is_facing))
-    partner = np.full(len(ends), -1)
+    was_cut = (second == first + 1) & (network[first_row] == network[second_row]) & (gap_px > 0)
+    candidates = np.flatnonzero(is_close & (is_across_seam | (was_cut & is_facing)))
+
+    partner = np.full(len(ends), _UNPAIRED)
     chains = scipy.cluster.hierarchy.DisjointSet(range(len(lines)))
-    for first, second in pairs[usable][np.argsort(distance[usable])]:
-        # A short piece has both its ends in reach, which must not close a loop.
-        if partner[first] < 0 and partner[second] < 0 and chains.merge(first // 2, second // 2):
-            partner[first], partner[second] = second, first
+    for pair in candidates[np.argsort(gap_px[candidates])]:
+        both_free = partner[first[pair]] == partner[second[pair]] == _UNPAIRED
+        # Both ends of a short piece are within reach, and must not close a loop.
+        if both_free and chains.merge(first_row[pair], second_row[pair]):
+            partner[first[pair]] = second[pair]
+            partner[second[pair]] = first[pair]
     return partner
 
 
-def _chains(partner: Ints) -> list[Chain]:
-    """End 2n is the start of row n, and end 2n + 1 is its finish."""
-    joined = np.flatnonzero(partner >= 0)
-    loose = (joined ^ 1)[partner[joined ^ 1] < 0]
-    chains, used = [], set()
-    for end in loose:
-        chain: Chain = []
-        while end >= 0 and end // 2 not in used:
-            used.add(end // 2)
-            chain.append((int(end // 2), bool(end % 2)))
+def _ends_and_headings(lines: NDArray, length_px: Floats) -> tuple[Floats, Floats]:
+    """Return each end's coordinates, and the angle in radians at which its line runs out."""
+    ends = np.column_stack([shapely.get_point(lines, 0), shapely.get_point(lines, -1)])
+    inner = shapely.line_interpolate_point(lines[:, None], length_px[:, None] * [1, -1])
+    ends_xy = shapely.get_coordinates(ends)
+    outward = ends_xy - shapely.get_coordinates(inner)
+    return ends_xy, np.arctan2(outward[:, 1], outward[:, 0])
+
+
+def _connect_networks(network: Ints, partner: Ints) -> Ints:
+    """Relabel each row's set of connected cracks, so that sets which meet at a seam are one."""
+    paired = np.flatnonzero(partner != _UNPAIRED)
+    links = (network[paired // 2], network[partner[paired] // 2])
+    graph = scipy.sparse.coo_array((np.ones(len(paired)), links), shape=(len(network),) * 2)
+    _, labels = scipy.sparse.csgraph.connected_components(graph)
+    return labels[network]
+
+
+def _chains(partner: Ints) -> list[list[_Piece]]:
+    """Follow the pairs from each free end, to list the pieces of each crack in order."""
+    far_ends = np.flatnonzero(partner != _UNPAIRED) ^ 1  # `^ 1` gives a row's other end
+    chains = []
+    visited = set()
+    for end in far_ends[partner[far_ends] == _UNPAIRED]:
+        chain = []
+        while end != _UNPAIRED and end // 2 not in visited:
+            visited.add(end // 2)
+            chain.append(_Piece(int(end // 2), is_reversed=bool(end % 2)))
             end = partner[end ^ 1]
         if chain:
             chains.append(chain)
     return chains
 
 
-def _merged(
-    cracks: GeoDataFrame, stations: pd.DataFrame, chain: Chain, frame: Frame
-) -> dict[str, Any]:
-    """The fields of a chain's one row. Its stations' distances are made to run on."""
-    pieces = cracks.iloc[[row for row, _ in chain]]
-    lines: list[Floats] = []
-    covered = {"m": 0.0, "px": 0.0}
-    for place, (row, backwards) in enumerate(chain):
-        trim = min(_TRIM_PX / cracks.at[row, "length_px"], 1 / 3)
-        start, end = trim * (place > 0), 1 - trim * (place < len(chain) - 1)
-        line = cracks.geometry[row].reverse() if backwards else cracks.geometry[row]
-        lines.append(shapely.get_coordinates(substring(line, start, end, normalized=True)))
-        if place:
-            gap_px = np.diff(frame.to_pixels([lines[-2][-1], lines[-1][0]]), axis=0)[0]
-            covered["m"] += float(np.linalg.norm(frame.central_step_m @ gap_px))
-            covered["px"] += float(np.linalg.norm(gap_px))
-        own = slice(*np.searchsorted(stations["crack_id"], [row, row + 1]))
-        for unit in covered:
-            length = cracks.at[row, f"length_{unit}"]
-            field = stations.columns.get_loc(f"along_{unit}")
-            along = length - stations.iloc[own, field] if backwards else stations.iloc[own, field]
-            stations.iloc[own, field] = covered[unit] + along - start * length
-            covered[unit] += (end - start) * length
+def _join_lines(
+    tables: CrackTables, chain: list[_Piece], frame: Frame
+) -> tuple[dict[str, Any], pd.DataFrame]:
+    """Return a chain's geometry and lengths, and its stations' distances along that geometry."""
+    cracks, stations = tables
+    vertices: list[Floats] = []
+    distances = []
+    so_far = np.zeros(2)  # like every length here, in metres and in pixels
+    for piece in chain:
+        crack = cracks.iloc[piece.row]
+        length = np.array([crack["length_m"], crack["length_px"]])
+        trimmed_share = min(_TRIM_PX / crack["length_px"], 1 / 3)
+        start = 0 if piece is chain[0] else trimmed_share
+        end = 1 if piece is chain[-1] else 1 - trimmed_share
+        line = crack.geometry.reverse() if piece.is_reversed else crack.geometry
+        kept = shapely.get_coordinates(substring(line, start, end, normalized=True))
+        if vertices:
+            link_start, link_end = frame.to_pixels([vertices[-1][-1], kept[0]])
+            link_px = link_end - link_start
+            so_far += [np.linalg.norm(frame.central_step_m @ link_px), np.linalg.norm(link_px)]
+        vertices.append(kept)
 
+        first, stop = np.searchsorted(stations["crack_id"], [piece.row + 1, piece.row + 2])
+        along = stations.iloc[first:stop][["along_m", "along_px"]]
+        if piece.is_reversed:
+            along = length - along
+        distances.append(so_far + along - start * length)
+        so_far += (end - start) * length
+    line = shapely.LineString(np.concatenate(vertices))
+    return {"geometry": line, "length_m": so_far[0], "length_px": so_far[1]}, pd.concat(distances)
+
+
+def _combine_fields(pieces: GeoDataFrame) -> dict[str, Any]:
+    """Return a joined crack's other fields, in which each piece counts by its length."""
     share = pieces["length_m"] / pieces["length_m"].sum()
-    means = ("width_mean_mm", "width_error_mm", "width_mean_px", "confidence")
+    # Angles are doubled to be averaged, since a bearing of 0 degrees equals one of 180.
     axis = share @ np.exp(2j * np.radians(pieces["orientation_deg"]))
-    return {field: share @ pieces[field] for field in means} | {
-        "geometry": shapely.LineString(np.concatenate(lines)),
+    return {field: share @ pieces[field] for field in _AVERAGED_FIELDS} | {
         "source": ", ".join(pieces["source"].unique()),
-        "length_m": covered["m"],
-        "length_px": covered["px"],
         "width_max_mm": pieces["width_max_mm"].max(),
-        "width_resolved": bool(share @ pieces["width_resolved"] >= 0.7),
+        "width_resolved": bool(share @ pieces["width_resolved"] >= _MIN_RESOLVED_SHARE),
         "sealed": bool(share @ pieces["sealed"] > 0.5),
         "orientation_deg": np.degrees(np.angle(axis)) / 2 % 180,
     }

@@ -11,9 +11,9 @@ import geocrack
 from geocrack import UsageError, networks
 from geocrack.core.grid import Box
 from geocrack.core.pixels import ImageWindow
-from geocrack.inference.convolving import onnx_runtime
+from geocrack.inference.onnx_backend import onnx_runtime
 from geocrack.inference.sliding_window import blended
-from geocrack.inference.torch_backend import Predictor
+from geocrack.inference.torch_backend import TorchBackend
 from geocrack.networks import imagenet
 from geocrack.networks.blocks import imagenet_normalise
 from geocrack.networks.convnext_unet import ConvNeXtStage
@@ -107,7 +107,9 @@ def features_of_a_cat(network):
         pytest.skip(str(error))
     imagenet.load_encoder(network, path)
     rgb = torch.from_numpy(chelsea()).permute(2, 0, 1)[None].float()
-    return network.eval().requires_grad_(False).encoder(imagenet_normalise(rgb))[-1], load_file(path)
+    return network.eval().requires_grad_(False).encoder(imagenet_normalise(rgb))[-1], load_file(
+        path
+    )
 
 
 def test_the_fetched_resnet_recognises_a_cat():
@@ -126,25 +128,25 @@ def test_the_fetched_convnext_recognises_a_cat():
 
 @pytest.mark.parametrize("shape", [(1, 1), (17, 96), (97, 177), (210, 300)])
 def test_blending_leaves_a_pixelwise_answer_as_it_is(shape):
-    def pixelwise(pictures):
-        logits = torch.from_numpy(pictures[:, None, ..., 0] / 50 - 3).float()
+    def pixelwise(images):
+        logits = torch.from_numpy(images[:, None, ..., 0] / 50 - 3).float()
         return networks.Logits(logits, logits[..., ::16, ::16].clone())
 
     box, rgb = Box(0, 0, *shape), RGB[: shape[0], : shape[1]]
-    crack, cells = blended(pixelwise, rgb, box, box, 96, batch_px=4 * 96**2)
+    crack, cells = blended(pixelwise, ImageWindow(box=box, rgb=rgb), box, 96, batch_px=4 * 96**2)
     expected = 1 / (1 + np.exp(3 - rgb[..., 0] / 50))
     assert np.allclose(crack, expected, atol=1e-5)
     assert np.allclose(cells[0], expected[::16, ::16], atol=1e-5)
 
 
 @pytest.mark.parametrize("name", PAPERS)
-def test_a_pixel_gets_the_same_answer_in_any_block(name):
-    predictor, whole = Predictor(narrow(name).network, CPU), Box(0, 0, *RGB.shape[:2])
-    expected = predictor(ImageWindow(box=whole, rgb=RGB), whole)
+def test_a_pixel_gets_the_same_answer_in_any_tile(name):
+    backend, whole = TorchBackend(narrow(name).network, CPU), Box(0, 0, *RGB.shape[:2])
+    expected = backend(ImageWindow(box=whole, rgb=RGB), whole)
     assert expected.crack.std() > 3
     for box in (Box(0, 0, 64, 80), Box(176, 160, 210, 192)):
-        seen = box.grown(predictor.halo_px).clipped(whole)
-        found = predictor(ImageWindow(box=seen, rgb=RGB[seen.within(whole)]), box)
+        seen = box.grown(backend.halo_px).clipped(whole)
+        found = backend(ImageWindow(box=seen, rgb=RGB[seen.within(whole)]), box)
         assert np.array_equal(found.crack, expected.crack[box.within(whole)])
         assert np.array_equal(found.surface, expected.surface[box.reduced(16).within(whole)])
 

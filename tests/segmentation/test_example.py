@@ -28,7 +28,7 @@ def test_the_folder_holds_the_contract_s_files_and_layers(road):
         stored = gpd.read_file(road.folder / "cracks.gpkg", layer=name)
         assert list(stored.columns) == [*layer.fields, "geometry"]
         assert stored.crs == "EPSG:32632"
-    summary = json.loads((road.folder / "summary.json").read_text())
+    summary = json.loads((road.folder / "summary.json").read_text("utf-8"))
     assert summary["totals"]["length_m"] == pytest.approx(road.cracks.length_m.sum())
     assert summary["pixel_mm"] == pytest.approx(4, rel=0.001)
 

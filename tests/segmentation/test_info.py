@@ -1,6 +1,7 @@
 """What `info` says before a run."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,11 +9,11 @@ from PIL import Image
 from support.scene import COLUMNS, ROWS, rgb, write
 from support.slabs import command
 
-from geocrack.segmentation import estimate as trial
-from geocrack.segmentation.jobs import plan
+import geocrack
+from geocrack.segmentation import estimate
 
 
-def test_each_picture_gets_its_facts_or_its_fault(tmp_path):
+def test_each_image_gets_its_facts_or_its_fault(tmp_path):
     write(tmp_path / "a.tif", rgb())
     Image.fromarray(rgb()[:99]).save(tmp_path / "b.png")
     (tmp_path / "c.jpg").touch()
@@ -25,16 +26,30 @@ def test_each_picture_gets_its_facts_or_its_fault(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.tif", "b.png", "c.jpg"]
 
 
-def test_the_time_grows_with_the_blocks_that_hold_ground(tmp_path, monkeypatch):
-    """On a made-up machine that starts in 3 s, writes in 1 s and needs 2 s for a block."""
-    values = np.zeros((2048, 2048 * 24), np.uint8)
-    values[:256, : 2048 * 20] = 99
-    with plan(write(tmp_path / "a.tif", values, tiled=True, compress="zstd"))[0].open()[0] as view:
-        load = trial.Load.of(view)
+def test_the_time_grows_with_the_tiles_that_are_not_empty(tmp_path, monkeypatch):
+    """On a made-up machine that starts in 3 s, writes in 1 s and takes 1 s a megapixel."""
+    values = np.zeros((256, 2048 * 24), np.uint8)
+    values[:, : 2048 * 20] = 99
+    place = {"tiled": True, "compress": "zstd", "crs": None, "transform": None}
+    paths = [write(tmp_path / name, values, **place) for name in ("a.tif", "b.tif")]
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
 
-    def run_part(load, boxes, options):
-        return trial._Timing(1 + 2 * sum(box.area_px for box in boxes) / 2048**2, 1)
+    class MadeUpLoop:
+        def __init__(self, output, settings, pool, on_progress):
+            self.on_progress = on_progress
 
-    monkeypatch.setattr(trial, "_start_up", lambda options: 3)
-    monkeypatch.setattr(trial, "_run_part", run_part)
-    assert trial.seconds_for([load, load], {}) == pytest.approx([44, 41], rel=0.01)
+        def run_job(self, name, inputs):
+            clock.now = max(clock.now, 3) + inputs[0].raster.region.area / 1e6
+            self.on_progress(1)
+            clock.now += 1
+
+    monkeypatch.setattr(estimate, "time", clock)
+    monkeypatch.setattr(estimate, "TileLoop", MadeUpLoop)
+
+    first, second = geocrack.info(paths)
+
+    megapixels = 256 * 2048 * 20 / 1e6
+    assert first["megapixels_to_read"] == pytest.approx(megapixels)
+    # The corner that is timed for the fixed costs holds 3% of the trial's pixels.
+    assert first["seconds"] == pytest.approx(3 + 1 + megapixels, rel=0.04)
+    assert second["seconds"] == pytest.approx(1 + megapixels, rel=0.04)

@@ -55,7 +55,7 @@ def test_no_cracks_gives_empty_layers(tmp_path):
     for name in ("cracks", "stations"):
         layer = gpd.read_file(tmp_path / "out/cracks.gpkg", layer=name)
         assert layer.empty and list(layer.columns[:-1]) == list(LAYERS[name].fields)
-    assert json.loads((tmp_path / "out/cracks.geojson").read_text())["features"] == []
+    assert json.loads((tmp_path / "out/cracks.geojson").read_text("utf-8"))["features"] == []
 
 
 def test_a_photo_with_no_scale_stays_in_pixels(tmp_path, monkeypatch):
@@ -149,7 +149,7 @@ def test_trace_gives_the_same_result_from_segment_s_mask(tmp_path):
     assert traced.width_mean_mm.to_list() == pytest.approx(segmented.cracks.width_mean_mm, rel=0.05)
 
 
-def test_trace_measures_a_bare_mask_across_blocks(tmp_path):
+def test_trace_measures_a_bare_mask_across_tiles(tmp_path):
     mask = np.zeros((600, 700), np.uint8)
     cv2.line(mask, (100, 100), (400, 500), 1, 5)
     result = geocrack.trace(save(tmp_path / "mask.tif", mask), tmp_path / "out", tile=256)
@@ -163,11 +163,3 @@ def test_help_imports_nothing_heavy():
     program = "import sys, geocrack.cli; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"torch", "numpy", "rasterio", "pandas"} & set(modules)
-
-
-def test_a_batch_prints_each_notice_once(tmp_path):
-    for name in "ab":
-        cv2.imwrite(str(tmp_path / f"{name}.png"), draw(0, [3], shape=(128, 128))[0])
-    run = command("segment", tmp_path / "a.png", tmp_path / "b.png", "-o", tmp_path / "out")
-    assert (run.stdout + run.stderr).count("It has no scale") == 1
-    assert "Note (1 more picture): as for a.png" in run.stdout

@@ -17,7 +17,7 @@ from tracing import truth
 import geocrack
 from geocrack.cli import main
 
-# Both lie along borders of the 256 px blocks, and meet at a corner of four.
+# Both lie along borders of the 256 px tiles, and meet at a corner of four.
 LINES = [LineString([(20, 256), (300, 256)]), LineString([(256, 256), (256, 56)])]
 CRACK = truth.mask(truth.band(LINES, 6)) > 0
 PLACE = {"crs": 32632, "transform": Affine(0.002, 0, 680_000, 0, -0.002, 5_300_000)}
@@ -83,7 +83,7 @@ def test_every_kind_of_mask_gives_the_same_cracks(name, tmp_path):
     ("mask_place", "image_place", "options"),
     [(PLACE, PLACE, []), (PLACE, {}, []), ({}, PLACE, []), ({}, {}, ["--gsd", "2mm"])],
 )
-def test_picture_gives_the_width_and_either_file_the_scale(
+def test_image_gives_the_width_and_either_file_the_scale(
     mask_place, image_place, options, rgb, tmp_path
 ):
     mask = save(tmp_path / "mask.tif", levels(0, 1), **mask_place)
@@ -114,6 +114,6 @@ def test_mask_that_cannot_be_understood_is_refused(values, cause, tmp_path):
         geocrack.trace(save(tmp_path / "mask.tif", values), tmp_path / "out")
 
 
-def test_picture_given_as_the_mask_is_refused(rgb, tmp_path):
+def test_image_given_as_the_mask_is_refused(rgb, tmp_path):
     with pytest.raises(geocrack.GeocrackError, match="no crack mask"):
         geocrack.trace(save(tmp_path / "photo.png", rgb), tmp_path / "out")
