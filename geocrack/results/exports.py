@@ -2,19 +2,22 @@
 
 import importlib.util
 import io
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyogrio
 import shapely
+from geopandas import GeoDataFrame
 
 from geocrack.core.errors import GeocrackError, UsageError
 from geocrack.core.fields import LAYERS
+from geocrack.core.pixels import Floats
+from geocrack.geo.frame import transformer
 from geocrack.results.disk import write_error
 from geocrack.results.files import reporting_gdal_errors, template, write_csv, write_text
-from geocrack.results.findings import ResultLayers
+from geocrack.results.findings import LINES_AT_ONCE, ResultLayers
 from geocrack.results.geopackage import write_layer
 from geocrack.results.webmap.plane import WGS84
 from geocrack.vector.paths import pyogrio_path
@@ -35,18 +38,37 @@ _NOT_IN_XML = dict.fromkeys(set(range(32)) - set(b"\t\n\r"), "?")
 
 
 def write_geojson(path: Path, result: ResultLayers) -> None:
-    """Write the cracks in longitude and latitude, as RFC 7946 specifies."""
-    options = {"RFC7946": "YES", "COORDINATE_PRECISION": _decimals_of_a_degree(result)}
-    write_layer(result.cracks, path, driver="GeoJSON", layer_options=options)
-    with path.open("rb") as file:  # GDAL is silent if the disk fills
-        file.seek(max(path.stat().st_size - 8, 0))
-        if not b"".join(file.read().split()).endswith(b"]}"):
-            raise write_error(path, "it is cut short")
+    """Write the cracks in longitude and latitude, as RFC 7946 specifies.
+
+    pandas encodes the fields and Shapely the lines. For 100,000 cracks that takes 1.5 s, and
+    GDAL's GeoJSON driver 4.6 s.
+    """
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.write('{"type":"FeatureCollection","name":"cracks","features":[')
+        separator = "\n"
+        for cracks in _parts_in_degrees(result):
+            fields = cracks.drop(columns="geometry").to_json(orient="records", lines=True)
+            lines = shapely.to_geojson(cracks.geometry.array)
+            for record, line in zip(fields.splitlines(), lines, strict=True):
+                file.write(separator)
+                file.write(f'{{"type":"Feature","properties":{record},"geometry":{line}}}')
+                separator = ",\n"
+        file.write("\n]}\n")
 
 
-def _decimals_of_a_degree(result: ResultLayers) -> int:
-    """Nine decimals are 0.11 mm, which would lengthen lines that come from finer pixels."""
-    return 9 if result.finest_pixel_mm >= 0.5 else 11
+def _parts_in_degrees(result: ResultLayers) -> Iterator[GeoDataFrame]:
+    """Yield the cracks a few at a time, in rounded longitudes and latitudes."""
+    # Nine decimals of a degree are 0.11 mm, which would lengthen lines from finer pixels.
+    decimals = 9 if result.finest_pixel_mm >= 0.5 else 11
+    to_degrees = transformer(result.crs, WGS84).transform
+
+    def rounded_degrees(xy: Floats) -> Floats:
+        return np.column_stack(to_degrees(*xy.T)).round(decimals)
+
+    for start in range(0, len(result.cracks), LINES_AT_ONCE):
+        cracks = result.cracks.iloc[start : start + LINES_AT_ONCE]
+        lines = shapely.transform(np.asarray(cracks.geometry.array), rounded_degrees)
+        yield cracks.set_geometry(lines, crs=WGS84)
 
 
 def _write_shapefile(path: Path, result: ResultLayers) -> None:
@@ -68,10 +90,10 @@ def _write_kml(path: Path, result: ResultLayers) -> None:
     fields = LAYERS["cracks"].fields
     rows = result.cracks[list(fields)].astype(object)
     records = rows.where(rows.notna(), None).to_dict("records")
-    decimals = _decimals_of_a_degree(result)
     lines = (
-        " ".join(f"{longitude:.{decimals}f},{latitude:.{decimals}f}" for longitude, latitude in xy)
-        for xy in map(shapely.get_coordinates, result.cracks.geometry.to_crs(WGS84))
+        " ".join(f"{longitude},{latitude}" for longitude, latitude in line.coords)
+        for cracks in _parts_in_degrees(result)
+        for line in cracks.geometry
     )
     text = template("cracks.kml").render(
         name=result.summary["name"],

@@ -25,10 +25,6 @@ from geocrack.vector.paths import pyogrio_path
 _STATIONS_AT_ONCE = 200_000
 """As Shapely points, this many take about 50 MB."""
 
-_NO_CRS_WARNING = "'crs' was not provided"
-# Also set for good, since another thread's `catch_warnings` can undo the one in `write_layer`.
-warnings.filterwarnings("ignore", _NO_CRS_WARNING, module=r"geocrack\.|pyogrio\.geopandas")
-
 _NO_CRASH_SAFETY = {"OGR_SQLITE_SYNCHRONOUS": "OFF", "OGR_SQLITE_JOURNAL": "MEMORY"}
 _GDAL_OPTIONS_LOCK = threading.Lock()
 
@@ -96,7 +92,7 @@ def write_geopackage(path: Path, layers: Mapping[str, StyledLayer]) -> None:
 def write_layer(table: pd.DataFrame, path: Path, **options: Any) -> None:
     """Write one layer through GDAL, with pyogrio's options. An unplaced photo has no CRS."""
     with reporting_gdal_errors(path), pyogrio_path(path) as target, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", _NO_CRS_WARNING)
+        warnings.filterwarnings("ignore", "'crs' was not provided")
         pyogrio.write_dataframe(table, target, **options)
 
 

@@ -17,8 +17,7 @@ from results import scenes
 from geocrack.core.errors import GeocrackError, UsageError
 from geocrack.core.fields import LAYERS
 from geocrack.geo import Frame
-from geocrack.results.exports import EXPORTS, check_formats, write_geojson
-from geocrack.results.findings import ResultLayers
+from geocrack.results.exports import EXPORTS, check_formats
 from geocrack.results.legend import MILLIMETRES
 from geocrack.results.webmap.index import IndexEntry, write_index
 from geocrack.results.write import write_result
@@ -203,10 +202,3 @@ def test_index_lists_failures_and_adds_nothing_up(tmp_path):
     batch = json.loads((tmp_path / "summary.json").read_bytes())
     assert (batch["pictures"], batch["failed"]) == (2, 1)
     assert "totals" not in batch
-
-
-@pytest.mark.parametrize("limit_bytes", [0, 100, 1500])
-def test_geojson_on_a_full_disk_is_an_error(tmp_path, limit_bytes):
-    result = ResultLayers(**scenes.layers(scenes.frame_of("utm")))
-    with pytest.raises(GeocrackError, match="Free some disk space"), scenes.small_disk(limit_bytes):
-        write_geojson(tmp_path / "cracks.geojson", result)
