@@ -56,3 +56,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'geocrack' has no attribute {name!r}")
     module = _CLASS_MODULES.get(name, f"api.{name}")
     return getattr(import_module(f"geocrack.{module}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -8,7 +8,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 PAGES = sorted(
     path.relative_to(ROOT).as_posix()
-    for pattern in ("*.md", "docs/*.md", "examples/*.md", "models/*.md")
+    for pattern in ("*.md", "docs/**/*.md", "examples/*.md", "models/*.md")
     for path in ROOT.glob(pattern)
 )
 _FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.M | re.S)

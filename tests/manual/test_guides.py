@@ -13,7 +13,8 @@ from support import slabs
 GUIDES = [
     "README.md",
     "examples/README.md",
-    *(f"docs/{name}.md" for name in ("road", "structures", "tunnel", "flight", "python")),
+    "docs/reference/python.md",
+    *(f"docs/guides/{name}.md" for name in ("road", "structures", "tunnel", "flight")),
 ]
 OWN_PICTURES = ["dam.tif", "lining.tif", "trial.jpg", "facade/north.jpg", "facade/south.jpg"]
 
