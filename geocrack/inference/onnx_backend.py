@@ -11,7 +11,7 @@ import numpy as np
 from geocrack.core.grid import TILE_PX, Box
 from geocrack.core.pixels import CELL_PX, Bytes, ImageWindow, ProbabilityMap
 from geocrack.inference.onnx_graph import Graph, build_graph
-from geocrack.inference.preprocess import quantised_input
+from geocrack.inference.preprocess import image_pyramid, padded_pixels, quantised_input
 from geocrack.networks.input_transform import INPUT_STRIDE_PX
 from geocrack.networks.int8 import PROBABILITIES, QuantisedUNet
 from geocrack.networks.topology import REACH_PX, STRIDE_PX
@@ -62,12 +62,14 @@ class OnnxBackend:
         """Return each head's (rows, columns, channels) output."""
         extent = box.grown(REACH_PX).clipped(window.box).snapped(STRIDE_PX)
         # Counted from the extent's corner, all inner tiles of a raster are alike and share a graph.
-        top, left = extent.top, extent.left
-        graph, session = _session(self._network, box.shifted(-top, -left), extent.shape)
+        own = box.shifted(-extent.top, -extent.left)
+        graph, session = _session(self._network, own, extent.shape)
+        pyramid = image_pyramid(padded_pixels(window, extent))
         feeds = {
-            name: quantised_input(window, pixels.shifted(top, left), extent, downscale)[None]
-            for name, pixels, downscale in graph.inputs
+            each.name: quantised_input(pyramid, each.box, each.downscale)[None]
+            for each in graph.inputs
         }
+        del pyramid  # the graph needs the memory
         outputs = session.run(list(graph.outputs.values()), feeds)
         return {head: logits[0] for head, logits in zip(graph.outputs, outputs, strict=True)}
 

@@ -36,29 +36,42 @@ def padded_pixels(window: ImageWindow, box: Box) -> Bytes:
     return rgb[box.within(padded)]
 
 
-def quantised_input(window: ImageWindow, box: Box, extent: Box, downscale: int) -> Bytes:
+def image_pyramid(rgb: Bytes) -> dict[int, Bytes]:
+    """Return an image at each downscale that the two branches read: 1, 2, 4 and 8."""
+    pyramid = {1: rgb}
+    for downscale in (2, 4, 8):
+        finer = pyramid[downscale // 2]
+        pyramid[downscale] = cv2.resize(finer, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return pyramid
+
+
+def quantised_input(pyramid: dict[int, Bytes], box: Box, downscale: int) -> Bytes:
     """Return the network's input over `box`, as (rows, columns, 20) bytes.
 
     Args:
-        window: The image, which reaches past `box` unless the raster ends there.
-        box: The pixels whose features are wanted. Its edges lie on the features' grid.
-        extent: The window's box, rounded up to the network's grid.
+        pyramid: From `image_pyramid`. It reaches past `box`, unless the raster ends there.
+        box: The pixels of the full image whose features are wanted, in whole patches.
         downscale: 1 for full resolution, and 2 for the half-resolution branch.
     """
     stride_px = INPUT_STRIDE_PX * downscale
+    extent = Box(0, 0, *pyramid[1].shape[:2])
+    grey = cv2.cvtColor(pyramid[downscale], cv2.COLOR_RGB2GRAY)
+    colours = np.stack(cv2.split(pyramid[stride_px]))
     grid = box.reduced(stride_px)
     features = np.empty((*grid.shape, INPUT_CHANNELS), np.uint8)
     for chunk in box.split(_CHUNK_PX * downscale):
         with_halo = chunk.grown(INPUT_REACH_PX * downscale).clipped(extent)
-        rgb = padded_pixels(window, with_halo)
-        transformed = _transformed(rgb if downscale == 1 else _halved(rgb))
+        patches = with_halo.reduced(stride_px)
+        transformed = _transformed(
+            grey[with_halo.reduced(downscale).within(extent)], colours[:, *patches.within(extent)]
+        )
         own = chunk.reduced(stride_px)
-        features[own.within(grid)] = transformed[own.within(with_halo.reduced(stride_px))]
+        features[own.within(grid)] = transformed[own.within(patches)]
     return features
 
 
-def _transformed(rgb: Bytes) -> Bytes:
-    detail, context = input_features(rgb, _OpenCVLibrary())
+def _transformed(grey: Bytes, colours: Bytes) -> Bytes:
+    detail, context = input_features(grey, colours, _OpenCVLibrary())
     planes = [*_quantised(detail, DETAIL_SCALE), *_quantised(np.stack(context), CONTEXT_SCALE)]
     # OpenCV interleaves four planes with vector instructions, but not twenty.
     fours = [cv2.merge(planes[first : first + 4]) for first in range(0, len(planes), 4)]
@@ -73,20 +86,15 @@ def _quantised(planes: Floats, scale: float) -> Bytes:
     return steps.reshape(planes.shape)
 
 
-def _halved(rgb: Bytes) -> Bytes:
-    return cv2.resize(rgb, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-
-
 class _OpenCVLibrary:
-    """The `ArrayLibrary` for (H, W, 3) bytes."""
+    """The `ArrayLibrary` for NumPy arrays."""
 
-    def grey_patches(self, rgb: Bytes) -> Bytes:
+    def space_to_depth(self, grey: Bytes) -> Bytes:
         side = INPUT_STRIDE_PX
-        patches = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).reshape(len(rgb) // side, side, -1, side)
-        return np.stack([plane for row in range(side) for plane in cv2.split(patches[:, row])])
-
-    def patch_colours(self, rgb: Bytes) -> Bytes:
-        return np.stack(cv2.split(_halved(_halved(rgb))))
+        rows = len(grey) // side
+        by_column = cv2.split(np.ascontiguousarray(grey).reshape(rows * side, -1, side))
+        planes = np.stack([each.reshape(rows, side, -1).swapaxes(0, 1) for each in by_column], 1)
+        return np.ascontiguousarray(planes).reshape(side * side, rows, -1)
 
     def log_light(self, values: np.ndarray) -> Floats:
         rows = values.reshape(len(values), -1)

@@ -80,7 +80,11 @@ def transformed_input(rgb: Tensor, precision: torch.dtype) -> Tensor:
     """Map (N, 3, H, W) sRGB bytes to the (N, 20, H/4, W/4) features of `input_transform`."""
     # The transform subtracts nearly equal numbers, which needs float32.
     with torch.autocast(rgb.device.type, enabled=False):
-        detail, context = input_features(rgb, _TorchLibrary())
+        rgb = rgb.float()
+        red, green, blue = rgb.unbind(1)
+        grey = (red * LUMA[0]).add_(green, alpha=LUMA[1]).add_(blue, alpha=LUMA[2])
+        colours = functional.avg_pool2d(rgb, INPUT_STRIDE_PX).transpose(0, 1)
+        detail, context = input_features(grey, colours, _TorchLibrary())
     planes = torch.cat([detail.to(precision), torch.stack(context).to(precision)])
     return planes.transpose(0, 1).contiguous(memory_format=torch.channels_last)
 
@@ -136,16 +140,11 @@ def _halved(rgb: Tensor) -> Tensor:
 
 
 class _TorchLibrary:
-    """The `ArrayLibrary` for (N, 3, H, W) tensors. Its planes are (N, H/4, W/4)."""
+    """The `ArrayLibrary` for a batch of images. Its planes are (N, rows, columns)."""
 
-    def grey_patches(self, rgb: Tensor) -> Tensor:
-        red, green, blue = rgb.unbind(1)
-        grey = (red * LUMA[0]).add_(green, alpha=LUMA[1]).add_(blue, alpha=LUMA[2])
+    def space_to_depth(self, grey: Tensor) -> Tensor:
         patches = grey.unflatten(2, (-1, INPUT_STRIDE_PX)).unflatten(1, (-1, INPUT_STRIDE_PX))
         return patches.permute(2, 4, 0, 1, 3).flatten(0, 1)
-
-    def patch_colours(self, rgb: Tensor) -> Tensor:
-        return functional.avg_pool2d(rgb.float(), INPUT_STRIDE_PX).transpose(0, 1)
 
     def log_light(self, values: Tensor) -> Tensor:
         return (values + DARK).div_(MID_GREY).log_()

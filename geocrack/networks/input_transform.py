@@ -32,17 +32,14 @@ _ROOT_GAIN = 237
 """Spreads the fourth root of any roughness over the range of a byte."""
 
 Array = Any
-"""A torch tensor or a NumPy array. Unless it is an image, its last axes are rows and columns."""
+"""A torch tensor or a NumPy array, whose last two axes are rows and columns."""
 
 
 class ArrayLibrary(Protocol):
     """The steps that torch and OpenCV spell differently. OpenCV rounds pixel values to bytes."""
 
-    def grey_patches(self, rgb: Array) -> Array:
-        """Return the brightness of an image as 16 planes, one for each pixel of a patch."""
-
-    def patch_colours(self, rgb: Array) -> Array:
-        """Return the mean red, green and blue of each patch, as three planes."""
+    def space_to_depth(self, grey: Array) -> Array:
+        """Return an image as 16 planes, one for each pixel of a patch in reading order."""
 
     def log_light(self, values: Array) -> Array:
         """Return `log((values + DARK) / MID_GREY)` of pixel values."""
@@ -54,9 +51,15 @@ class ArrayLibrary(Protocol):
         """Repeat the first and the last row `count` times more."""
 
 
-def input_features(rgb: Array, library: ArrayLibrary) -> tuple[Array, list[Array]]:
-    """Return the 16 planes of detail and the 4 of context, in float32, for an sRGB image."""
-    light = library.log_light(library.grey_patches(rgb))
+def input_features(grey: Array, colours: Array, library: ArrayLibrary) -> tuple[Array, list[Array]]:
+    """Return the 16 planes of detail and the 4 of context, in float32.
+
+    Args:
+        grey: The brightness of each pixel of an sRGB image, from 0 to 255.
+        colours: The mean red, green and blue of each patch, as three planes.
+        library: Does the steps that depend on the kind of array.
+    """
+    light = library.log_light(library.space_to_depth(grey))
     mean = _patch_mean(light)
     variance = _patch_mean(light * light) - mean * mean
     deviation = library.sqrt(variance.clip(0)) + _LEAST_ROUGHNESS
@@ -65,7 +68,7 @@ def input_features(rgb: Array, library: ArrayLibrary) -> tuple[Array, list[Array
     light -= level
     light *= 1 / roughness
 
-    red, green, blue = library.log_light(library.patch_colours(rgb))
+    red, green, blue = library.log_light(colours)
     warmth = (red - blue) * 2
     greenness = green * 4 - (red + blue) * 2
     return light, [warmth, greenness, level, _log_roughness(roughness, library)]
