@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from geocrack.core.grid import TILE_PX
+
 Decorator = Callable[[Any], Any]
 
 
@@ -59,7 +61,11 @@ reading = together(
 )
 tracing = together(
     click.option(
-        "--tile", default=2048, show_default=True, metavar="N", help="Pixels at once, N x N."
+        "--tile",
+        default=TILE_PX,
+        show_default=True,
+        metavar="N",
+        help="The side of a tile in pixels. Smaller tiles need less memory.",
     ),
     click.option(
         "--format",

@@ -19,19 +19,7 @@ __all__ = [
 
 
 # OLD NAMES
-from geocrack.inference import cores as _cores  # noqa: E402
-
 Segmenter.of = Segmenter.load
-Segmenter.is_integer = property(lambda self: self.is_quantised)
-Segmenter.is_quick = False
-
-
-def device_kind(device):
-    return choose_devices(device).kind
-
-
-def share_cores(*given):  # noqa: F811
-    return _cores.share_cores(*given) if len(given) == 3 else (given[2], 1)
 
 
 def predictors_for(network, device):

@@ -50,7 +50,7 @@ def choose_devices(name: str = "auto") -> DeviceChoice:
     """Return the working devices that the value of `--device` stands for.
 
     `auto` means every CUDA device that passes the trial, or else the CPU. It never means Apple's
-    MPS, which has not been measured. Any other name is an error unless a device of that name passes.
+    MPS, which has not been measured. Any other name is an error unless such a device passes.
     """
     wanted = checked_device_name(name)
     if wanted == "cpu" or (wanted == "auto" and not _may_have_cuda()):

@@ -16,7 +16,7 @@ from geocrack.networks.input_transform import INPUT_STRIDE_PX
 from geocrack.networks.int8 import PROBABILITIES, QuantisedUNet
 from geocrack.networks.topology import REACH_PX, STRIDE_PX
 
-_LARGEST_PASS_PX = int(os.environ.get("PASS", TILE_PX + 256))
+_LARGEST_PASS_PX = TILE_PX + 256
 """A default tile and its halo go through the network at once. Larger ones are split, for memory."""
 _SESSIONS_KEPT = 32
 """Enough for the shapes of one raster's tiles. A new shape costs milliseconds."""
@@ -33,7 +33,7 @@ def onnx_runtime() -> ModuleType:
 
 
 class OnnxBackend:
-    """A quantised fast-unet, ready to run on the thread that calls it. Several may do so at once."""
+    """A quantised fast-unet, which runs on the thread that calls it. Several may do so at once."""
 
     halo_px = REACH_PX
 

@@ -1,7 +1,7 @@
 """An image window as the input of the int8 network, by OpenCV and without torch.
 
-The formula is that of `networks.input_transform`. Here its pixel values are rounded to bytes and its
-logarithms come from a table, so that every CPU gives the same result.
+The formula is that of `networks.input_transform`. Here its pixel values are rounded to bytes and
+its logarithms come from a table, so that every CPU gives the same result.
 """
 
 import cv2

@@ -52,7 +52,7 @@ def blended(
 
 
 def _crops_touching(box: Box, extent: Box, crop_px: int) -> list[Box]:
-    """List the grid's crops that touch `box`, without any that adds nothing at the raster's edge."""
+    """List the crops that touch `box`, without any that adds nothing at the raster's edge."""
     overlap_px = overlap_of(crop_px)
     step_px = crop_px - overlap_px
 

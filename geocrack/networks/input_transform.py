@@ -23,7 +23,7 @@ _SURROUNDING_PATCHES = 4
 INPUT_REACH_PX = _SURROUNDING_PATCHES * INPUT_STRIDE_PX
 
 DARK = 12
-"""Added to a pixel's value before its logarithm is taken, so that noise in the blacks stays small."""
+"""Added to a pixel's value before its logarithm is taken, to keep noise in the blacks small."""
 MID_GREY = 128
 _LEAST_ROUGHNESS = 0.02
 """Keeps a perfectly smooth surface from being divided by zero."""

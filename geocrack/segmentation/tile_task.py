@@ -130,7 +130,7 @@ class TileTask:
         return hashlib.sha256(f"{self.fingerprint}{self.tile}".encode()).hexdigest()
 
     def __call__(self) -> Arrays:
-        """Return the arrays of a `TileResult` and the tile's imagery, or none if it is all nodata."""
+        """Return the arrays of a `TileResult` and the tile's imagery. None if all is nodata."""
         extent = self.input.raster.box
         with_halo = self.tile.grown(self.input.halo_px).clipped(extent)
         window = self.input.image.read(with_halo) if self.input.image else None
@@ -154,7 +154,7 @@ class TileTask:
         return arrays
 
     def unload(self, arrays: Arrays) -> Arrays:
-        """Write the imagery among the task's arrays into the result's folder, and return the rest."""
+        """Write the imagery among `arrays` into the result's folder, and return the rest."""
         imagery = {name for name in arrays if name.startswith(_IMAGERY_PREFIX)}
         paths = {name: self.folder / name.removeprefix(_IMAGERY_PREFIX) for name in imagery}
         for folder in {path.parent for path in paths.values()}:
@@ -179,27 +179,3 @@ def _valid_part(tile: Box, window: ImageWindow | None) -> Box | None:
         return tile
     valid = window.valid
     return cropped(tile, lambda square: not valid[square.within(window.box)].any())
-
-
-# OLD NAMES
-def Subject(view, picture, finder, index=0):
-    return InputRaster(raster=view, image=picture, segmenter=finder, index=index)
-
-
-def halo_for(halo_px):
-    return halo_px
-
-
-def _init(self, new=TileTask.__init__, tile_px=0, **given):
-    new(self, **{{"subject": "input", "core": "tile"}.get(k, k): v for k, v in given.items()})
-
-
-TileTask.__init__ = _init
-InputRaster.view = property(lambda self: self.raster)
-InputRaster.picture = property(lambda self: self.image)
-InputRaster.blocks = InputRaster.tiles
-InputRaster.is_empty = None
-Block = TileResult
-TileResult.seen = property(lambda self: self.surveyed)
-TileResult.masks = TileResult.mask_strips
-TileResult.files = {}

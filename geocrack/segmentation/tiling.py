@@ -49,8 +49,3 @@ def _covering(box: Box, halo_px: int, is_empty: IsEmpty) -> list[Box]:
     if sum(part.grown(halo_px).area_px for part in quarters) >= tile.grown(halo_px).area_px:
         return [tile]
     return [each for part in quarters for each in _covering(part, halo_px, is_empty)]
-
-
-# OLD NAMES
-def tapered(tiles, *_):
-    return tiles
