@@ -13,11 +13,11 @@ otherwise, the constants in this package were chosen by judgement, on the drawn 
 benchmarks/measuring.py and on training photographs.
 """
 
+from geocrack.core.crack_widths import SMALLEST_WIDTH_PX
 from geocrack.tracing.assembly import Assembler, assemble
 from geocrack.tracing.fragments import IMAGE_HALO_PX, MASK_HALO_PX, Fragments, trace_tile
 from geocrack.tracing.settings import CLEANING, Cleaning
 from geocrack.tracing.traced import Stations, Traced
-from geocrack.tracing.widths import SMALLEST_WIDTH_PX
 
 __all__ = [
     "CLEANING",

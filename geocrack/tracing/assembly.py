@@ -22,7 +22,7 @@ from geocrack.tracing.traced import Stations, Traced
 STATION_SPACING_PX = 16
 """The length of crack whose readings are averaged into one station."""
 
-_SETTLING_VERTICES = 30_000
+RELEASE_VERTICES = 30_000
 """Fewer are not worth the fixed cost of tracing them."""
 _MOST_SLANT = np.cos(np.radians(35))
 """A profile that missed the crack's true normal by more than this is not used."""
@@ -50,7 +50,7 @@ class Assembler:
         self._awaited = set(cores)
         self._cleaning = cleaning
         self._held: list[Fragments] = []
-        self._due = _SETTLING_VERTICES
+        self._due = RELEASE_VERTICES
         """How many more vertices must come before the next look for finished cracks."""
 
     def add(self, core: Box, fragments: Fragments | None) -> list[Fragments]:
@@ -67,7 +67,7 @@ class Assembler:
             return []
         done, self._held = split_finished(self._held, self._awaited, _reach_px(self._cleaning))
         # Looking again costs as much as what is held, which may be one endless crack pattern.
-        self._due = max(_SETTLING_VERTICES, sum(len(part.vertices) for part in self._held))
+        self._due = max(RELEASE_VERTICES, sum(len(part.vertices) for part in self._held))
         return done
 
     def finish(self) -> list[Fragments]:

@@ -13,7 +13,7 @@ from geocrack.tracing import graph
 from geocrack.tracing.fragments import Fragments, VertexKind, positions
 from geocrack.tracing.joining import NEAR_MISS_PX
 
-_BATCH_VERTICES = 100_000
+BATCH_VERTICES = 100_000
 """About 45 MB of working memory. One set of connected cracks is never split."""
 
 
@@ -24,12 +24,12 @@ def batches(tiles: Iterable[Fragments], reach_px: float) -> Iterator[Fragments]:
     alone.
     """
     parts = [part for part in tiles if len(part.vertices)]
-    if sum(len(part.vertices) for part in parts) <= _BATCH_VERTICES:
+    if sum(len(part.vertices) for part in parts) <= BATCH_VERTICES:
         yield Fragments.merge(parts)
         return
     clusters = _clusters(parts, reach_px)
     size = np.bincount(np.concatenate(clusters))
-    batch = (np.cumsum(size) - size) // _BATCH_VERTICES
+    batch = (np.cumsum(size) - size) // BATCH_VERTICES
 
     members = defaultdict(list)
     for part, cluster in zip(parts, clusters, strict=True):

@@ -8,14 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
+from geocrack.core.crack_widths import CrackWidths, is_resolved, summarise_widths
 from geocrack.core.pixels import Flags, Floats, Ints
-from geocrack.core.runs import Runs, largest
-from geocrack.tracing.widths import SMALLEST_WIDTH_PX
-
-_TRUSTED_SHARE = 0.7
-"""The share of its stations that must be trusted for a crack's width to be resolved."""
+from geocrack.core.runs import Runs
 
 
 class Stations(NamedTuple):
@@ -33,15 +29,6 @@ class Stations(NamedTuple):
     def take(self, which: Ints | Flags) -> "Stations":
         """Return some of the stations."""
         return Stations(*(values[which] for values in self))  # type: ignore[arg-type]
-
-
-class CrackWidths(NamedTuple):
-    """The mean and largest width of each crack."""
-
-    mean: Floats
-    max: Floats
-    error: Floats
-    """A 90% bound on the mean."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,8 +63,7 @@ class Traced:
     def resolved(self) -> Flags:
         """Whether the image supports each crack's width."""
         mean, _, error = self.width_px
-        trusted = self._by_crack.mean(self.stations.trusted) >= _TRUSTED_SHARE
-        return trusted & (mean >= SMALLEST_WIDTH_PX) & (error <= np.maximum(mean / 2, 1.2))
+        return is_resolved(mean, error, self._by_crack.mean(self.stations.trusted))
 
     def widths(
         self, station_scale: Floats, crack_scale: Floats, weights: Floats | None = None
@@ -87,23 +73,14 @@ class Traced:
         `station_scale` and `crack_scale` are the size of a pixel in that unit, across each station
         and each crack. `weights` weigh the stations in the mean.
         """
-        runs = self._by_crack
-        width = self.stations.width_px * station_scale
-        mean = runs.mean(width, weights)
-        median_filtered = runs.running_median(width, 1)
-        median_filtered = np.where(runs.sizes[runs.owner] < 3, mean[runs.owner], median_filtered)
-        peak = np.maximum(largest(runs.owner, median_filtered, len(self)), mean)
-
-        # Steps between neighbours show the noise, without the crack's own slow changes of width.
-        spare = np.maximum(runs.sizes - 1, 1)
-        variance = runs.sum((width - width[runs.shifted(-1)]) ** 2) / spare
-        chance = stdtrit(np.arange(1, 31), 0.95)[np.minimum(spare, 30) - 1] * np.sqrt(
-            variance / spare
+        mean, peak, error = summarise_widths(
+            self._by_crack,
+            self.stations.width_px * station_scale,
+            self.stations.error_px * station_scale,
+            crack_scale,
+            weights,
         )
-        chance = np.where(runs.sizes == 1, 0.3 * (mean + crack_scale), chance)
-        error = np.hypot(runs.mean(self.stations.error_px * station_scale, weights), chance)
-
-        unmeasured = runs.sizes == 0
+        unmeasured = self._by_crack.sizes == 0
         rough = self.rough_width_px * crack_scale
         return CrackWidths(
             np.where(unmeasured, rough, mean),

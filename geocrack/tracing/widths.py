@@ -18,9 +18,6 @@ from geocrack.core.pixels import Flags, Floats
 from geocrack.core.runs import Runs
 from geocrack.tracing.profiles import CORE_DEPTH
 
-SMALLEST_WIDTH_PX = 1.0
-"""Below this a crack cannot be told from a wider, paler one. Its width is still estimated."""
-
 _DARKNESS = 0.89
 """The share of the surface's light that an open crack's floor is taken to lack."""
 _BLUR_PX = 0.86

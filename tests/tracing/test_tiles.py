@@ -98,7 +98,7 @@ def test_assembling_in_batches_changes_nothing(monkeypatch):
     rng = np.random.default_rng(0)
     crack = np.hstack([np.pad(tangle(rng)[0], 112) for _ in range(4)])
     whole = truth.trace(crack, tile=256)
-    monkeypatch.setattr(batching, "_BATCH_VERTICES", 50)
+    monkeypatch.setattr(batching, "BATCH_VERTICES", 50)
 
     assert_same(truth.trace(crack, tile=256), whole)
 
@@ -112,7 +112,7 @@ def test_finishing_cracks_while_blocks_come_changes_nothing(seed, is_shuffled):
     if is_shuffled:
         rng.shuffle(blocks)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(assembly, "_SETTLING_VERTICES", 1)
+        patch.setattr(assembly, "RELEASE_VERTICES", 1)
         assembler = tracing.Assembler([b[0] for b in blocks], tracing.CLEANING)
         early = [assembler.add(block[0], tracing.trace_tile(*block)) for block in blocks]
     batches = [*filter(None, early), assembler.finish()]
