@@ -3,9 +3,22 @@
 from typing import NamedTuple
 
 FORMAT_VERSION = 2
-"""Of a result's folder. Format 1 had no imagery store, and no error or trust for a station."""
+"""Of a result's folder. Format 1 had no imagery store, no layer `areas`, and fewer fields."""
 REVIEW_STATES = ("unreviewed", "accepted", "rejected")
 CHANGES = ("new", "extended", "widened", "unchanged", "gone", "uncertain", "not_surveyed")
+
+CRACK_TYPES = (
+    *("longitudinal", "transverse", "diagonal", "edge", "block", "alligator"),
+    *("horizontal", "vertical", "joint_reflection", "shoulder_drop_off", "bumps_and_sags"),
+)
+"""The values of `type` that QGIS and the review page offer for a line."""
+AREA_TYPES = (
+    *("alligator", "block", "patch", "pothole", "rutting", "ravelling", "weathering", "bleeding"),
+    *("corrugation", "depression", "polished_aggregate", "railroad_crossing", "shoving"),
+    *("slippage", "swell"),
+    *("spall", "delamination", "exposed_rebar", "efflorescence", "seepage", "rust"),
+)
+"""Those that they offer for an area: the distresses of ASTM D6433, then defects of structures."""
 
 
 class Field(NamedTuple):
@@ -25,6 +38,15 @@ class Layer(NamedTuple):
     fields: dict[str, Field]
 
 
+_REVIEW_FIELDS = {
+    "review": Field("str", "Review"),
+    "type": Field("str", "Type"),
+    "severity": Field("str", "Severity"),
+    "note": Field("str", "Note"),
+    "reviewer": Field("str", "Reviewed by"),
+    "reviewed": Field("str", "Reviewed at"),
+}
+
 LAYERS = {
     "cracks": Layer(
         "LineString",
@@ -42,7 +64,17 @@ LAYERS = {
             "orientation_deg": Field("float64", "Orientation (°)"),
             "confidence": Field("float64", "Confidence"),
             "sealed": Field("bool", "Sealed"),
-            "review": Field("str", "Review"),
+            **_REVIEW_FIELDS,
+            "width_reason": Field("str", "Why the width is unresolved"),
+        },
+    ),
+    "areas": Layer(
+        "MultiPolygon",
+        {
+            "area_id": Field("int64", "Area"),
+            "area_m2": Field("float64", "Area (m²)"),
+            "confidence": Field("float64", "Confidence"),
+            **_REVIEW_FIELDS,
         },
     ),
     "stations": Layer(
@@ -55,6 +87,7 @@ LAYERS = {
             "width_px": Field("float64", "Width (px)"),
             "width_error_mm": Field("float64", "Systematic error of width, 90% (mm)"),
             "width_trusted": Field("bool", "Plainly an open crack"),
+            "width_reason": Field("str", "Why the width is unresolved"),
         },
     ),
     "coverage": Layer(

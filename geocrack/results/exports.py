@@ -27,6 +27,7 @@ SHAPEFILE_NAMES = {
     "width_max_mm": "w_max_mm",
     "width_error_mm": "w_err_mm",
     "width_resolved": "w_resolved",
+    "width_reason": "w_reason",
     "width_mean_px": "w_mean_px",
     "orientation_deg": "orient_deg",
 }
@@ -135,7 +136,8 @@ def _write_dxf(path: Path, result: ResultLayers) -> None:
 
 def _write_parquet(path: Path, result: ResultLayers) -> None:
     content = io.BytesIO()  # Arrow cannot open every name that Python can
-    result.cracks.astype({"source": "string", "review": "string"}).to_parquet(content)
+    texts = [name for name, field in LAYERS["cracks"].fields.items() if field.dtype == "str"]
+    result.cracks.astype(dict.fromkeys(texts, "string")).to_parquet(content)
     path.write_bytes(content.getbuffer())
 
 

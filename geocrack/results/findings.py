@@ -1,12 +1,12 @@
 """A result's layers and summary in memory, in the form that its writers take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 from geopandas import GeoDataFrame
 from pyproj import CRS
 
-from geocrack.core.fields import Layer
+from geocrack.core.fields import LAYERS, Layer
 from geocrack.geo.plane import is_on_earth
 from geocrack.results.files import Summary
 from geocrack.results.legend import MILLIMETRES, PIXELS, Legend
@@ -17,13 +17,14 @@ LINES_AT_ONCE = 1000
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ResultLayers:
-    """The three layers of a result, and its summary."""
+    """The layers of a result, and its summary."""
 
     cracks: GeoDataFrame
     stations: pd.DataFrame
     """With columns `x` and `y`, which take a fifth of the memory that points would."""
     coverage: GeoDataFrame
     summary: Summary
+    areas: GeoDataFrame = field(default_factory=lambda: empty_layer("areas", None))
 
     @property
     def crs(self) -> CRS | None:
@@ -51,16 +52,24 @@ class ResultLayers:
         return MILLIMETRES if self.is_scaled else PIXELS
 
 
+def empty_layer(name: str, crs: CRS | None) -> GeoDataFrame:
+    """Return one of a result's layers, with its fields and no rows."""
+    fields = LAYERS[name].fields
+    return conform_to_layer(LAYERS[name], GeoDataFrame(columns=[*fields], geometry=[], crs=crs))
+
+
 def conform_to_layer(layer: Layer, table: pd.DataFrame) -> pd.DataFrame:
     """Return `table` with the layer's fields first, in their order and of their types.
 
     A field that the table lacks is null, or false. Its other columns follow the fields.
     """
     changed = {}
-    for name, field in layer.fields.items():
-        dtype = "object" if field.dtype == "str" else field.dtype
+    for name, kind in layer.fields.items():
+        dtype = "object" if kind.dtype == "str" else kind.dtype
         if name not in table:
-            changed[name] = pd.Series(False if dtype == "bool" else None, table.index, dtype)
+            changed[name] = pd.Series(
+                [False if dtype == "bool" else None] * len(table), table.index, dtype
+            )
         elif table[name].dtype != dtype:
             changed[name] = table[name].astype(dtype)
     if changed:

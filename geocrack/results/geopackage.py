@@ -67,7 +67,12 @@ def write_result_geopackage(path: Path, result: ResultLayers) -> None:
         station_points(result.stations.iloc[start : start + _STATIONS_AT_ONCE], result.crs)
         for start in range(0, max(len(result.stations), 1), _STATIONS_AT_ONCE)
     )
-    tables = {"cracks": result.cracks, "stations": stations, "coverage": result.coverage}
+    tables = {
+        "cracks": result.cracks,
+        "stations": stations,
+        "coverage": result.coverage,
+        "areas": result.areas,
+    }
     layers = {name: StyledLayer(rows, LAYERS[name], styles[name]) for name, rows in tables.items()}
     write_geopackage(path, layers)
 

@@ -35,7 +35,8 @@ if TYPE_CHECKING:
     from geocrack.results.result import Result
 
 _GIVE_ONE = "Give one of the results inside its folder"
-_KEPT_FIELDS = ["source", *WIDTH_FIELDS, "confidence", "sealed", "review"]
+_KEPT_FIELDS = ["source", *WIDTH_FIELDS, "width_reason", "confidence", "sealed"]
+_KEPT_FIELDS += ["review", "type", "severity", "note", "reviewer", "reviewed"]
 _REVIEW_FLAGS = ["edited", "width_typed", "error_typed"]
 
 
@@ -60,6 +61,10 @@ class StoredResult:
     stations: pd.DataFrame = field(repr=False)
     """`crack_id`, `along_m` and `width_mm`, sorted. A crack whose width was typed has none."""
     coverage: GeoDataFrame = field(repr=False)
+    """An image has several rows where its `smallest_width_mm` varies. They do not overlap."""
+    areas: GeoDataFrame = field(repr=False)
+    """Those not rejected, with a `type`, a unique `area_id` and a true `area_m2`."""
+    rejected_areas: Geometries = field(repr=False)
     rejected: Geometries = field(repr=False)
     """The lines that a reviewer rejected."""
     notices: list[str]
@@ -151,6 +156,8 @@ def _read(
     is_rejected = (reviewed.cracks["review"] == "rejected").to_numpy()
     geometries = np.asarray(reviewed.cracks.geometry.array)
     table = _numbered(reviewed.cracks[~is_rejected], reviewed.cracks["crack_id"].max())
+    areas = _usable_areas(_in_metres(pd.concat(layer("areas"), ignore_index=True), plane), path)
+    is_kept_area = areas["review"] != "rejected"
     return StoredResult(
         folder=path.parent,
         summary=summary,
@@ -160,6 +167,8 @@ def _read(
         cracks=table.reset_index(drop=True),
         stations=_stations_of(table, reviewed),
         coverage=_usable_coverage(_in_metres(coverage, plane), summary),
+        areas=areas[is_kept_area].reset_index(drop=True),
+        rejected_areas=np.asarray(areas.geometry.array[~is_kept_area.to_numpy()]),
         rejected=geometries[is_rejected],
         notices=notices,
     )
@@ -226,7 +235,9 @@ def _located(stations: GeoDataFrame, plane: GroundPlane) -> pd.DataFrame:
     """Return stations with columns `x` and `y` in the plane, which take less memory than points."""
     xy, row = shapely.get_coordinates(_in_crs(stations, plane.crs), return_index=True)
     x, y = plane.xy_to_metres(xy).T
-    return pd.DataFrame(stations.drop(columns=["geometry", "along_px"]).iloc[row]).assign(x=x, y=y)
+    return pd.DataFrame(
+        stations.drop(columns=["geometry", "along_px", "width_reason"]).iloc[row]
+    ).assign(x=x, y=y)
 
 
 def _as_lines(cracks: GeoDataFrame) -> GeoDataFrame:
@@ -256,13 +267,30 @@ def _usable_coverage(coverage: GeoDataFrame, summary: dict[str, Any]) -> GeoData
     return coverage[coverage["area_m2"] > 0].reset_index(drop=True)
 
 
+def _usable_areas(areas: GeoDataFrame, path: Path) -> GeoDataFrame:
+    """Return the areas with valid outlines, true areas and unique ids."""
+    areas = areas.set_geometry(areas.make_valid(method="structure", keep_collapsed=False))
+    areas = areas[areas.area > 0]
+    ids = _unique_ids(areas["area_id"], areas["area_id"].max())
+    has_no_type = areas["type"].isna() & (areas["review"] != "rejected")
+    if has_no_type.any():
+        cause = f"area {ids[has_no_type].iloc[0]} of its layer areas has no type"
+        raise GeocrackError(path, cause, "Give it one, such as pothole or patch, or reject it")
+    return areas.assign(area_id=ids, area_m2=areas.area)
+
+
+def _unique_ids(ids: pd.Series, last_id: float) -> pd.Series:
+    """Return `ids`, with new ones that follow `last_id` in place of null and repeated ones."""
+    needs_id = ids.isna() | ids.duplicated()
+    return ids.mask(needs_id, np.nan_to_num(last_id) + needs_id.cumsum()).astype("int64")
+
+
 def _numbered(cracks: GeoDataFrame, last_id: float) -> pd.DataFrame:
     """Return the table `StoredResult.cracks`. New ids follow `last_id`."""
-    ids = cracks["crack_id"]
-    needs_id = ids.isna() | ids.duplicated()
     return pd.DataFrame(cracks[_KEPT_FIELDS + _REVIEW_FLAGS]).assign(
-        crack_id=ids.mask(needs_id, np.nan_to_num(last_id) + needs_id.cumsum()).astype("int64"),
-        stored_id=ids,
+        crack_id=_unique_ids(cracks["crack_id"], last_id),
+        stored_id=cracks["crack_id"],
+        width_reason=cracks["width_reason"].mask(cracks["width_resolved"], None),
         length_m=cracks.length,
     )
 

@@ -16,6 +16,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from geocrack.core.errors import GeocrackError
 from geocrack.core.fields import LAYERS, REVIEW_STATES
 from geocrack.core.units import parse_length
+from geocrack.results.findings import empty_layer
 from geocrack.vector.paths import pyogrio_path
 from geocrack.vector.table import as_decimals, field_name
 
@@ -28,9 +29,11 @@ _REQUIRED_FIELDS = {
     "cracks": ["crack_id", "review", "sealed", "width_mean_mm", "width_error_mm", "width_resolved"],
     "stations": ["crack_id", "along_m", "width_mm"],
     "coverage": [],
+    "areas": ["type"],
 }
 _SIGNS_OF_A_COPY = {
     "cracks": ({"crack_id", "width_mean_mm"}, ("Line", "Curve", "Unknown")),
+    "areas": ({"area_id", "type"}, ("Polygon", "Surface", "Unknown")),
     "coverage": ({"smallest_width_mm"}, ("Polygon", "Surface", "Unknown")),
 }
 """For each layer that reviewers edit, the fields and kinds of geometry that mark a copy of it."""
@@ -48,6 +51,9 @@ def read_layer(path: Path, name: str) -> Iterator[GeoDataFrame]:
     A layer that was renamed is still found. Raises `GeocrackError` if there are two versions.
     """
     with _opened(path, name) as source:
+        if name == "areas" and not _versions(source, name):  # as in format 1
+            yield empty_layer(name, None)
+            return
         layer = _only_version(source, path, name)
         for start in count(0, ROWS_AT_ONCE):
             # Arrow reads stations several times as fast, but cannot read a reviewer's arcs.
@@ -116,8 +122,10 @@ def _versions(source: Path, name: str) -> list[str]:
             layer
             for layer, geometry in pyogrio.list_layers(source)
             if layer.lower() == name
-            or any(kind in str(geometry) for kind in geometries)
-            and fields <= set(map(field_name, pyogrio.read_info(source, layer)["fields"]))
+            or (
+                any(kind in str(geometry) for kind in geometries)
+                and fields <= set(map(field_name, pyogrio.read_info(source, layer)["fields"]))
+            )
         ]
 
 
@@ -135,7 +143,7 @@ def _converted(values: pd.Series, dtype: str, path: Path) -> pd.Series:
     if values.name == "review":
         return _looked_up(values, _REVIEWS, path, f"Use {', '.join(REVIEW_STATES)}")
     if dtype == "str":
-        return values
+        return _tidied(values)
     if dtype == "bool" and pd.api.types.is_numeric_dtype(values):
         return values.astype(float).fillna(0) != 0
     if dtype == "bool":
@@ -148,6 +156,16 @@ def _converted(values: pd.Series, dtype: str, path: Path) -> pd.Series:
         has_unit = numbers.isna() & ~text.isin(_BLANK)
         numbers[has_unit] = text[has_unit].map(lambda cell: _mm(cell, values.name, path))
     return numbers
+
+
+def _tidied(values: pd.Series) -> pd.Series:
+    """Return text without its outer spaces, None for a blank, and "Spall " as the type spall."""
+    codes, distinct = pd.factorize(values)
+    texts = [str(value).strip() for value in distinct]
+    if values.name == "type":
+        texts = [field_name(text) for text in texts]
+    tidy = [None if text.lower() in _BLANK else text for text in texts]
+    return pd.Series(np.array([*tidy, None], object)[codes], values.index, object)
 
 
 def _as_text(values: pd.Series) -> pd.Series:

@@ -25,6 +25,13 @@ class Result:
     """The stations with columns `x` and `y`, in a fifth of the memory that points take."""
 
     @cached_property
+    def areas(self) -> "GeoDataFrame":
+        """The areas of pattern cracking."""
+        from geocrack.results.read_layers import read_layer
+
+        return next(read_layer(self.folder / "cracks.gpkg", "areas"))
+
+    @cached_property
     def stations(self) -> "GeoDataFrame":
         """The points along the cracks at which width was measured."""
         return station_points(self.station_table, self.coverage.crs)

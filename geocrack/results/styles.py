@@ -86,6 +86,7 @@ def result_styles(legend: Legend, ground_pixel_mm: float | None, pixel: float) -
             farthest_scale=(ground_pixel_mm or 0) / SCREEN_PIXEL_MM,
             marker_size=0 if ground_pixel_mm else pixel,
         ),
+        "areas": Style(),
         "coverage": Style([Rule("", COVERAGE)]),
     }
 

@@ -5,12 +5,13 @@ from pathlib import Path
 
 from geopandas import GeoDataFrame
 from pandas import DataFrame
+from pyproj import CRS
 
-from geocrack.core.fields import LAYERS
+from geocrack.core.fields import LAYERS, REVIEW_STATES
 from geocrack.results.disk import relative_path
 from geocrack.results.exports import EXPORTS, check_formats, write_geojson
 from geocrack.results.files import Summary, write_json
-from geocrack.results.findings import ResultLayers, conform_to_layer
+from geocrack.results.findings import ResultLayers, conform_to_layer, empty_layer
 from geocrack.results.geopackage import write_result_geopackage
 from geocrack.results.imagery.store import ImagerySource
 from geocrack.results.imagery.write import finish_imagery
@@ -25,6 +26,7 @@ def write_result(
     stations: DataFrame,
     coverage: GeoDataFrame,
     summary: Summary,
+    areas: GeoDataFrame | None = None,
     imagery: Sequence[ImagerySource] = (),
     destination: Path | None = None,
     formats: Iterable[str] = (),
@@ -33,8 +35,9 @@ def write_result(
 ) -> Summary:
     """Write a result into `folder`, which holds the files that `tile_imagery` gave for `imagery`.
 
-    `stations` has columns `x` and `y` in place of a geometry. `destination` is where the folder
-    will be moved to, if anywhere. `formats` names the `EXPORTS` to write beside the usual files.
+    `stations` has columns `x` and `y` in place of a geometry. `areas` needs only a geometry and a
+    `type`, and is numbered here. `destination` is where the folder will be moved to, if anywhere.
+    `formats` names the `EXPORTS` to write beside the usual files.
 
     Returns the summary as written. Its inputs' paths are then relative to the result, and it has
     gained `has_imagery` and a notice for each format that this result cannot be given in.
@@ -45,6 +48,7 @@ def write_result(
         cracks=conform_to_layer(LAYERS["cracks"], cracks),
         stations=conform_to_layer(LAYERS["stations"], stations),
         coverage=conform_to_layer(LAYERS["coverage"], coverage),
+        areas=_complete_areas(areas, cracks.crs),
         summary=summary,
     )
     folder.mkdir(parents=True, exist_ok=True)
@@ -63,6 +67,14 @@ def write_result(
     }
     write_json(folder / "summary.json", summary)
     return summary
+
+
+def _complete_areas(areas: GeoDataFrame | None, crs: CRS | None) -> GeoDataFrame:
+    if areas is None:
+        return empty_layer("areas", crs)
+    usual = {"area_id": range(1, len(areas) + 1), "review": REVIEW_STATES[0]}
+    missing = {name: values for name, values in usual.items() if name not in areas}
+    return conform_to_layer(LAYERS["areas"], areas.assign(**missing))
 
 
 def _write_exports(folder: Path, result: ResultLayers, formats: Iterable[str]) -> list[str]:

@@ -91,7 +91,10 @@ def layers(frame, cracks=CRACKS, name="road.tif"):
     stations[["x", "y"]] = frame.to_map(stations[["x", "y"]])
     tables = {"stations": stations}
     for layer, values in records.items():
-        table = GeoDataFrame(values, columns=[*LAYERS[layer].fields, "geometry"], crs=frame.crs)
+        columns = [*LAYERS[layer].fields, "geometry"]
+        table = GeoDataFrame(
+            pd.DataFrame(values, columns=columns), geometry="geometry", crs=frame.crs
+        )
         tables[layer] = table.set_geometry(table.geometry.transform(frame.to_map))
     length_px = sum(row["length_px"] for row in rows)
     totals = {

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -215,7 +216,7 @@ def test_a_typed_value_stands(result, edit, typed):
 @given(st.lists(st.integers(1, 99), min_size=1, max_size=5, unique=True), st.randoms())
 def test_no_station_is_lost_or_counted_twice_by_splitting(traced, percents, random):
     cuts = np.array([0, *sorted(percents), 100]) / 100
-    pairs = zip(cuts[:-1], cuts[1:], strict=True)
+    pairs = pairwise(cuts)
     parts = [part(traced, STEPPED, *(pair[:: random.choice([1, -1])])) for pair in pairs]
     stored = read(traced, *parts)
     own = traced.stations[traced.stations["crack_id"] == traced.cracks["crack_id"][STEPPED]]
@@ -303,3 +304,20 @@ def test_a_review_made_in_format_1(shared):
     assert cracks.index[cracks["error_typed"]].tolist() == [2]
     assert cracks.index[cracks["edited"]].tolist() == [1000] and 1 not in cracks.index
     assert cracks.loc[2, WIDTHS].tolist() == [22, 22, 0.5]
+
+
+def test_a_drawn_area_needs_only_an_outline_and_a_type(traced, tmp_path):
+    x, y = UTM.c + 0.2, UTM.f - 0.4
+    squares = [shapely.box(x + shift, y, x + shift + 0.5, y + 0.2) for shift in range(3)]
+    fields = {"Type": [" Pothole", "exposed rebar", None], "review": [None, None, "rejected"]}
+    drawn = GeoDataFrame(fields, geometry=squares, crs=traced.cracks.crs)
+
+    stored = read_result(saved(traced, tmp_path, areas=drawn))
+
+    assert stored.areas["type"].tolist() == ["pothole", "exposed_rebar"]
+    assert stored.areas["area_id"].tolist() == [1, 2]
+    assert stored.areas["area_m2"].tolist() == pytest.approx([0.1, 0.1], rel=0.002)
+    assert len(stored.rejected_areas) == 1
+    assert read_result(traced).areas.empty
+    with pytest.raises(GeocrackError, match="area 3 of its layer areas has no type"):
+        read_result(saved(traced, tmp_path / "b", areas=drawn.assign(review=None)))
