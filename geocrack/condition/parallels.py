@@ -1,4 +1,10 @@
-"""Early alligator cracking: longitudinal cracks that run close together in a wheel path."""
+"""Early alligator cracking: longitudinal cracks that run close together in a wheel path.
+
+Each wheel path is divided into bins of chainage. A strip is a run of bins that each hold two
+cracks close together. The thresholds that the standard does not set were chosen by judgement.
+"""
+
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -7,47 +13,68 @@ from numpy.typing import NDArray
 
 from geocrack.condition.axes import heading
 from geocrack.condition.layout import Layout
-from geocrack.condition.lines import Areas, Lines, divided, run_starts
+from geocrack.condition.lines import Areas, corners, divided, in_chunks, run_starts
+from geocrack.condition.roads import Road
 from geocrack.condition.standard import Parallel, Standard
 from geocrack.core.runs import Runs, dot
+from geocrack.geo.polylines import Polylines
+from geocrack.runner import Pool
 
 _BIN_M = 0.25
-_SAME_M = 0.02
-"""Lines closer than this are one crack, drawn twice or in two parts."""
+_SAME_CRACK_M = 0.02
+"""Lines that are closer than this are one crack, drawn twice or in two parts."""
+_HEADING_STEP_M = 2.0
+"""How often a crack's direction is compared with the road's."""
+_TOLERANCE_M = 0.005
+_PATHS_PER_SECTION = 256
+"""A wheel path's number is its section times this, plus twice its lane, plus 1 on the right."""
+_EXTENT = {"start_m": "min", "end_m": "max", "left_m": "min", "right_m": "max"}
 
 
-def wheel_path_samples(
-    lines: Lines, nets: Areas, layout: Layout, standard: Standard
+def find_parallel_strips(
+    cracks: NDArray, patterns: NDArray, layout: Layout, standard: Standard, pool: Pool
+) -> NDArray:
+    """Return the polygons between parallel cracks in wheel paths, outside the other `patterns`."""
+    assert layout.road and standard.parallel
+    samples = in_chunks(partial(_sample, Areas(patterns), layout, standard), cracks, pool)
+    shapely.destroy_prepared(patterns)
+    bins = _bins_with_pairs(samples, standard.parallel.gap_m)
+    return _strips(bins, layout.road, standard.parallel)
+
+
+def _sample(
+    patterns: Areas, layout: Layout, standard: Standard, _: int, lines: Polylines
 ) -> pd.DataFrame:
-    """Where longitudinal cracks pass each bin of chainage in a wheel path, outside the nets."""
-    road, rule = layout.road, standard.parallel
-    assert road and rule
-    corners = lines.corners(standard.geometry.bend_m)
-    start, end = corners[:-1], corners[1:]
-    is_leg = (lines.line_at(start) == lines.line_at(end)) & (end - start >= rule.shortest_m / 2)
-    start, end = start[is_leg], end[is_leg]
-    chord = lines.points_at(end) - lines.points_at(start)
+    """The extent of each longitudinal crack within each `bin` of each wheel `path`."""
+    assert layout.road and standard.parallel
+    road = layout.road
+    turns = corners(lines, standard.geometry.bend_m)
+    is_leg = np.diff(lines.line_at(turns)) == 0
+    is_leg &= np.diff(turns) >= standard.parallel.shortest_m / 2
+    chord = np.diff(lines.points_at(turns), axis=0)[is_leg]
 
-    leg, start, end = divided(start, end, 2.0)
-    centre = lines.points_at((start + end) / 2)
-    unit = layout.areas.holding(centre)
+    # Steps grow finer as more is ruled out, since most cracks fail the first tests.
+    leg, start, end = divided(turns[:-1][is_leg], turns[1:][is_leg], _HEADING_STEP_M)
+    middle = lines.points_at((start + end) / 2)
+    unit = layout.areas.holding(middle)
     section = layout.units["section"].to_numpy()[unit]
-    place = road.locate(centre, section)
-    is_along = (unit >= 0) & (heading(chord[leg], place.direction) <= standard.geometry.angle_deg)
-    leg, section, start, end = leg[is_along], section[is_along], start[is_along], end[is_along]
+    angle_deg = heading(chord[leg], road.locate(middle, section).direction)
+    is_along = (unit >= 0) & (angle_deg <= standard.geometry.angle_deg)
 
-    part, start, end = divided(start, end, 2 * _BIN_M)
-    is_free = nets.holding(lines.points_at((start + end) / 2)) < 0
-    section, start, end = section[part[is_free]], start[is_free], end[is_free]
+    step, start, end = divided(start[is_along], end[is_along], 2 * _BIN_M)
+    section = section[is_along][step]
+    is_free = patterns.holding(lines.points_at((start + end) / 2)) < 0
 
-    part, start, end = divided(start, end, _BIN_M / 2)
-    first, last = lines.points_at(start), lines.points_at(end)
-    place = road.locate((first + last) / 2, section[part])
+    step, start, end = divided(start[is_free], end[is_free], _BIN_M / 2)
+    section = section[is_free][step]
+    first = lines.points_at(start)
+    last = lines.points_at(end)
+    place = road.locate((first + last) / 2, section)
     half_m = abs(dot(last - first, place.direction)) / 2
-    lane, side = road.lane_at(place.across_m, section[part])
+    lane, side = road.lane_at(place.across_m, section)
     samples = pd.DataFrame(
         {
-            "path": section[part] * 256 + lane.astype(int) * 2 + (side > 0),
+            "path": section * _PATHS_PER_SECTION + lane.astype(int) * 2 + (side > 0),
             "bin": np.floor(place.along_m / _BIN_M).astype(np.int32),
             "crack": lines.line_at(start),
             "start_m": place.along_m - half_m,
@@ -55,48 +82,43 @@ def wheel_path_samples(
             "left_m": place.across_m.astype(np.float32),
             "right_m": place.across_m.astype(np.float32),
         }
-    )[side != 0]
-    return _spread(samples, ["path", "bin", "crack"]).drop(columns="crack")
+    )
+    by_crack = samples[side != 0].groupby(["path", "bin", "crack"], as_index=False)
+    return by_crack.agg(_EXTENT).drop(columns="crack")
 
 
-def parallel_areas(samples: pd.DataFrame, layout: Layout, rule: Parallel) -> NDArray:
-    """The strips between the outermost of cracks that stay close together."""
-    assert layout.road
-    middle_m = ((samples["left_m"] + samples["right_m"]) / 2).to_numpy()
-    path, bins = samples["path"].to_numpy(), samples["bin"].to_numpy()
-    order = np.lexsort((middle_m, bins, path))
-    gap_m = np.diff(middle_m[order])
-    is_pair = (np.diff(path[order]) == 0) & (np.diff(bins[order]) == 0)
-    is_pair &= (gap_m > _SAME_M) & (gap_m <= rule.gap_m)
-    paired = order[np.r_[is_pair, False] | np.r_[False, is_pair]] if len(order) else order
-    table = _spread(samples.iloc[paired], ["path", "bin"])
+def _bins_with_pairs(samples: pd.DataFrame, widest_gap_m: float) -> pd.DataFrame:
+    """The extent, within each bin, of the cracks that have another close beside them."""
+    samples = samples.assign(middle_m=(samples["left_m"] + samples["right_m"]) / 2)
+    samples = samples.sort_values(["path", "bin", "middle_m"])
+    gap_m = samples.groupby(["path", "bin"])["middle_m"].diff()
+    follows_closely = (gap_m > _SAME_CRACK_M) & (gap_m <= widest_gap_m)
+    is_paired = follows_closely | follows_closely.shift(-1, fill_value=False)
+    return samples[is_paired].groupby(["path", "bin"], as_index=False).agg(_EXTENT)
 
-    step = table["bin"].to_numpy() - np.arange(len(table))
-    runs = Runs(np.diff(run_starts(table["path"].to_numpy(), step), append=len(table)))
-    length_m = table["end_m"].to_numpy()[runs.last] - table["start_m"].to_numpy()[runs.first]
-    is_long = length_m >= rule.shortest_m
+
+def _strips(bins: pd.DataFrame, road: Road, rule: Parallel) -> NDArray:
+    """The polygon of each run of consecutive bins that is long enough."""
+    starts = run_starts(bins["path"].to_numpy(), bins["bin"].to_numpy() - np.arange(len(bins)))
+    runs = Runs(np.diff(starts, append=len(bins)))
+    start_m = bins["start_m"].to_numpy()[runs.first]
+    end_m = bins["end_m"].to_numpy()[runs.last]
+    is_long = end_m - start_m >= rule.shortest_m
     if not is_long.any():
         return np.empty(0, object)
-    table, runs = table[is_long[runs.owner]], Runs(runs.sizes[is_long])
+    bins = bins[is_long[runs.owner]]
+    runs = Runs(runs.sizes[is_long])
 
-    along_m = (table["bin"].to_numpy() + 0.5) * _BIN_M
-    along_m[runs.first] = table["start_m"].to_numpy()[runs.first]
-    along_m[runs.last] = table["end_m"].to_numpy()[runs.last]
-    left_m, right_m = table["left_m"].to_numpy(float), table["right_m"].to_numpy(float)
+    along_m = (bins["bin"].to_numpy() + 0.5) * _BIN_M
+    along_m[runs.first] = start_m[is_long]
+    along_m[runs.last] = end_m[is_long]
+    left_m, right_m = bins[["left_m", "right_m"]].to_numpy(float).T
     spare_m = np.maximum(rule.narrowest_m - (right_m - left_m), 0) / 2
-    section = table["path"].to_numpy() // 256
-    xy = np.concatenate(
-        [
-            layout.road.points_at(along_m, across_m, section)
-            for across_m in (left_m - spare_m, right_m + spare_m)
-        ]
-    )
-    owner = np.tile(runs.owner, 2)
-    around = np.lexsort((np.r_[runs.rank, 2 * len(table) - runs.rank], owner))
-    strips = shapely.polygons(shapely.linearrings(xy[around], indices=owner[around]))
-    return shapely.make_valid(shapely.simplify(strips, 0.005), method="structure")
-
-
-def _spread(samples: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    limits = {"start_m": "min", "end_m": "max", "left_m": "min", "right_m": "max"}
-    return samples.groupby(keys, as_index=False).agg(limits)
+    section = bins["path"].to_numpy() // _PATHS_PER_SECTION
+    left = road.points_at(along_m, left_m - spare_m, section)
+    right = road.points_at(along_m, right_m + spare_m, section)
+    strip = np.tile(runs.owner, 2)
+    up_and_back = np.lexsort((np.r_[runs.rank, 2 * len(bins) - runs.rank], strip))
+    rings = shapely.linearrings(np.vstack([left, right])[up_and_back], indices=strip[up_and_back])
+    strips = shapely.simplify(shapely.polygons(rings), _TOLERANCE_M)
+    return shapely.make_valid(strips, method="structure")

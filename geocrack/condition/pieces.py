@@ -1,7 +1,5 @@
-"""Cutting cracks at every border, and typing the pieces against the local axis."""
+"""Cutting cracks into pieces at every border, and classifying each piece against the local axis."""
 
-from collections.abc import Callable
-from concurrent.futures import Executor
 from functools import partial
 from itertools import pairwise
 
@@ -12,11 +10,9 @@ from numpy.typing import NDArray
 
 from geocrack.condition.axes import Place, heading
 from geocrack.condition.layout import Layout
-from geocrack.condition.lines import Areas, Lines, cross, divided, run_starts
-from geocrack.condition.parallels import parallel_areas, wheel_path_samples
-from geocrack.condition.patterns import find_nets
+from geocrack.condition.lines import Areas, corners, cross, divided, in_chunks, run_starts
+from geocrack.condition.patterns import find_patterns as find_patterns
 from geocrack.condition.standard import (
-    ALLIGATOR,
     DIAGONAL,
     EDGE,
     HORIZONTAL,
@@ -25,84 +21,18 @@ from geocrack.condition.standard import (
     VERTICAL,
     Standard,
 )
-from geocrack.core.pixels import Flags, Floats, Ints
+from geocrack.core.pixels import Flags, Ints
 from geocrack.core.runs import Runs, dot
-from geocrack.geo.polygons import SLIVER_M2, disjoint
+from geocrack.geo.polylines import Polylines
+from geocrack.runner import Pool
 
+# These were chosen by judgement.
 _STEP_M = 0.5
+"""A crack's type and lane are judged in steps of at most this length."""
 _MARGIN_M = 0.03
-"""The cracks that bound a pattern lie within this of it."""
-_CHUNK_VERTICES, _CHUNK_M, _CHUNK_PIECES = 120_000, 40_000, 30_000
+"""The cracks that bound a pattern lie within this of it, and belong to it."""
 _SLIVER_M = 1e-5
-_IN_WHEEL_PATH, _STRIP_REACH_M = 0.75, 1
-"""The share of a net's area that is in a wheel path, and the most that half its width may be."""
-
-
-def _in_chunks(
-    work: Callable[[int, Lines], pd.DataFrame], cracks: NDArray, executor: Executor
-) -> pd.DataFrame:
-    """`work` gets a few cracks at a time, and the row of the first, so that memory stays level."""
-    cost = shapely.get_num_coordinates(cracks) / _CHUNK_VERTICES + shapely.length(cracks) / _CHUNK_M
-    starts = run_starts(np.cumsum(cost).astype(int)).tolist() or [0]
-    ends = [*starts[1:], len(cracks)]
-    tables = executor.map(lambda start, end: work(start, Lines(cracks[start:end])), starts, ends)
-    return pd.concat(tables, ignore_index=True)
-
-
-def find_patterns(
-    cracks: NDArray, layout: Layout, standard: Standard, executor: Executor
-) -> pd.DataFrame:
-    """Areas that do not overlap, with `type`, `piece_m` (null for parallel cracks), `geometry`.
-
-    `either` marks the nets that could be alligator or block.
-    """
-    patterns = find_nets(cracks, standard, executor)
-    if layout.road and standard.parallel:
-        nets = Areas(patterns["geometry"].to_numpy())
-        samples = _in_chunks(
-            lambda _, lines: wheel_path_samples(lines, nets, layout, standard), cracks, executor
-        )
-        shapely.destroy_prepared(nets.polygons)
-        strips = parallel_areas(samples, layout, standard.parallel)
-        added = pd.DataFrame({"type": ALLIGATOR, "piece_m": np.nan, "geometry": strips})
-        patterns = pd.concat([patterns, added], ignore_index=True)
-    patterns["geometry"] = disjoint(patterns["geometry"].to_numpy(), np.arange(len(patterns)))
-    least_m2 = 100 * SLIVER_M2
-    if rule := standard.parallel:  # what a net leaves of a strip must still be a strip
-        strip_m2 = 0.9 * rule.shortest_m * rule.narrowest_m
-        least_m2 = patterns["piece_m"].isna() * strip_m2 + least_m2
-    is_left = shapely.area(patterns["geometry"].to_numpy()) > least_m2
-    patterns = patterns[is_left].astype({"type": np.int8, "piece_m": float}).reset_index(drop=True)
-    patterns["either"] = False
-    if standard.alligator and standard.block:
-        is_either = (patterns["piece_m"] ** 2).between(*standard.alligator.either_m2)
-        asked = is_either & (patterns["type"] == ALLIGATOR)
-        is_either[asked] = ~_keeps_to_a_wheel_path(patterns["geometry"][asked].to_numpy(), layout)
-        patterns["either"] = is_either
-    return patterns
-
-
-def _keeps_to_a_wheel_path(nets: NDArray, layout: Layout) -> Flags:
-    """Traffic makes such a net. Block cracking comes of shrinkage, and ignores the wheels."""
-    if not (layout.road and len(nets)):
-        return np.zeros(len(nets), bool)
-    unit = layout.areas.holding(shapely.get_coordinates(shapely.point_on_surface(nets)))
-    section = layout.units["section"].to_numpy()[unit]
-    outlines = shapely.segmentize(shapely.normalize(shapely.simplify(nets, _MARGIN_M)), _STEP_M)
-    parts, net = shapely.get_parts(outlines, return_index=True)
-    xy, part = shapely.get_coordinates(shapely.get_exterior_ring(parts), return_index=True)
-    net = net[part]
-    place = layout.road.locate(xy, section[net])
-    across_m = pd.Series(place.across_m).groupby(net)
-    middle_m, reach_m = across_m.mean().to_numpy(), across_m.std().to_numpy()
-    # The area is that of the slices from the net's middle line out to each step of its outline.
-    step = np.flatnonzero(part[1:] == part[:-1])
-    net = net[step]
-    out_m = (place.across_m[step] + place.across_m[step + 1]) / 2 - middle_m[net]
-    slices_m2 = out_m * np.diff(place.along_m)[step]
-    share = layout.road.wheel_path_share(middle_m[net] + out_m / 2, abs(out_m) / 2, section[net])
-    within_m2, whole_m2 = (abs(np.bincount(net, slices_m2 * each)) for each in (share, 1))
-    return (unit >= 0) & (within_m2 >= _IN_WHEEL_PATH * whole_m2) & (reach_m < _STRIP_REACH_M)
+_CHUNK_PIECES = 30_000
 
 
 def cut(
@@ -111,129 +41,162 @@ def cut(
     layout: Layout,
     patterns: pd.DataFrame,
     standard: Standard,
-    executor: Executor,
+    pool: Pool,
 ) -> pd.DataFrame:
-    """Pieces that are alike in unit, type, lane and so on. They add up to the cracks.
+    """Cut cracks into pieces that each have one unit, pattern, type, lane and wheel path.
 
-    `first_m` and `last_m` are distances along the crack in row `crack`. A piece is `seen` if it is
-    in a unit, and either inside the coverage or `vouched` for by a reviewer.
+    The pieces add up to the cracks. `vouched` marks the cracks that a reviewer has confirmed.
+
+    Returns a row for each piece, with these columns:
+        crack, unit, pattern: Its rows in `cracks`, `layout.units` and `patterns`, or -1.
+        type, either: Its distress type, and whether its pattern could be alligator or block.
+        seen: Whether it is in a unit, and either inside the coverage or vouched for.
+        lane, wheel_path, wheel_path_m: As `Road.lane_at` gives, and its length in wheel paths.
+        first_m, last_m: The distances of its ends along its crack.
+        x, y, start_m, end_m: Its middle, and its range of chainage.
+        across_m2: Its mean offset times its length.
     """
     outlines = np.array_split(patterns["geometry"].to_numpy(), 16)
     grow = partial(shapely.buffer, distance=_MARGIN_M, quad_segs=1)
-    grown = np.concatenate([*executor.map(grow, outlines)])
-    zones, zone_types = Areas(grown), np.append(patterns["type"], -1)
+    pattern_areas = Areas(np.concatenate([*pool.map(grow, outlines)]))
+    pattern_types = np.append(patterns["type"], -1)  # so that pattern -1 has an entry too
     is_either = np.append(patterns["either"], False)
 
-    def work(row: int, lines: Lines) -> pd.DataFrame:
-        pieces = _pieces(lines, layout, zones, zone_types, standard)
-        pieces["crack"] += row
+    def cut_chunk(first_crack: int, lines: Polylines) -> pd.DataFrame:
+        steps = _steps(lines, layout, pattern_areas, standard)
+        pieces = _pieces(lines, steps, layout, pattern_types, standard)
+        pieces["crack"] += first_crack
         pieces["seen"] |= vouched[pieces["crack"]] & (pieces["unit"] >= 0)
         return pieces.assign(either=is_either[pieces["pattern"]])
 
-    return _in_chunks(work, cracks, executor)
+    return in_chunks(cut_chunk, cracks, pool)
+
+
+def _steps(
+    lines: Polylines, layout: Layout, patterns: Areas, standard: Standard
+) -> dict[str, NDArray]:
+    """Short steps that cross no border. A leg is the stretch of a crack between two corners."""
+    turns = corners(lines, standard.geometry.bend_m)
+    crossings = [areas.crossings(lines) for areas in (layout.areas, layout.hidden, patterns)]
+    cuts = np.unique(np.concatenate([turns, *crossings]))
+    is_on_a_crack = (np.diff(lines.line_at(cuts)) == 0) & (np.diff(cuts) > _SLIVER_M)
+    start = cuts[:-1][is_on_a_crack]
+    end = cuts[1:][is_on_a_crack]
+    middle = lines.points_at((start + end) / 2)
+    unit = layout.areas.holding(middle)
+    leg = np.searchsorted(turns, (start + end) / 2) - 1
+    span, start, end = divided(start, end, _STEP_M)
+    return {
+        "start": start,
+        "end": end,
+        "unit": unit[span],
+        "pattern": patterns.holding(middle)[span],
+        "seen": ((unit >= 0) & (layout.hidden.holding(middle) < 0))[span],
+        "leg": leg[span],
+        "leg_chord": np.diff(lines.points_at(turns), axis=0)[leg[span]],
+    }
 
 
 def _pieces(
-    lines: Lines, layout: Layout, zones: Areas, zone_types: Ints, standard: Standard
+    lines: Polylines,
+    steps: dict[str, NDArray],
+    layout: Layout,
+    pattern_types: Ints,
+    standard: Standard,
 ) -> pd.DataFrame:
-    corners = lines.corners(standard.geometry.bend_m)
-    crossings = [lines.crossings(areas) for areas in (layout.areas, layout.hidden, zones)]
-    cuts = np.unique(np.concatenate([corners, *crossings]))
-    start, end = cuts[:-1], cuts[1:]
-    is_real = (lines.line_at(start) == lines.line_at(end)) & (end - start > _SLIVER_M)
-    start, end = start[is_real], end[is_real]
-    middle = lines.points_at((start + end) / 2)
-    unit, pattern = layout.areas.holding(middle), zones.holding(middle)
-    seen = (unit >= 0) & (layout.hidden.holding(middle) < 0)
-    leg = np.searchsorted(corners, (start + end) / 2) - 1
-
-    span, start, end = divided(start, end, _STEP_M)
-    unit, pattern, seen, leg = unit[span], pattern[span], seen[span], leg[span]
-    first, last = lines.points_at(start), lines.points_at(end)
+    """Classify each step, and join those that follow one another and are alike."""
+    start, end, unit, seen = (steps[name] for name in ("start", "end", "unit", "seen"))
+    first = lines.points_at(start)
+    last = lines.points_at(end)
     section = layout.units["section"].to_numpy()[unit]
     place = layout.axis.locate((first + last) / 2, section)
-    chord = np.diff(lines.points_at(corners), axis=0)[leg]
-    kind = _types(chord, leg, place, section, layout, standard)
-    kind = np.where(pattern >= 0, zone_types[pattern], kind).astype(np.int8)
-    kind[unit < 0] = -1
-    lane: Ints = np.zeros(len(kind), np.int8)
-    side, wheel_path_m = lane, np.zeros(len(kind))
+    kind = _line_types(steps, place, section, layout, standard)
+    kind = np.where(steps["pattern"] >= 0, pattern_types[steps["pattern"]], kind)
+    lane = side = np.zeros(len(start), np.int8)
+    in_wheel_path = np.zeros(len(start))
     if layout.road:
-        lane, side = (seen * value for value in layout.road.lane_at(place.across_m, section))
+        lane, side = layout.road.lane_at(place.across_m, section)
         reach_m = abs(cross(last - first, place.direction)) / 2
-        share = layout.road.wheel_path_share(place.across_m, reach_m, section)
-        wheel_path_m = seen * share * (end - start)
+        in_wheel_path = seen * layout.road.wheel_path_share(place.across_m, reach_m, section)
 
-    crack = lines.line_at(start).astype(np.int32)
-    keys = {"crack": crack, "unit": unit, "pattern": pattern, "type": kind, "seen": seen}
-    keys |= {"lane": lane, "wheel_path": side}
-    heads = run_starts(*keys.values())
-    tails = Runs(np.diff(heads, append=len(kind))).last
+    keys = {
+        "crack": lines.line_at(start).astype(np.int32),
+        "unit": unit,
+        "pattern": steps["pattern"],
+        "type": np.where(unit >= 0, kind, -1).astype(np.int8),
+        "seen": seen,
+        "lane": lane * seen,
+        "wheel_path": side * seen,
+    }
+    heads, tails = _runs_of(*keys.values())
     half_m = abs(dot(last - first, place.direction)) / 2
     along_m = np.where(unit >= 0, place.along_m, np.nan)
     across_m = np.where(unit >= 0, place.across_m, np.nan)
-    zero = lines.start[crack[heads]]
+    crack_start = lines.start[keys["crack"][heads]]
     x, y = lines.points_at((start[heads] + end[tails]) / 2).T
-    return pd.DataFrame(
-        {name: values[heads] for name, values in keys.items()}
-        | {
-            "first_m": start[heads] - zero,
-            "last_m": end[tails] - zero,
-            "x": x,
-            "y": y,
-            "start_m": np.minimum.reduceat(along_m - half_m, heads),
-            "end_m": np.maximum.reduceat(along_m + half_m, heads),
-            "wheel_path_m": np.add.reduceat(wheel_path_m, heads).astype(np.float32),
-            "across_m2": np.add.reduceat(across_m * (end - start), heads).astype(np.float32),
-        }
+    return pd.DataFrame({name: values[heads] for name, values in keys.items()}).assign(
+        first_m=start[heads] - crack_start,
+        last_m=end[tails] - crack_start,
+        x=x,
+        y=y,
+        start_m=np.minimum.reduceat(along_m - half_m, heads),
+        end_m=np.maximum.reduceat(along_m + half_m, heads),
+        wheel_path_m=np.add.reduceat(in_wheel_path * (end - start), heads).astype(np.float32),
+        across_m2=np.add.reduceat(across_m * (end - start), heads).astype(np.float32),
     )
 
 
-def _types(
-    chord: Floats, leg: Ints, place: Place, section: Ints, layout: Layout, standard: Standard
+def _line_types(
+    steps: dict[str, NDArray], place: Place, section: Ints, layout: Layout, standard: Standard
 ) -> Ints:
     """A step has the direction of its whole leg, so that zigzags do not change a crack's type."""
-    angle_deg, limit_deg = heading(chord, place.direction), standard.geometry.angle_deg
+    angle_deg = heading(steps["leg_chord"], place.direction)
+    limit_deg = standard.geometry.angle_deg
     names = (HORIZONTAL, VERTICAL) if layout.kind == "wall" else (LONGITUDINAL, TRANSVERSE)
     kind = np.select([angle_deg <= limit_deg, angle_deg >= 90 - limit_deg], names, DIAGONAL)
     if layout.road and standard.geometry.edge_m:
         inset_m = layout.road.width_m[section] / 2 - abs(place.across_m)
         is_near = inset_m <= standard.geometry.edge_m
-        stays_near = np.bincount(leg, ~is_near)[leg] == 0
+        stays_near = np.bincount(steps["leg"], ~is_near)[steps["leg"]] == 0
         kind[(is_near & (kind == LONGITUDINAL)) | (stays_near & (kind == DIAGONAL))] = EDGE
     return kind
 
 
+def _runs_of(*keys: NDArray) -> tuple[Ints, Ints]:
+    """The first and the last row of each run of rows whose keys are all equal."""
+    heads = run_starts(*keys)
+    return heads, Runs(np.diff(heads, append=len(keys[0]))).last
+
+
 def geometry_of(cracks: NDArray, pieces: pd.DataFrame) -> NDArray:
-    """Each piece as a LineString. A piece that is a whole crack shares its geometry."""
+    """Return each piece as a LineString. A piece that is a whole crack shares its geometry."""
     crack, first_m, last_m = (pieces[name].to_numpy() for name in ("crack", "first_m", "last_m"))
     found = cracks[crack]
-    partial = np.flatnonzero(last_m - first_m < shapely.length(found) - 10 * _SLIVER_M)
-    rows, line = np.unique(crack[partial], return_inverse=True)
-    lines = Lines(cracks[rows])
-    zero = lines.start[line]
-    found[partial] = lines.between(zero + first_m[partial], zero + last_m[partial])
+    is_part = last_m - first_m < shapely.length(found) - 10 * _SLIVER_M
+    rows, line = np.unique(crack[is_part], return_inverse=True)
+    lines = Polylines(cracks[rows])
+    start = lines.start[line]
+    found[is_part] = lines.between(start + first_m[is_part], start + last_m[is_part])
     return found
 
 
 def gathered(cracks: NDArray, pieces: pd.DataFrame, group: Ints, count: int) -> NDArray:
-    """The pieces of each group as a MultiLineString, leaving out those of group -1.
-
-    `cracks` is emptied as it is used, so that memory never holds all the geometry twice.
-    """
+    """Return the pieces in each of `count` groups as a MultiLineString. Group -1 is left out."""
     crack, first_m, last_m = (pieces[name].to_numpy() for name in ("crack", "first_m", "last_m"))
-    heads = run_starts(crack, group)
-    tails = Runs(np.diff(heads, append=len(crack))).last
-    order = np.argsort(group[heads], kind="stable")[(group[heads] < 0).sum() :]
-    heads, tails, found = heads[order], tails[order], np.empty(count, object)
-    uses = np.bincount(crack[heads], minlength=len(cracks))
-    cracks[uses == 0] = None
-    starts = np.unique(np.searchsorted(group[heads], group[heads[::_CHUNK_PIECES]]))
-    for start, end in pairwise([*starts, len(heads)]):
-        head, tail = heads[start:end], tails[start:end]
-        part = {"crack": crack[head], "first_m": first_m[head], "last_m": last_m[tail]}
-        lines = geometry_of(cracks, pd.DataFrame(part))
-        shapely.multilinestrings(lines, indices=group[head], out=found)
-        np.subtract.at(uses, crack[head], 1)
-        cracks[crack[head][uses[crack[head]] == 0]] = None
+    heads, tails = _runs_of(crack, group)
+    joined = pd.DataFrame(
+        {
+            "group": group[heads],
+            "crack": crack[heads],
+            "first_m": first_m[heads],
+            "last_m": last_m[tails],
+        }
+    )
+    joined = joined[joined["group"] >= 0].sort_values("group", kind="stable")
+    group = joined["group"].to_numpy()
+    found = np.empty(count, object)
+    starts = np.unique(np.searchsorted(group, group[::_CHUNK_PIECES]))  # between whole groups
+    for start, end in pairwise([*starts, len(joined)]):
+        lines = geometry_of(cracks, joined.iloc[start:end])
+        shapely.multilinestrings(lines, indices=group[start:end], out=found)
     return found

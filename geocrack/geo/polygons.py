@@ -1,4 +1,4 @@
-"""Work on many polygons at once."""
+"""Operations on arrays of polygons: cleaning, dissolving, removing overlaps and clipping."""
 
 import numpy as np
 import shapely
@@ -7,21 +7,23 @@ from numpy.typing import NDArray
 from geocrack.core.pixels import Ints
 
 SLIVER_M2 = 1e-4
+"""An area under a square centimetre is left over from rounding, and is no ground."""
 _TILE_VERTICES = 2000
+"""The most vertices in a tile of `tiled`. Chosen by judgement."""
 
 
 def polygonal(geometries: NDArray) -> NDArray:
-    """Of each geometry, the parts that have area, as a MultiPolygon, which may be empty."""
+    """Return the parts of each geometry that have area, as a MultiPolygon that may be empty."""
     members, owner = shapely.get_parts(geometries, return_index=True)
     parts, member = shapely.get_parts(members, return_index=True)
-    real = shapely.area(parts) > SLIVER_M2 / 100
+    has_area = shapely.area(parts) > SLIVER_M2 / 100
     found = np.full(len(geometries), shapely.MultiPolygon())
-    shapely.multipolygons(parts[real], indices=owner[member[real]], out=found)
+    shapely.multipolygons(parts[has_area], indices=owner[member[has_area]], out=found)
     return found
 
 
 def dissolved(polygons: NDArray, group: Ints, count: int) -> NDArray:
-    """The union of each group's polygons."""
+    """Return the union of the polygons in each of `count` groups."""
     order = np.argsort(group, kind="stable")
     bounds = np.searchsorted(group[order], np.arange(count + 1))
     unions = np.full(count, shapely.Polygon())
@@ -33,11 +35,11 @@ def dissolved(polygons: NDArray, group: Ints, count: int) -> NDArray:
 
 
 def disjoint(polygons: NDArray, priority: NDArray) -> NDArray:
-    """Ground that polygons share goes to the one of lowest `priority`, or else to the first."""
+    """Remove overlaps. Shared ground goes to the lowest `priority`, or else to the first."""
     rank = np.argsort(np.argsort(priority, kind="stable"))
-    loser, winner = shapely.STRtree(polygons).query(polygons)
-    loser, winner = (side[rank[loser] > rank[winner]] for side in (loser, winner))
-    overlap = shapely.relate_pattern(polygons[loser], polygons[winner], "2********")
+    pairs = shapely.STRtree(polygons).query(polygons)
+    loser, winner = pairs[:, rank[pairs[0]] > rank[pairs[1]]]
+    overlap = shapely.relate_pattern(polygons[loser], polygons[winner], "2********")  # in area
     losers, group = np.unique(loser[overlap], return_inverse=True)
     result = polygons.copy()
     taken = dissolved(polygons[winner[overlap]], group, len(losers))
@@ -46,15 +48,17 @@ def disjoint(polygons: NDArray, priority: NDArray) -> NDArray:
 
 
 def tiled(area: shapely.Geometry) -> NDArray:
-    """`area` in parts of few vertices, so that clipping to it costs the same however long it is."""
-    done, todo = [], polygonal(np.array([area]))
+    """Cut an area into tiles of few vertices, so that clipping to a long road stays quick."""
+    done = []
+    todo = polygonal(np.array([area]))
     while len(todo := shapely.get_parts(todo)):
         west, south, east, north = shapely.bounds(todo).T
         is_small = shapely.get_num_coordinates(todo) <= _TILE_VERTICES
         is_small |= np.maximum(east - west, north - south) < 1
         done.append(todo[is_small])
         is_wide = east - west > north - south
-        x, y = (west + east) / 2, (south + north) / 2
+        x = (west + east) / 2
+        y = (south + north) / 2
         halves = (
             shapely.box(west, south, np.where(is_wide, x, east), np.where(is_wide, north, y)),
             shapely.box(np.where(is_wide, x, west), np.where(is_wide, south, y), east, north),
@@ -65,17 +69,18 @@ def tiled(area: shapely.Geometry) -> NDArray:
 
 
 def clipped(polygons: NDArray, tiles: NDArray) -> NDArray:
-    """The part of each polygon that lies on the tiles."""
+    """Return the part of each polygon that lies on an area, which is given as its `tiled` form."""
     tile, polygon = shapely.STRtree(polygons).query(tiles, predicate="intersects")
     shapely.prepare(tiles)
-    parts, is_cut = polygons[polygon], ~shapely.covers(tiles[tile], polygons[polygon])
+    parts = polygons[polygon]
+    is_cut = ~shapely.covers(tiles[tile], parts)
     parts[is_cut] = polygonal(shapely.intersection(parts[is_cut], tiles[tile[is_cut]]))
     shapely.destroy_prepared(tiles)
     return dissolved(parts, polygon, len(polygons))
 
 
 def polygons_of(geometry: shapely.Geometry) -> shapely.Geometry:
-    """The parts that have area, as one valid polygon or multipolygon."""
+    """Return the parts of one geometry that have area, as a valid Polygon or MultiPolygon."""
     valid = shapely.make_valid(geometry, method="structure", keep_collapsed=False)
     parts = shapely.get_parts(shapely.get_parts(valid))
     polygons = parts[shapely.area(parts) > 0]

@@ -1,7 +1,5 @@
 """Roads whose quantities are known by hand."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,14 +11,17 @@ from scipy.spatial import Voronoi
 
 import geocrack
 from geocrack.api.survey import load_standard
-from geocrack.condition import patterns
 from geocrack.condition.boxes import overlapping
-from geocrack.condition.cells import Cells, groups
+from geocrack.condition.cell_patterns import find_cell_patterns
+from geocrack.condition.cells import Cells
 from geocrack.condition.chainage import Section, distances_along
 from geocrack.condition.layout import Layout
-from geocrack.condition.pieces import cut, find_patterns
+from geocrack.condition.lines import connected_groups
+from geocrack.condition.patterns import find_patterns
+from geocrack.condition.pieces import cut
 from geocrack.condition.roads import Road, breaks
 from geocrack.condition.standard import ALLIGATOR
+from geocrack.runner import thread_pool
 
 ASTM = load_standard("astm-d6433")
 
@@ -93,7 +94,7 @@ def test_units_tile_any_road_and_pieces_add_up(seed, by_lane):
     starts = shapely.get_coordinates(centre.interpolate(rng.uniform(0, centre.length, 12)))
     cracks = shapely.linestrings(starts[:, None] + np.cumsum(rng.normal(0, 2, (12, 5, 2)), axis=1))
     layout = Layout(kind="road", axis=road, units=units, coverage=np.array([surface]))
-    with ThreadPoolExecutor(2) as pool:
+    with thread_pool(2) as pool:
         areas = find_patterns(cracks, layout, ASTM, pool)
         pieces = cut(cracks, np.zeros(12, bool), layout, areas, ASTM, pool)
     found_m = np.bincount(pieces["unit"] + 1, pieces["last_m"] - pieces["first_m"], len(units) + 1)
@@ -132,7 +133,7 @@ def test_cells_are_those_that_geos_finds(seed):
     assert found_m2 == pytest.approx(expected_m2[expected_m2 > 0.005], abs=0.002)
     inside = cells.area_m2 > -1e-9
     linked = inside[cells.cell] & inside[cells.neighbour]
-    group = groups(cells.cell[linked], cells.neighbour[linked], len(inside))
+    group = connected_groups(cells.cell[linked], cells.neighbour[linked], len(inside))
     outlines = cells.outlines(np.where(inside, group, -1))
     assert shapely.is_valid(outlines).all()
     assert shapely.area(outlines).sum() == pytest.approx(expected_m2.sum(), abs=0.01)
@@ -150,12 +151,10 @@ def test_overlapping_boxes_are_those_that_geos_finds(seed):
     assert once == [pair for pair in expected if pair[0] < pair[1]]
 
 
-def test_a_net_longer_than_a_tile(tmp_path, monkeypatch):
-    monkeypatch.setattr(patterns, "_BATCH_VERTICES", 500)
+def test_a_net_longer_than_a_tile(tmp_path):
     road = Course(450, 10)
-    found = road.survey(
-        road.result(tmp_path, list(map(crack, road.net(5, -2, 220, 2, 2)))), "jtg-5210"
-    )
+    lines = shapely.segmentize(road.net(5, -2, 220, 2, 2), 0.05)  # 44,000 vertices
+    found = road.survey(road.result(tmp_path, list(map(crack, lines))), "jtg-5210")
     assert quantities(found) == pytest.approx({"block": 440 * 4}, rel=0.001)
     assert found.distresses.is_valid.all()
 
@@ -180,8 +179,8 @@ def test_a_net_with_missing_and_broken_sides(missing, broken, within):
     ends = shapely.get_coordinates(sides).reshape(-1, 2, 2)
     is_broken = rng.random(len(ends)) < broken
     ends[is_broken, 1] = ends[is_broken].mean(axis=1)
-    with ThreadPoolExecutor(1) as pool:
-        nets = patterns.find_nets(shapely.linestrings(ends), ASTM, pool)
+    with thread_pool(1) as pool:
+        nets = find_cell_patterns(shapely.linestrings(ends), ASTM, pool)
     assert shapely.union_all(nets["geometry"][nets["type"] == ALLIGATOR]).area == pytest.approx(
         8, rel=within
     )
