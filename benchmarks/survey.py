@@ -85,7 +85,7 @@ def write_result(folder: Path, length_m: float, in_nets: float) -> None:
     GeoDataFrame(geometry=[centre], crs=CRS).to_file(folder / "centre.gpkg")
     summary = {"format_version": FORMAT_VERSION, "name": "road", "sources": [{"name": "road"}]}
     (folder / "summary.json").write_text(
-        json.dumps(summary | {"pixel_mm": 2, "smallest_width_mm": 2})
+        json.dumps(summary | {"pixel_mm": 2, "smallest_width_mm": 2, "notices": []})
     )
 
 

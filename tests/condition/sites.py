@@ -68,6 +68,7 @@ def table(geometries, **fields):
 
 def crack(line, width_mm=5, **fields):
     row = {"width_mean_mm": width_mm, "width_error_mm": 0.0, "width_resolved": True}
+    row["review"] = "unreviewed"
     return row | {"length_m": line.length, "sealed": False, "geometry": line} | fields
 
 
@@ -102,7 +103,7 @@ def write(folder, cracks, seen, crs=UTM, stations=()):
         source |= {"transform": [1, 0, 0, 0, -1, 0], "width_px": east, "height_px": -south}
         source["metres_per_unit"] = [[0.002, 0], [0, 0.002]]
     summary = {"format_version": FORMAT_VERSION, "name": "site", "sources": [source]}
-    summary |= {"pixel_mm": 2.0, "smallest_width_mm": 2.0}
+    summary |= {"pixel_mm": 2.0, "smallest_width_mm": 2.0, "notices": []}
     (folder / "summary.json").write_text(json.dumps(summary))
     return folder
 
