@@ -73,9 +73,9 @@ class Header:
         if scale.face_slope and frame.scaled:
             frame, notice = scale.face_slope.apply(frame)
             notices.append(notice)
-        if frame.pixel_mm is None:
+        if frame.pixel_mm is None and self.georeference:  # a photo's frame has its own advice
             notices.append("It has no scale, so sizes are in pixels. Give one with --gsd.")
-        elif frame.pixel_mm > COARSEST_PIXEL_MM:
+        elif frame.pixel_mm and frame.pixel_mm > COARSEST_PIXEL_MM:
             notices.append(
                 f"At {format_length(frame.pixel_mm / 1000)} a pixel it is too coarse for cracks: "
                 "most are invisible, and lines that are found may be something else."

@@ -71,22 +71,22 @@ def test_a_vrt_s_place_is_its_own(shared):
             assert lon_lat(picture.frame, (492, 402))[0] == pytest.approx(lon, abs=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("name", "position", "yaw_deg"),
-    [
-        ("DJI_0018.JPG", (-91.994560, 46.842607), 45),
-        ("DJI_0025.JPG", (-91.993826, 46.842774), -132),
-    ],
-)
-def test_drone_photo(name, position, yaw_deg, shared):
-    with plan(shared / "samples/photos" / name)[0].open()[0] as picture:
+def test_a_drone_photo_that_a_viewer_saved_is_measured_but_not_placed(shared):
+    # It was turned over there: on the orthomosaic, its forest is on the other side.
+    with plan(shared / "samples/photos/DJI_0025.JPG")[0].open()[0] as picture:
+        facts = describe(picture)
+    assert 17.0 <= facts["pixel_mm"] <= 18.0 and facts["scale_source"] == "flight height"
+    assert not facts["on_earth"] and "measured but not placed" in " ".join(facts["notices"])
+    assert facts["position"] == pytest.approx((-91.993826, 46.842774), abs=1e-6)
+
+
+def test_drone_photo(shared):
+    with plan(shared / "samples/photos/DJI_0018.JPG")[0].open()[0] as picture:
         facts, frame = describe(picture), picture.frame
     assert 17.0 <= facts["pixel_mm"] <= 18.0 and facts["scale_source"] == "flight height"
-    # DJI_0025 was turned over in a viewer: on the orthomosaic, its forest is on the other side.
-    assert ("wrong way round" in " ".join(facts["notices"])) == (name == "DJI_0025.JPG")
     centre, top = (lon_lat(frame, xy) for xy in [(2000, 1125), (2000, 0)])
-    assert centre == pytest.approx(position, abs=1e-6) and facts["approximate"]
-    assert pyproj.Geod(ellps="WGS84").inv(*centre, *top)[0] == pytest.approx(yaw_deg, abs=0.1)
+    assert centre == pytest.approx((-91.994560, 46.842607), abs=1e-6) and facts["approximate"]
+    assert pyproj.Geod(ellps="WGS84").inv(*centre, *top)[0] == pytest.approx(45, abs=0.1)
     with plan(shared / "samples/rasters/odm_alpha.tif")[0].open()[0] as ortho:
         footprint = between(outline(picture.box), frame, ortho.frame)
     assert (footprint & outline(ortho.box)).area > 0.3 * footprint.area
