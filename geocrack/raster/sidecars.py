@@ -20,7 +20,9 @@ _HOLD_THEIR_OWN = ("GTiff", "JP2OpenJPEG", "VRT")
 def read_georeference(location: Location, dataset: DatasetReader) -> Georeference | None:
     name = without_secrets(location)
     transform, (points, points_crs) = dataset.transform, dataset.gcps
-    crs = _as_pyproj(dataset.crs or points_crs)
+    # A file that was placed by control points may keep the CRS of an earlier georeference.
+    uses_points = points and transform.is_identity
+    crs = _as_pyproj((points_crs or dataset.crs) if uses_points else (dataset.crs or points_crs))
     if isinstance(location, Path):
         suffix = location.suffix[1:]
         is_placed = dataset.driver in _HOLD_THEIR_OWN and (points or not transform.is_identity)

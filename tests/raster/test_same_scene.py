@@ -1,6 +1,7 @@
 """The same scene gives the same cracks, however it is saved."""
 
 import os
+import re
 import sys
 
 import cv2
@@ -273,3 +274,16 @@ def test_a_dataset_in_memory_or_warped(plain, segment, tmp_path):
         assert_same(segment(dataset).cracks, plain)
         with WarpedVRT(dataset, crs="EPSG:3857", resampling=4, add_alpha=True) as warped:
             assert_same(segment(warped).cracks, plain)
+
+
+def test_control_points_are_in_their_own_crs_and_not_in_a_leftover_one(plain, segment, tmp_path):
+    write(tmp_path / "scan.tif", rgb())
+    path = vrt(tmp_path / "scan.vrt", [("scan.tif", 0, 0, COLUMNS, ROWS)])
+    to_degrees = pyproj.Transformer.from_crs(CRS, 4326, always_xy=True).transform
+    points = "".join(
+        '<GCP Pixel="{}" Line="{}" X="{:.12f}" Y="{:.12f}"/>'.format(*xy, *to_degrees(*UTM @ xy))
+        for xy in [(0, 0), (COLUMNS, 0), (0, ROWS), (COLUMNS, ROWS)]
+    )
+    listed = f'<GCPList Projection="EPSG:4326" dataAxisToSRSAxisMapping="2,1">{points}</GCPList>'
+    path.write_text(re.sub("<GeoTransform>.*</GeoTransform>", listed, path.read_text()))
+    assert_same(segment(path).cracks, plain)
