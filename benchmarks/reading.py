@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 import rasterio
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from raster.test_reading import HALO_PX, corridor, opened
 from support.scene import rgb, write

@@ -42,11 +42,6 @@ class Raster:
         return [decoder.header.location for decoder in self.decoders]
 
     @property
-    def rows_kept(self) -> int:
-        """How tall a row of blocks may be, with no pixel decoded again for each block."""
-        return min(decoder.pixels_kept for decoder in self.decoders) // self.box.shape[1]
-
-    @property
     def fingerprint(self) -> str:
         """Changes with any local file that holds its pixels, and with bands, frame or region."""
         facts: list[object] = [self.frame, self.region and self.region.wkb]

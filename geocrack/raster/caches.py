@@ -92,16 +92,10 @@ class Memory:
             while self._held_bytes > self.budget_bytes:
                 self._held_bytes -= self._entries.popitem(last=False)[1].size_bytes
 
-    def take(self, token: str) -> list[tuple[Box, Pixels]]:
-        """Remove and give all whose token begins with this one."""
-        with self._lock:
-            keys = [key for key in self._entries if key[0].startswith(token)]
-            taken = [(key[1], self._entries.pop(key)) for key in keys]
-            self._held_bytes -= sum(pixels.size_bytes for _, pixels in taken)
-        return taken
-
     def forget(self, token: str) -> None:
-        self.take(token)
+        with self._lock:
+            for key in [key for key in self._entries if key[0] == token]:
+                self._held_bytes -= self._entries.pop(key).size_bytes
 
 
 class Spool:
@@ -161,8 +155,6 @@ class Caches:
     def reset(self) -> None:
         self.handles = Handles(most_idle=48)
         self.memory = Memory(budget_bytes=160 << 20)
-        self.rims = Memory(budget_bytes=64 << 20)
-        """The lower half of what each thread last read from a file."""
         self.spool = Spool(budget_bytes=2 << 30)
         self._locks = [threading.Lock() for _ in range(64)]
 
@@ -171,7 +163,7 @@ class Caches:
         return self._locks[hash(key) % len(self._locks)]
 
     def forget(self, token: str) -> None:
-        for cache in (self.handles, self.memory, self.rims, self.spool):
+        for cache in (self.handles, self.memory, self.spool):
             cache.forget(token)
 
 

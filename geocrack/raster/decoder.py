@@ -10,12 +10,9 @@ A file is cut into cells that follow its layout, and cells are kept for the bloc
 | a large JPEG, PNG or single strip | everything, a row of cells at a time | in a temporary file |
 """
 
-import sys
-import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import groupby
 from pathlib import Path
 
 import cv2
@@ -23,8 +20,8 @@ import numpy as np
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from geocrack.core.grid import Box, hull
-from geocrack.core.pixels import Empty, Flags
+from geocrack.core.grid import Box
+from geocrack.core.pixels import Flags
 from geocrack.raster.bands import Values
 from geocrack.raster.caches import CACHES, Pixels
 from geocrack.raster.gdal import UntidyError, open_dataset, reading
@@ -58,27 +55,22 @@ class Decoder:
             cell_rows = min(max(_ROW_BYTES // row_bytes, 1), 64)
             self.cell_shape = (_whole_blocks(cell_rows, block_rows), 1024)
 
-    @property
-    def pixels_kept(self) -> int:
-        """How many a row of blocks may have, and all stay decoded while other blocks wait."""
-        if self.is_tiled:
-            return sys.maxsize
-        room = CACHES.memory.budget_bytes // 8 if self._is_whole else CACHES.spool.budget_bytes // 2
-        return room // self._pixel_bytes
-
-    def read(self, box: Box, empty: Empty = np.empty) -> Pixels:
+    def read(self, box: Box) -> Pixels:
         """Contiguous arrays that the caller may change."""
         try:
-            return self._read(box, empty)
+            return self._read(box)
         except UntidyError:
             self._is_strict = False
-            return self._read(box, empty)
+            return self._read(box)
 
-    def _read(self, box: Box, empty: Empty) -> Pixels:
+    def _read(self, box: Box) -> Pixels:
+        if self.is_tiled:
+            with self.dataset() as dataset:
+                return self._decode(dataset, box)
         bands = self.header.bands
-        values = empty((*box.shape, len(bands.colour)), bands.dtype)
+        values = np.empty((*box.shape, len(bands.colour)), bands.dtype)
         hidden = None
-        for cell, pixels in self._tiles(box) if self.is_tiled else self._cells(box):
+        for cell, pixels in self._cells(box):
             part = cell.clipped(box)
             values[part.within(box)] = pixels.values[part.within(cell)]
             if pixels.hidden is not None:
@@ -100,23 +92,6 @@ class Decoder:
 
     def close(self) -> None:
         CACHES.forget(self._token)
-
-    def _tiles(self, box: Box) -> Iterator[tuple[Box, Pixels]]:
-        """Parts that cover `box`. A call to GDAL costs as much as half a cell, so make few."""
-        token, step_px = f"{self._token} {threading.get_ident()} ", self.cell_shape[1]
-        held = [each for each in CACHES.rims.take(token) if each[0].clipped(box).area_px]
-        known = {(span.top, x) for span, _ in held for x in range(span.left, span.right, step_px)}
-        cells = tiles_under(box, self.cell_shape, self.header.box)
-        runs = groupby(cells, key=lambda cell: (cell.top, cell[:2] in known))
-        missing = [hull(list(run)) for (_, is_known), run in runs if not is_known]
-        with self.dataset() as dataset:
-            while held or missing:
-                span, pixels = held.pop() if held else (missing.pop(0), None)
-                pixels = pixels or self._decode(dataset, span)
-                yield span, pixels
-                # Reading goes down a picture, so only the lower half will be wanted again.
-                if 2 * span.bottom > box.top + box.bottom:
-                    CACHES.rims.put((token, span), pixels)
 
     def _cells(self, box: Box) -> Iterator[tuple[Box, Pixels]]:
         """Rows that another thread is decoding come last, so that this one decodes others."""

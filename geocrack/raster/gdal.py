@@ -11,7 +11,6 @@ from urllib.parse import unquote
 
 import rasterio
 from rasterio._err import CPLE_BaseError
-from rasterio.env import set_gdal_config
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 
@@ -34,7 +33,6 @@ DRIVERS = {
 _PIXEL_DRIVERS = [driver for driver in DRIVERS if driver != "VRT"]
 FORMATS = "Give a TIFF, JPEG, PNG, JPEG 2000, WebP, BMP or VRT file"
 COPY_AGAIN = "Copy or export it again"
-_GDAL_CACHE_BYTES = 48 << 20
 _HARMLESS = re.compile(
     r"Invalid SOS parameters|unknown JFIF revision|extraneous bytes before marker 0x(c|d[abd]|e|fe)"
     r"|: \d extraneous bytes before marker 0xd9"
@@ -137,7 +135,6 @@ def reading(location: Location, *, strict: bool = True) -> Iterator[None]:
 
 def open_dataset(location: Location, driver: str | None = None) -> DatasetReader:
     """Open a file that `vet` has passed. Call inside `reading`."""
-    set_gdal_config("GDAL_CACHEMAX", _GDAL_CACHE_BYTES)
     path = str(location.absolute()) if isinstance(location, Path) else location
     with _FILTERS_LOCK, warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
         dataset = DatasetReader(path, driver=[driver] if driver else _PIXEL_DRIVERS, sharing=False)

@@ -1,7 +1,6 @@
 """An input that is ready to read: one file, or the tiles of one grid as a single raster."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from copy import deepcopy
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, starmap
 
@@ -10,14 +9,13 @@ from affine import Affine
 
 from geocrack.core.errors import GeocrackError
 from geocrack.core.grid import Box
-from geocrack.core.pixels import Empty, ImageWindow
+from geocrack.core.pixels import ImageWindow
 from geocrack.geo import Scale
 from geocrack.raster import collar
 from geocrack.raster.bands import white_level
 from geocrack.raster.base import Raster
 from geocrack.raster.gdal import without_secrets
 from geocrack.raster.header import Header
-from geocrack.raster.jpeg import stored_jpegs
 from geocrack.raster.nodata_fill import REACH_PX, painted, with_rim
 from geocrack.raster.source import Reading, Source, scattered
 
@@ -35,14 +33,14 @@ class Image(Raster):
     sources: Sequence[Source] = field(repr=False)
     """Where they overlap, the first that has ground is read."""
 
-    def read(self, box: Box, empty: Empty = np.empty) -> ImageWindow:
+    def read(self, box: Box) -> ImageWindow:
         """The pixels of a box that lies within `self.box`."""
         if self.is_all_ground(box):
-            return self._read(box, empty)
+            return self._read(box)
         return self._read(box.grown(REACH_PX).clipped(self.box)).part(box)
 
-    def _read(self, box: Box, empty: Empty = np.empty) -> ImageWindow:
-        found = self._compose(box, empty)
+    def _read(self, box: Box) -> ImageWindow:
+        found = self._compose(box)
         if found.fill is not None and found.fill.any() and len(self.sources) > 1:
             # A black crack along the border of a tile looks like a collar from that tile alone.
             seen = box.grown(collar.MARGIN_PX).clipped(self.box)
@@ -53,29 +51,6 @@ class Image(Raster):
         if invalid is None or not invalid.any():
             return ImageWindow(box=box, rgb=found.rgb)
         return painted(box, found.rgb, invalid)
-
-    def read_each(self, boxes: Iterable[Box], empty: Empty = np.empty) -> Iterator[ImageWindow]:
-        """Pixels as one read of the whole picture would give them.
-
-        Each box copies what it shares with the last, since an edge of the ground is slow to paint.
-        """
-        last = None
-        for box in boxes:
-            if self.is_all_ground(box):
-                last = None  # its memory may be the same
-                yield self.read(box, empty)
-                continue
-            # The copy frees the rest. Plain ground is read again sooner than it is copied.
-            last = deepcopy(last.part(box)) if last and last.valid is not None else None
-            yield (last := self._completed(box, last, empty))
-
-    def jpegs_of(self, boxes: list[Box]) -> dict[Box, bytes]:
-        """The boxes that the file holds as JPEGs of their own. They show any collar too."""
-        source, *others = self.sources
-        if others or source.linear or source.white != 255 or not source.header.is_tiled:
-            return {}
-        with source.decoder.dataset() as dataset:
-            return stored_jpegs(dataset, source.header, boxes)
 
     def is_empty(self, box: Box) -> bool:
         if super().is_empty(box):
@@ -88,30 +63,16 @@ class Image(Raster):
         """True only where that is certain without decoding."""
         return any(part == box and source.is_all_ground for source, part, _ in self._parts(box))
 
-    def _completed(self, box: Box, known: ImageWindow | None, empty: Empty) -> ImageWindow:
-        parts = [
-            self.read(part)
-            for part in box.without(known.box if known else None)
-        ]
-        parts += [known] if known and known.box.area_px else []
-        if len(parts) == 1:
-            return parts[0]
-        rgb, valid = empty((*box.shape, 3), np.uint8), np.empty(box.shape, bool)
-        for part in parts:
-            rgb[part.box.within(box)] = part.rgb
-            valid[part.box.within(box)] = True if part.valid is None else part.valid
-        return ImageWindow(box=box, rgb=rgb, valid=None if valid.all() else valid)
-
     def _parts(self, box: Box) -> Iterator[tuple[Source, Box, Box]]:
         """Each file under `box`, with the part it covers in mosaic pixels and in its own."""
         for source in self.sources:
             if (part := box.clipped(source.box)).area_px:
                 yield source, part, part.shifted(-source.box.top, -source.box.left)
 
-    def _compose(self, box: Box, empty: Empty = np.empty) -> Reading:
+    def _compose(self, box: Box) -> Reading:
         parts = list(self._parts(box))
         if len(parts) == 1 and parts[0][1] == box:
-            return parts[0][0].read(parts[0][2], empty)
+            return parts[0][0].read(parts[0][2])
         rgb = np.zeros((*box.shape, 3), np.uint8)
         hidden, fill, rim, ground = range(4)
         ranks = np.full(box.shape, hidden, np.uint8)

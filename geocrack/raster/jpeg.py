@@ -3,7 +3,6 @@
 Only plain, sound data is decoded here. GDAL reads all else, and says what is wrong with it.
 """
 
-import struct
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -43,17 +42,6 @@ def read_jpeg(
                 if _decode(file.read(_most_bytes(box.shape)), rgb, space).shape == rgb.shape:
                     return rgb
     return None
-
-
-def stored_jpegs(dataset: DatasetReader, header: Header, boxes: list[Box]) -> dict[Box, bytes]:
-    """Those of the boxes that a TIFF holds as baseline JPEGs, which any viewer shows."""
-    if header.driver != "GTiff" or _space(dataset, header) != "YCbCr":
-        return {}
-    rows, columns = shape = header.block_shape
-    tiles = [x for x in boxes if x.shape == shape and x.top % rows == x.left % columns == 0]
-    frame = b"\xff\xc0" + struct.pack(">HBHHBB", 17, 8, rows, columns, 3, 1)
-    tables, stored = _tables(dataset), zip(tiles, _stored(dataset, header, tiles), strict=True)
-    return {tile: tables + data[2:] for tile, data in stored if frame in data}
 
 
 def _space(dataset: DatasetReader, header: Header) -> str | None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from geocrack.core.grid import Box
-from geocrack.core.pixels import CELL_PX, Bytes, Empty, Flags
+from geocrack.core.pixels import CELL_PX, Bytes, Flags
 from geocrack.raster import collar
 from geocrack.raster.bands import Values
 from geocrack.raster.decoder import Decoder, tiles_under, window_of
@@ -76,9 +76,9 @@ class Source:
         may_hide = bands.alpha or bands.has_mask or bands.palette or bands.nodata
         return not (may_hide or bands.dtype.kind == "f" or self.header.extents or self.has_fill)
 
-    def read(self, box: Box, empty: Empty = np.empty) -> Reading:
+    def read(self, box: Box) -> Reading:
         if not self.has_fill:
-            values, hidden = self.decoder.read(box, empty)
+            values, hidden = self.decoder.read(box)
             return Reading(self._to_rgb(values), hidden, None)
         seen = box.grown(collar.MARGIN_PX).clipped(self.header.box)
         values, hidden = self.decoder.read(seen)

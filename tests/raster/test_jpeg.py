@@ -1,7 +1,5 @@
 """JPEG data takes a faster decoder than GDAL's, which must change nothing else."""
 
-import io
-
 import numpy as np
 import pytest
 import rasterio
@@ -11,9 +9,8 @@ from support.slabs import UTM, draw
 
 from geocrack import GeocrackError
 from geocrack.core.grid import Box
-from geocrack.raster import decoder, open_image
+from geocrack.raster import decoder
 from geocrack.raster.header import read_header
-from geocrack.results.imagery.write import Backdrop, tile_imagery
 
 RGB = draw(0, [3], shape=(300, 410))[0] // np.uint8([1, 2, 3])
 TIFF = {"driver": "GTiff", "compress": "jpeg", "photometric": "ycbcr"}
@@ -87,29 +84,3 @@ def test_it_notices_the_damage_that_gdal_does(path, monkeypatch):
             refused += 1
             assert read(path) is None
     assert refused >= 6
-
-
-@pytest.mark.parametrize(
-    ("profile", "linear", "copied"),
-    [
-        ({}, False, [0, 1]),
-        ({"jpegtablesmode": 0}, False, [0, 1]),
-        ({"nodata": 0}, False, [0]),
-        ({}, True, []),
-        ({"jpeg_quality": 100}, False, []),
-        ({"blockxsize": 128, "blockysize": 128}, False, []),
-        ({"photometric": "rgb"}, False, []),
-    ],
-)
-def test_the_map_takes_the_input_s_own_tiles_where_they_serve(profile, linear, copied, tmp_path):
-    rgb = draw(0, [3], shape=(300, 600))[0]
-    rgb[100:180, 300:380] = 0
-    path = write(tmp_path / "a.tif", rgb, **LAYOUTS["tiles"] | profile)
-    with open_image([read_header(path)], linear=linear) as picture:
-        patch, view = picture.read(picture.box), Backdrop(0, "a", Box(0, 0, 9000, 9000), None)
-        files = tile_imagery(view, patch.box, patch, np.ones((19, 38), bool), picture.jpegs_of)
-    for place, box in enumerate(patch.box.split(256)):
-        shown = Image.open(io.BytesIO(files["map_tiles/0/1_{}_{}_{}_{}.jpg".format(*box)]))
-        error = np.abs(np.asarray(shown) - patch.part(box).rgb.astype(int))
-        assert (error.max() == 0) == (place in copied)
-        assert np.median(error) < 8

@@ -13,7 +13,6 @@ from support.scene import CRS, filled, rgb, vrt, write
 from support.slabs import UTM
 
 from geocrack.core.grid import Box
-from geocrack.core.pixels import ImageWindow
 from geocrack.raster import decoder
 from geocrack.raster.caches import Pixels, Spool
 from geocrack.raster.nodata_fill import RIM_PX
@@ -46,7 +45,6 @@ def photo(path, values):
 
 
 LAYOUTS = {
-    "tiles": lambda path, values: write(path, values, tiled=True),
     "strips": write,
     "photo": photo,
     "VRT over a photo": lambda path, values: vrt(
@@ -58,12 +56,9 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_halos_decode_nothing_twice(layout, decoded, tmp_path):
+def test_a_file_without_tiles_is_decoded_once(layout, decoded, tmp_path):
     values = np.tile(rgb(), (6, 5, 1))
     with opened(LAYOUTS[layout](tmp_path / "a.tif", values)) as picture:
-        if layout == "tiles":  # those of the first look at its border are not kept
-            picture.close()
-            decoded.clear()
         for core in decoder.tiles_under(picture.box, (512, picture.box.right), picture.box):
             box = core.grown(HALO_PX).clipped(picture.box)
             assert (picture.read(box).rgb == values[box.within(picture.box)]).all()
@@ -89,31 +84,6 @@ def test_the_collar_does_not_depend_on_the_block(collared, row, column, rows, co
         found, expected = (getattr(patch, field) for patch in (part, whole))
         found = True if found is None else found[core.within(part.box)]
         assert (found == expected[core.within(whole.box)]).all()
-
-
-@given(st.lists(st.tuples(st.integers(0, 22), st.integers(0, 26)), min_size=2, max_size=4))
-def test_reading_box_after_box_gives_the_pixels_of_the_whole_picture(collared, corners):
-    picture, whole = collared
-    boxes = [Box(0, 0, 208, 272).shifted(16 * y, 16 * x).clipped(picture.box) for y, x in corners]
-    for box, patch in zip(boxes, picture.read_each(boxes), strict=True):
-        expected = whole.part(box)
-        assert np.array_equal(patch.rgb, expected.rgb)
-        assert (expected.valid == (True if patch.valid is None else patch.valid)).all()
-
-
-def test_boxes_may_all_be_read_into_the_same_memory(collared, monkeypatch):
-    (picture, whole), room = collared, np.empty(1 << 20, np.uint8)
-    boxes = [Box(top, 0, top + 208, 272) for top in (0, 32, 64, 96)]
-    monkeypatch.setattr(picture, "is_all_ground", lambda box: box == boxes[2])
-    monkeypatch.setattr(picture, "read", lambda box, empty=np.empty: copied(box, empty))
-
-    def copied(box, empty):
-        (values := empty((*box.shape, 3), np.uint8))[:] = whole.part(box).rgb
-        return ImageWindow(box=box, rgb=values)
-
-    patches = picture.read_each(boxes, lambda shape, dtype: np.ndarray(shape, dtype, room))
-    for box, patch in zip(boxes, patches, strict=True):
-        assert np.array_equal(patch.rgb, whole.part(box).rgb)
 
 
 def corridor(path, side_px, *, dtype="uint8", count=3, masked=False, **profile):
