@@ -1,0 +1,54 @@
+"""The int8 fast-unet gives the same bytes in any tile, and the cracks of its float network."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.slabs import draw
+
+from geocrack import networks
+from geocrack.core.grid import Box
+from geocrack.core.pixels import ImageWindow
+from geocrack.inference.onnx_backend import OnnxBackend
+from geocrack.inference.torch_backend import TorchBackend
+
+RGB = draw(0, [2, 5, 20], shape=(900, 1050))[0]
+RGB[840:, :90] = np.random.default_rng(0).choice([0, 255], (60, 90, 3))  # past every range
+WHOLE = Box(0, 0, *RGB.shape[:2])
+IMAGE = ImageWindow(box=WHOLE, rgb=RGB)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return networks.load("fast-unet")
+
+
+@pytest.fixture(scope="module")
+def at_once(model):
+    return OnnxBackend(model.quantised)(IMAGE, WHOLE)
+
+
+@settings(max_examples=15)
+@given(top=st.integers(0, 56), left=st.integers(0, 65), side=st.integers(1, 300))
+def test_any_box_with_its_halo_gets_the_bytes_of_the_whole_image(model, at_once, top, left, side):
+    box = Box(0, 0, side, side).shifted(top * 16, left * 16).clipped(WHOLE)
+    backend = OnnxBackend(model.quantised)
+    found = backend(IMAGE.part(box.snapped(16).grown(backend.halo_px)), box)
+    assert np.array_equal(found.crack, at_once.crack[box.within(WHOLE)])
+    assert np.array_equal(found.surface, at_once.surface[box.reduced(16).within(WHOLE)])
+
+
+def test_it_finds_the_pixels_that_the_float_network_finds(model, at_once):
+    exact = TorchBackend(model.network, torch.device("cpu"), torch.float32)(IMAGE, WHOLE)
+    differing = exact.is_crack(0.5) != at_once.is_crack(0.5)
+    assert differing.sum() < 0.03 * exact.is_crack(0.5).sum()
+    assert np.abs(exact.surface.astype(int) - at_once.surface).mean() < 3
+
+
+def test_nodata_has_no_crack(model, at_once):
+    valid = np.zeros(WHOLE.shape, bool)
+    valid[:, :500] = True
+    found = OnnxBackend(model.quantised)(ImageWindow(box=WHOLE, rgb=RGB, valid=valid), WHOLE)
+    assert at_once.is_crack(0.5)[~valid].any()
+    assert np.array_equal(found.crack, at_once.crack * valid)
