@@ -18,8 +18,6 @@ from typing import NamedTuple
 
 import click
 
-from geocrack.runner import usable_cores
-
 
 class Case(NamedTuple):
     title: str
@@ -53,7 +51,6 @@ ROWS = ["baseline", *CASES, "help"]
 FULL = {"corridor": "road", "huge-corridor": "huge", "vast-corridor": "vast"}
 SMALLER = {"road": "small", "huge": "road", "vast": "huge"}
 SMALLER |= {"huge-mask": "mask", "huge-striped": "striped"}
-AFTER_NETWORK = ["preparing", "tracing", "measuring", "writing", "other"]
 _NOT_INHERITED = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "PYTHONDONTWRITEBYTECODE")
 
 
@@ -63,7 +60,7 @@ class Run(NamedTuple):
     peak_gb: float = 0
     output: str = ""
     megapixels: float = 0
-    stages: dict[str, dict[str, float]] | None = None
+    stages: dict[str, float] | None = None
 
 
 def python(*words: object, **environment: str) -> Run:
@@ -132,27 +129,19 @@ def note(name: str, runs: dict[str, Run]) -> str:
 
 
 def breakdown(runs: dict[str, Run]) -> list[list[str]]:
-    """CPU milliseconds a megapixel. The floor is `decoding` and the bare `network`."""
+    """Tabulate the CPU milliseconds that each stage takes for a megapixel."""
     columns = {}
-    for name in [name for name in ("road", "alligator", "avx2", "huge", "vast") if name in runs]:
-        run = runs[name]
-        seconds = Counter(other=run.cpu_s - sum(run.stages["seconds"].values()))
-        for stage, spent_s in run.stages["seconds"].items():
-            computed_px = run.stages["pixels"].get(stage)
-            once = run.megapixels * 1e6 / computed_px if computed_px else 1
-            seconds[stage.split()[0]] += spent_s * once  # each layer has a halo of its own
-            seconds["halos"] += spent_s * (1 - once)
-        seconds["idle cores"] = usable_cores() * run.seconds - run.cpu_s
-        floor_s = seconds["decoding"] + seconds["network"]
-        rest_s = sum(seconds[stage] for stage in AFTER_NETWORK)
-        order = ["decoding", "network", "halos", *AFTER_NETWORK, "start-up", "idle cores"]
-        columns[name] = {
-            **{stage: f"{1000 * seconds[stage] / run.megapixels:.1f}" for stage in order},
-            "`preparing` to `other`, as a share of the floor": f"{rest_s / floor_s:.0%}",
-            "all but the floor, as a share of it": f"{sum(seconds.values()) / floor_s - 1:.0%}",
-        }
+    for name, run in runs.items():
+        if run.stages and run.megapixels > 100:
+            seconds = Counter(run.stages)
+            seconds["other"] = run.cpu_s - seconds.total()
+            seconds["all"] = run.cpu_s
+            columns[name] = {
+                stage: f"{1000 * spent_s / run.megapixels:.1f}"
+                for stage, spent_s in seconds.items()
+            }
     stages = next(iter(columns.values()), {})
-    rows = [[stage, *(column[stage] for column in columns.values())] for stage in stages]
+    rows = [[stage, *(column.get(stage, "") for column in columns.values())] for stage in stages]
     return rows and [["CPU ms a megapixel", *columns], *rows]
 
 
