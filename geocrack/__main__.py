@@ -16,6 +16,8 @@ def run() -> None:
     gc.set_threshold(*_GC_THRESHOLDS)
     # Or OpenBLAS spins on every core for 0.1 s, on loading and after each use.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+    # In megabytes. Tiles are read once, and GDAL would keep them in up to 5% of the memory.
+    os.environ.setdefault("GDAL_CACHEMAX", "48")
     if len(sys.argv) > 1 and sys.argv[1] in _COMMANDS_WITH_TILES:
         reuse_freed_memory()
     from geocrack.cli import main
