@@ -23,10 +23,8 @@ from scipy.special import expit, logit
 from skimage.morphology import skeletonize
 
 import geocrack
-from geocrack.core.grid import Box
 from geocrack.tracing.settings import USUAL_LENGTH_PX
-from geocrack.training import Overlap
-from geocrack.training.evaluation import burnt
+from geocrack.training.evaluation import LINE_TOLERANCE_PX, MatchCounts, rasterise_lines
 
 MEAN_OF = ["deepcrack", "cfd", "uavcrackx", "crack500", "facade", "paveseg", "tunnel_lining"]
 SETS = [f"research/{name}" for name in (*MEAN_OF, "neg_tunnel")]
@@ -43,13 +41,13 @@ def segmented(pictures: Path, model: str) -> Iterator[tuple[str, pd.DataFrame]]:
             yield path.parent.name, cracks.set_geometry(cracks.scale(1, -1, origin=(0, 0)))
 
 
-def score(folder: Path, model: str) -> tuple[Overlap, float, pd.DataFrame]:
+def score(folder: Path, model: str) -> tuple[MatchCounts, float, pd.DataFrame]:
     """A set's centre lines, its megapixels, and a row for each crack that was found."""
-    overlap, area_px, rows = Overlap(), 0, []
+    overlap, area_px, rows = MatchCounts(), 0, []
     for name, cracks in segmented(folder / "images", model):
         labelled = skeletonize(cv2.imread(str(folder / "masks" / f"{name}.png"), 0) > 127)
-        found = burnt(np.asarray(cracks.geometry), Box(0, 0, *labelled.shape))
-        overlap += Overlap.between(labelled, found)
+        found = rasterise_lines(np.asarray(cracks.geometry), labelled.shape)
+        overlap += MatchCounts.between(labelled, found, LINE_TOLERANCE_PX)
         area_px += labelled.size
         away_px = cv2.distanceTransform((~labelled).view(np.uint8), cv2.DIST_L2, 0)
         for crack in cracks.itertuples():

@@ -28,7 +28,7 @@ from geocrack.core.grid import Box
 from geocrack.core.pixels import ImageWindow
 from geocrack.inference import Segmenter, threads_each
 from geocrack.training import Recipe, load_recipe
-from geocrack.training.recipe import Frozen
+from geocrack.training.recipe import FrozenPhase
 from geocrack.training.synthetic import SceneGenerator
 
 PAPERS = ["vs-unet", "se-ru-net", "resnet-aspp-unet", "cascade-lite"]
@@ -74,10 +74,10 @@ def speed(name: str) -> float:
     rgb = np.tile(SceneGenerator()(np.random.default_rng(0)).rgb, (3, 3, 1))
     box, seconds = Box(0, 0, *rgb.shape[:2]), []
     with threads_each(1):
-        predictor = Segmenter.of(name, "cpu")
+        segmenter = Segmenter.load(name, "cpu")
         for _ in range(4):
             started = time.thread_time()
-            predictor(ImageWindow(box=box, rgb=rgb), box)
+            segmenter(ImageWindow(box=box, rgb=rgb), box)
             seconds.append(time.thread_time() - started)
     return box.area_px / 1e6 / float(np.median(seconds[1:]))
 
@@ -117,7 +117,7 @@ def from_scratch(paper: str, plain: bool) -> Recipe:
         imagenet=is_resnet,
         epochs=EPOCHS_FROM_SCRATCH,
         learning_rate=0.01,
-        frozen=Frozen(share=0.6, learning_rate=0.01, batch=6) if is_resnet else None,
+        frozen=FrozenPhase(share=0.6, learning_rate=0.01, batch=6) if is_resnet else None,
         batch=12 if is_resnet else 6,
         loss=load_recipe(paper).loss,
         validation=0.04,
@@ -158,7 +158,7 @@ def rows() -> dict[str, Callable[[Path, Path, float], Row]]:
 def write_card(name: str, row: Row) -> None:
     """Store the figures in the model's file, where `geocrack models` reads them."""
     model = networks.load(name)
-    precision = Segmenter.of(name, "cpu").precision
+    precision = Segmenter.load(name, "cpu").precision
     card = {key: round(row[key], 3) for key in ("centre_line_iou", "megapixels_per_second")}
     card["measured_on"] = (
         f"MP/s is of the network on one {platform.machine()} core in {precision}. "

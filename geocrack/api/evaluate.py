@@ -1,35 +1,25 @@
-"""Scores a model on labelled pictures."""
+"""`geocrack.evaluate`: a model's scores on labelled images."""
 
-import heapq
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import count
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from geocrack.core.callbacks import OnNotice, OnProgress
+from geocrack.core.paths import UserPath, user_path
 from geocrack.inference import Segmenter
 from geocrack.results.atomic import atomic_folder
-from geocrack.results.files import plain, write_csv, write_json
+from geocrack.results.files import plain, write_json
+from geocrack.results.kinds import OutputKind
 from geocrack.segmentation.settings import checked_threshold
-from geocrack.training import plots
-from geocrack.training.dataset import MARGIN_PX
-from geocrack.training.evaluation import Judged, Score, judge
-from geocrack.training.labels.discover import Data, Labelled, find_labelled
-
-_FILES = ("pictures.csv", "summary.json", "worst.jpg")
-_PIECE_PX = 2048
-_WORST = 12
+from geocrack.training.labels.discover import LabelledData, find_labelled
+from geocrack.training.reports import write_evaluation
 
 
 def evaluate(
-    data: Data,
-    output: str | PathLike[str] | None = None,
+    data: LabelledData,
+    output: UserPath | None = None,
     *,
-    model: str | PathLike[str] = "fast-unet",
+    model: UserPath = "fast-unet",
     threshold: float | None = None,
     aoi: Any = None,
     device: str = "auto",
@@ -37,62 +27,40 @@ def evaluate(
     on_progress: OnProgress | None = None,
     on_notice: OnNotice | None = None,
 ) -> dict[str, Any]:
-    """Score `model` on the labels in `data`, which is read as `train` reads it.
+    """Score a model on labelled images, write a folder of its scores, and return the summary.
 
-    It writes a folder with the summary, each picture's scores and a sheet of the worst.
+    Args:
+        data: Labels, as for `train`. If it has subfolders named `test`, only those are scored.
+        output: The folder. By default it is `evaluation`, or the next free `evaluation_N`.
+        model: A shipped model's name, or a model file.
+        threshold: The probability that a crack must reach. By default it is the model's own.
+        aoi: A file or GeoDataFrame of the polygons in which every crack is labelled.
+        device: "auto", "cpu", "cuda", "cuda:N" or "mps".
+        overwrite: Whether an evaluation at `output` may be replaced.
+        on_progress: Is called with the share of the work that is done.
+        on_notice: Is called with each notice.
     """
-    detector, notices = Segmenter.of(model, device), list[str]()
-    threshold = detector.description.threshold if threshold is None else threshold
+    segmenter = Segmenter.load(model, device)
+    if threshold is None:
+        threshold = segmenter.description.threshold
     checked_threshold(threshold)
-    pictures = find_labelled(data, notices, test=True, aoi=aoi)
-    folder = _unused_folder(overwrite) if output is None else Path(output).expanduser()
-    with atomic_folder(folder, overwrite=overwrite, expected=_FILES) as staging:
-        scores = dict.fromkeys(pictures, Score())
-        worst: list[tuple[int, int, Any]] = []
-        for place, (picture, name, judged, done) in enumerate(
-            _judged(pictures, detector, threshold)
-        ):
-            scores[picture] += judged.score
-            lines = judged.score.lines
-            if len(worst) < _WORST or lines.errors > worst[0][0]:
-                title = f"{name}: {lines.labelled - lines.recalled} px missed, {lines.false} false"
-                panel = plots.panel(title, judged.rgb, judged.labelled, judged.found)
-                worst = heapq.nlargest(_WORST, [*worst, (lines.errors, -place, panel)])[::-1]
-            if on_progress:
-                on_progress(done)
-        total = sum(scores.values(), Score())
-        summary = {
-            "model": detector.description.name,
-            "threshold": threshold,
-            "pictures": len(pictures),
-            "megapixels": total.area_px / 1e6,
-            **total.figures(),
-            "notices": list(dict.fromkeys(notices)),
-            "folder": folder,
-        }
-        rows = [{"picture": plain(p.files[0])} | score.figures() for p, score in scores.items()]
-        write_csv(staging / "pictures.csv", pd.DataFrame(rows).round(4))
-        write_json(staging / "summary.json", summary)
-        plots.write_sheet(staging / "worst.jpg", [panel for *_, panel in worst[::-1]], columns=3)
-    if on_notice:
-        for notice in dict.fromkeys(notices):
-            on_notice(notice)
-    return plain(summary)
+    folder = _default_folder(overwrite) if output is None else user_path(output)
+    with atomic_folder(folder, OutputKind.EVALUATION, overwrite=overwrite) as staging:
+        images, notices = find_labelled(data, test=True, aoi=aoi)
+        notices = [*segmenter.notices, *notices]
+        if on_notice:
+            for notice in notices:
+                on_notice(notice)
+        summary = write_evaluation(staging, images, segmenter, threshold, on_progress)
+        summary["notices"] = notices
+        write_json(staging / "summary.json", summary | {"folder": folder.resolve().name})
+    return plain(summary | {"folder": folder})
 
 
-def _judged(
-    pictures: Sequence[Labelled], detector: Segmenter, threshold: float
-) -> Iterator[tuple[Labelled, str, Judged, float]]:
-    """Each piece with its name, and the share of the work that is done."""
-    model = replace(detector.description, threshold=threshold)
-    for place, picture in enumerate(pictures):
-        cores = picture.cores(_PIECE_PX)
-        for number, example in enumerate(picture.examples(cores, MARGIN_PX), 1):
-            done = (place + number / len(cores)) / len(pictures)
-            yield picture, example.name, judge(detector, example, model), done
-
-
-def _unused_folder(overwrite: bool) -> Path:
+def _default_folder(overwrite: bool) -> Path:
     """Models are scored one after another, so by default each run gets a folder of its own."""
-    names = (Path("evaluation" + f"_{number}" * (number > 1)) for number in count(1))
-    return next(folder for folder in names if overwrite or not folder.exists())
+    folder = Path("evaluation")
+    numbers = count(2)
+    while folder.exists() and not overwrite:
+        folder = Path(f"evaluation_{next(numbers)}")
+    return folder

@@ -154,7 +154,3 @@ class _TorchLibrary:
 
     def pad_rows(self, plane: Tensor, count: int) -> Tensor:
         return torch.cat([plane[:, :1]] * count + [plane] + [plane[:, -1:]] * count, dim=1)
-
-
-# OLD NAMES
-squares = transformed_input

@@ -31,7 +31,7 @@ PROBABILITIES = np.rint(255 / (1 + np.exp(-_LOGITS))).astype(np.uint8)
 
 
 class Kernel(NamedTuple):
-    """An int8 convolution. It adds `bias` to its sums, multiplies by `gain`, and rounds to bytes."""
+    """An int8 convolution. Its sums, plus `bias` and times `gain`, are rounded to bytes."""
 
     weight: np.ndarray
     """(outputs, inputs, side, side), in int8."""

@@ -45,7 +45,7 @@ class StageKind(Enum):
 
 
 class Stage(NamedTuple):
-    """A run of layers. Its channels are a number, or the name of a level, whose width is an option."""
+    """A run of layers. Its channels are a number, or the name of one of the `LEVELS`."""
 
     kind: StageKind
     inputs: int | str

@@ -1,31 +1,12 @@
-"""Fits and scores a network. It takes arrays, so it runs on a GPU host that has no GDAL."""
+"""Training, scoring and exporting models.
 
-from geocrack.training.label_mask import Anywhere, Example, Mark, OnRejected, Spooled
-from geocrack.training.loop import Effort, crop_px_of, fit
-from geocrack.training.metrics import Overlap
-from geocrack.training.quantising import quantised, sample_crops
-from geocrack.training.recipe import Group, Recipe, load_recipe, shipped_recipes
-from geocrack.training.sampling import Labelled, Overlaid, Pictures, Reused, Source
+`run` takes a training from start to end: `labels` reads what the user gave, `dataset` splits it,
+`batches` draws augmented crops from the `sources`, `loop` learns from them, and `selection` keeps
+the model that scores best in `evaluation`. `reports` writes what the user sees.
 
-__all__ = [
-    "Anywhere",
-    "Effort",
-    "Example",
-    "Group",
-    "Labelled",
-    "Mark",
-    "OnRejected",
-    "Overlaid",
-    "Overlap",
-    "Pictures",
-    "Recipe",
-    "Reused",
-    "Source",
-    "Spooled",
-    "crop_px_of",
-    "fit",
-    "load_recipe",
-    "quantised",
-    "sample_crops",
-    "shipped_recipes",
-]
+Worker processes import this package to make batches, so it must not import torch itself.
+"""
+
+from geocrack.training.recipe import Recipe, load_recipe
+
+__all__ = ["Recipe", "load_recipe"]

@@ -1,8 +1,8 @@
-"""How a model's cracks compare with labelled ones, found exactly as `segment` finds them."""
+"""How well a model's cracks match labelled ones. They are traced exactly as `segment` does it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Self
 
 import cv2
 import numpy as np
@@ -13,120 +13,200 @@ from geocrack.core.grid import Box
 from geocrack.core.pixels import Bytes, Flags, ImageWindow, ProbabilityMap
 from geocrack.networks import Description
 from geocrack.tracing import CLEANING, Cleaning, assemble, trace_tile
-from geocrack.training import Example, Mark, Overlap
+from geocrack.training.label_mask import Label, LabelledTile
 
-Finder = Callable[[ImageWindow, Box], ProbabilityMap]
-"""A `Segmenter` or a `Predictor`."""
-
-_NEAR_PX = 2
-_NONE = Overlap()
+LINE_TOLERANCE_PX = 4
+"""How far apart two centre lines may lie and still match, as in centre-line IoU."""
+_MASK_TOLERANCE_PX = 2
+"""The tolerance of the published F1 scores on the CFD data set."""
 
 
 @dataclass(frozen=True, slots=True)
-class Score:
-    """Counts that add up over pictures, so that each pixel weighs the same."""
+class _Summable:
+    """Counts that add up field by field, so that every pixel of every image weighs the same."""
 
-    pixels: Overlap = _NONE
-    near: Overlap = _NONE
-    """Masks, at 2 px tolerance."""
-    lines: Overlap = _NONE
-    """Centre lines, at 4 px."""
-    standing: Overlap = _NONE
-    """Against the lines that a reviewer left as they were."""
+    def __add__(self, other: Self) -> Self:
+        names = [each.name for each in fields(self)]
+        return type(self)(*(getattr(self, name) + getattr(other, name) for name in names))
+
+
+@dataclass(frozen=True, slots=True)
+class MatchCounts(_Summable):
+    """How many labelled and found pixels there are, and how many of them match."""
+
+    labelled: int = 0
+    recalled: int = 0
+    """Labelled, with a found pixel within the tolerance."""
+    found: int = 0
+    false: int = 0
+    """Found, with no labelled pixel within the tolerance."""
+
+    @classmethod
+    def between(
+        cls, labelled: Flags, found: Flags, tolerance_px: float, counted: Flags | bool = True
+    ) -> Self:
+        """Compare two masks, or two skeletons, in the pixels that are `counted`."""
+        recalled = labelled & _near(found, tolerance_px)
+        false = found & ~_near(labelled, tolerance_px)
+        return cls(*(int((each & counted).sum()) for each in (labelled, recalled, found, false)))
+
+    @property
+    def errors(self) -> int:
+        """Missed pixels plus false ones."""
+        return self.labelled - self.recalled + self.false
+
+    @property
+    def iou(self) -> float:
+        """Intersection over union."""
+        return self.recalled / max(self.labelled + self.false, 1)
+
+    @property
+    def recall(self) -> float:
+        """The share of the labelled pixels that were found."""
+        return self.recalled / max(self.labelled, 1)
+
+    @property
+    def precision(self) -> float:
+        """The share of the found pixels that are labelled."""
+        return (self.found - self.false) / max(self.found, 1)
+
+    @property
+    def f1(self) -> float:
+        """The harmonic mean of precision and recall."""
+        return 2 * self.precision * self.recall / (self.precision + self.recall or 1)
+
+
+_NOTHING = MatchCounts()
+
+
+@dataclass(frozen=True, slots=True)
+class Score(_Summable):
+    """All that is counted when a model is scored. Add scores up, and then take `figures`."""
+
+    pixels: MatchCounts = _NOTHING
+    """Masks, pixel for pixel."""
+    near_pixels: MatchCounts = _NOTHING
+    """Masks, with a tolerance."""
+    lines: MatchCounts = _NOTHING
+    """Centre lines."""
+    unreviewed: MatchCounts = _NOTHING
+    """Centre lines, against those that a reviewer left as they were."""
     area_px: int = 0
     stroked_px: int = 0
+    """Pixels that are labelled by a line, which has no true width."""
     labelled_length_px: float = 0
     found_length_px: float = 0
     length_gap_px: float = 0
-    """The sum over pictures of the difference in length, whichever its sign."""
-
-    def __add__(self, other: "Score") -> "Score":
-        return Score(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+    """The difference in length, whichever its sign."""
 
     def figures(self) -> dict[str, Any]:
-        """A figure that the labels cannot give is None: a drawn line has no pixels to compare."""
-        pixels, lines, length = self.pixels, self.lines, self.labelled_length_px
-        accuracy = 1 - pixels.errors / max(self.area_px, 1)
+        """The figures of the summary. Those that the labels cannot give are None."""
+        pixels, lines, length_px = self.pixels, self.lines, self.labelled_length_px
+        area_px = max(self.area_px, 1)
         of_masks = {
             "precision": pixels.precision,
             "recall": pixels.recall,
             "f1": pixels.f1,
             "iou": pixels.iou,
-            "f1_2px": self.near.f1,
+            "f1_2px": self.near_pixels.f1,
         }
         of_lines = {
+            "share_found": lines.recall,
+            "share_false": lines.false / max(lines.found, 1),
             "centre_line_iou": lines.iou,
             "centre_line_precision": lines.precision,
             "centre_line_recall": lines.recall,
-            "length_error": length and self.found_length_px / length - 1,
-            "length_error_by_picture": length and self.length_gap_px / length,
+            "length_error": self.found_length_px / length_px - 1 if length_px else 0,
+            "length_error_by_picture": self.length_gap_px / length_px if length_px else 0,
         }
         return {
             **(of_masks if pixels.labelled and not self.stroked_px else dict.fromkeys(of_masks)),
-            "pixel_accuracy": None if self.stroked_px else accuracy,
+            "pixel_accuracy": None if self.stroked_px else 1 - pixels.errors / area_px,
             **(of_lines if lines.labelled else dict.fromkeys(of_lines)),
-            "false_px_per_mp": lines.false / max(self.area_px, 1) * 1e6,
+            "share_unreviewed_found": self.unreviewed.recall if self.unreviewed.labelled else None,
+            "false_px_per_mp": lines.false / area_px * 1e6,
         }
 
 
 @dataclass(frozen=True, slots=True)
-class Judged:
+class ScoredTile:
+    """A tile's score, with the image and the centre lines of the part that was scored."""
+
+    name: str
     score: Score
+    rgb: Bytes
     labelled: Flags
     found: Flags
-    """Both are centre lines, in the part that was scored."""
-    rgb: Bytes
 
 
-def judge(finder: Finder, example: Example, model: Description) -> Judged:
-    """Score one picture. Lines are the polylines that `segment` writes; masks are its mask.tif."""
-    box = Box(0, 0, *example.marks.shape)
-    patch, crack = ImageWindow(box=box, rgb=example.rgb, valid=example.valid), example.crack
-    evidence = finder(patch, box)
-    mask = evidence.is_crack(model.threshold)
-    core = (example.core or box).within(box)
-    inside, left = np.zeros(box.shape, bool), example.marks == Mark.STANDING
-    inside[core] = True
-    counted = inside & ~left & (example.marks != Mark.UNKNOWN)
-    if example.valid is not None:
-        counted &= example.valid | crack
+def score_tile(
+    segmenter: Callable[[ImageWindow, Box], ProbabilityMap], tile: LabelledTile, model: Description
+) -> ScoredTile:
+    """Run `segmenter` on a tile, and score its cracks with the model's threshold."""
+    box = Box(0, 0, *tile.label_mask.shape)
+    core = (tile.core or box).within(box)
+    in_core = np.zeros(box.shape, bool)
+    in_core[core] = True
+    crack = tile.crack
+    unreviewed = tile.label_mask == Label.UNREVIEWED
+    counted = in_core & ~unreviewed & (tile.label_mask != Label.UNKNOWN)
+    if tile.valid is not None:
+        counted &= tile.valid | crack
 
-    found = _polylines(evidence, patch, model.threshold, Cleaning(calibration=model.calibration))
-    drawn = _polylines(ProbabilityMap(box=box, crack=crack * np.uint8(255)), None, 0.5, CLEANING)
-    labelled_px, found_px = (_length_in(lines, counted) for lines in (drawn, found))
-    middle, traced = skeletonize(crack), burnt(found, box)
+    window = ImageWindow(box=box, rgb=tile.rgb, valid=tile.valid)
+    probabilities = segmenter(window, box)
+    mask = probabilities.is_crack(model.threshold)
+    lines = _trace(probabilities, window, model.threshold, Cleaning(calibration=model.calibration))
+    true_lines = _trace(ProbabilityMap(box=box, crack=crack * np.uint8(255)), None, 0.5, CLEANING)
+    labelled_px = _length_px(true_lines, counted)
+    found_px = _length_px(lines, counted)
+    labelled = skeletonize(crack)
+    found = rasterise_lines(lines, box.shape)
     score = Score(
-        pixels=Overlap.between(crack, mask, 0, counted),
-        near=Overlap.between(crack, mask, _NEAR_PX, counted),
-        lines=Overlap.between(middle, traced, counted=counted),
-        standing=Overlap.between(skeletonize(left), traced, 4, inside) if left.any() else _NONE,
+        pixels=MatchCounts.between(crack, mask, 0, counted),
+        near_pixels=MatchCounts.between(crack, mask, _MASK_TOLERANCE_PX, counted),
+        lines=MatchCounts.between(labelled, found, LINE_TOLERANCE_PX, counted),
         area_px=int(counted.sum()),
-        stroked_px=int((example.marks[core] == Mark.STROKE).sum()),
+        stroked_px=int((tile.label_mask[core] == Label.STROKE).sum()),
         labelled_length_px=labelled_px,
         found_length_px=found_px,
         length_gap_px=abs(found_px - labelled_px),
     )
-    return Judged(score, (middle & counted)[core], (traced & counted)[core], example.rgb[core])
+    if unreviewed.any():
+        still_found = MatchCounts.between(
+            skeletonize(unreviewed), found, LINE_TOLERANCE_PX, in_core
+        )
+        score += Score(unreviewed=still_found)
+    labelled &= counted
+    found &= counted
+    return ScoredTile(tile.name, score, tile.rgb[core], labelled[core], found[core])
 
 
-def _polylines(
-    evidence: ProbabilityMap, patch: ImageWindow | None, threshold: float, cleaning: Cleaning
-) -> np.ndarray:
-    return assemble(
-        [trace_tile(evidence.box, evidence, patch, threshold)], threshold, cleaning
-    ).lines
-
-
-def burnt(lines: np.ndarray, box: Box) -> Flags:
-    """One pixel wide, as a skeleton is."""
-    plane = np.zeros(box.shape, np.uint8)
+def rasterise_lines(lines: np.ndarray, shape: tuple[int, int]) -> Flags:
+    """Draw shapely lines, which are in pixel coordinates, one pixel wide as a skeleton is."""
+    drawn = np.zeros(shape, np.uint8)
     points = [np.floor(shapely.get_coordinates(line)).astype(np.int32) for line in lines]
-    cv2.polylines(plane, points, False, 1)
-    return skeletonize(plane)
+    cv2.polylines(drawn, points, False, 1)
+    return skeletonize(drawn)
 
 
-def _length_in(lines: np.ndarray, counted: Flags) -> float:
-    xy, owner = shapely.get_coordinates(shapely.segmentize(lines, 2), return_index=True)
+def _trace(
+    probabilities: ProbabilityMap, window: ImageWindow | None, threshold: float, cleaning: Cleaning
+) -> np.ndarray:
+    fragments = trace_tile(probabilities.box, probabilities, window, threshold)
+    return assemble([fragments], threshold, cleaning).lines
+
+
+def _near(flags: Flags, tolerance_px: float) -> Flags:
+    if not tolerance_px:
+        return flags
+    clear = (~flags).view(np.uint8)
+    return cv2.distanceTransform(clear, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) <= tolerance_px
+
+
+def _length_px(lines: np.ndarray, counted: Flags) -> float:
+    """The length of the lines where they lie on counted pixels."""
+    xy, line = shapely.get_coordinates(shapely.segmentize(lines, 2), return_index=True)
     middles = ((xy[1:] + xy[:-1]) / 2).astype(int).clip(0, np.array(counted.shape[::-1]) - 1)
-    kept = (owner[1:] == owner[:-1]) & counted[middles[:, 1], middles[:, 0]]
+    kept = (line[1:] == line[:-1]) & counted[middles[:, 1], middles[:, 0]]
     return float(np.linalg.norm(np.diff(xy, axis=0), axis=1)[kept].sum())

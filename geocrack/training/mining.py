@@ -9,34 +9,41 @@ from torch.nn import functional
 
 from geocrack.training.samples import TruthBand
 
-_CAPACITY = 400
-_LEAST_ALARM_PX = 48
+# Chosen by judgement.
+_MOST_CROPS, _FEWEST_CROPS = 400, 40
+_SMALLEST_ALARM_PX = 48
 
 
 class HardNegatives:
-    """Fills the first `count` places of each batch, once a few false alarms have been seen."""
+    """Remembers false alarms, and repeats them in the first `count` places of each batch."""
 
     def __init__(self, count: int, seed: int) -> None:
-        self._count, self._rng = count, np.random.default_rng(seed)
-        self._crops: deque[tuple[Tensor, Tensor]] = deque(maxlen=_CAPACITY)
+        self._count = count
+        self._rng = np.random.default_rng(seed)
+        self._crops: deque[tuple[Tensor, Tensor]] = deque(maxlen=_MOST_CROPS)
 
     def mix_into(self, rgb: Tensor, truth: Tensor) -> None:
-        for place in range(self._count * (len(self._crops) > _CAPACITY / 10)):
-            turns, mirrored = self._rng.integers(4), self._rng.integers(2)
+        """Overwrite the first crops of a batch with remembered ones, turned and mirrored."""
+        if len(self._crops) <= _FEWEST_CROPS:
+            return
+        for place in range(self._count):
+            turns = int(self._rng.integers(4))
+            is_mirrored = self._rng.integers(2)
             crop = self._crops[self._rng.integers(len(self._crops))]
-            for batch, planes in zip((rgb, truth), crop, strict=True):
-                batch[place] = (planes.flip(0) if mirrored else planes).rot90(int(turns))
+            for batch, bands in zip((rgb, truth), crop, strict=True):
+                batch[place] = (bands.flip(0) if is_mirrored else bands).rot90(turns)
 
     @torch.no_grad()
-    def note(self, rgb: Tensor, truth: Tensor, logits: Tensor) -> None:
-        """Keep the worst new crop. Only ground that is surely sound counts, away from any crack."""
+    def remember(self, rgb: Tensor, truth: Tensor, logits: Tensor) -> None:
+        """Keep the batch's worst new crop. Only false alarms away from any crack count."""
         if not self._count:
             return
+        # For speed, every other pixel is sampled, in squares of 8 x 8 px.
         coarse = truth[:, ::2, ::2]
         unsure = (coarse[..., TruthBand.CRACK] > 0) | (coarse[..., TruthBand.WEIGHT] < 255)
         near = functional.max_pool2d(functional.max_pool2d(unsure.float(), 4), 3, 1, 1)
-        alarms = functional.avg_pool2d((logits[:, 0, ::2, ::2] > 0).float().cpu(), 4) * 64
-        false_px = (alarms * (1 - near)).sum((1, 2))[self._count :]
-        if false_px.max() >= _LEAST_ALARM_PX:
+        alarms_px = functional.avg_pool2d((logits[:, 0, ::2, ::2] > 0).float().cpu(), 4) * 8 * 8
+        false_px = (alarms_px * (1 - near)).sum((1, 2))[self._count :]
+        if false_px.max() >= _SMALLEST_ALARM_PX:
             worst = self._count + int(false_px.argmax())
             self._crops.append((rgb[worst].clone(), truth[worst].clone()))

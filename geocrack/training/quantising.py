@@ -1,7 +1,7 @@
 """Quantises a trained fast-unet, giving the int8 weights that find the cracks on a CPU.
 
 Each channel of features gets a scale that covers the range it shows on sample crops. Weights are
-rounded by GPTQ (Frantar et al. 2023): one at a time, while those still to come make up for the error.
+rounded by GPTQ (Frantar et al. 2023): one at a time, while the rest make up for the error.
 """
 
 from collections.abc import Iterable
@@ -164,7 +164,3 @@ def _gptq(rows: Tensor, hessian: Tensor) -> Tensor:
         error = column.round().clamp_(-LARGEST_WEIGHT, LARGEST_WEIGHT) - column
         columns[index:].addr_(corrections[index, index:] / corrections[index, index], error)
     return columns[order.argsort()].T.round()
-
-
-# OLD NAMES
-quantised = sample_crops = quantise

@@ -1,12 +1,45 @@
-"""From a labeller's mask to what the network is taught."""
+"""From a labeller's mask to the ground truth that the network learns.
+
+Sizes and thresholds here were chosen by judgement.
+"""
 
 import cv2
 import numpy as np
 from skimage.morphology import skeletonize
 
 from geocrack.core.pixels import Bytes, Flags, grown
-from geocrack.training.recipe import Group
-from geocrack.training.samples import UNKNOWN, Sample
+from geocrack.training.label_mask import Label, LabelledTile
+from geocrack.training.recipe import Role
+from geocrack.training.samples import UNKNOWN, Sample, TruthBand
+
+_THINNEST_OUTLINE_PX = 1.6
+"""A mask whose cracks are thinner than this on average is taken for centre lines."""
+_UNREVIEWED_WEIGHT = 64
+"""A quarter of the full weight."""
+
+
+def sample_from_mask(
+    rgb: Bytes, mask: Flags | None, role: Role, background_weight: float = 1
+) -> Sample:
+    """Make a sample of an image and its crack mask, if it has one. `role` says what is known.
+
+    The width of a brush or a line says nothing of the crack, so its fringe is left out of the loss.
+    """
+    shape = rgb.shape[:2]
+    weight = np.full(shape, 0 if role == "unlabelled" else background_weight, np.float32)
+    surface = np.full(shape, {"sound": 255, "hidden": 0}.get(role, UNKNOWN), np.uint8)
+    crack = np.zeros(shape, bool) if mask is None else mask
+    if role in ("mixed", "unlabelled"):
+        red, green, blue = cv2.split(cv2.blur(rgb, (9, 9)).astype(np.float32))
+        surface[(green > 1.02 * red) & (green > 1.3 * blue)] = 0  # plants
+    if crack.any():
+        surface[cv2.dilate(crack.view(np.uint8), np.ones((41, 41))) > 0] = 255
+        if role != "outline":
+            weight[grown(crack, 2)] = 0
+            crack = _under_brush(rgb, crack) if role == "brush" else grown(skeletonize(crack), 1)
+        weight[crack] = 1
+    sealed = np.where(crack, 0, UNKNOWN).astype(np.uint8)
+    return Sample.of(rgb, crack, weight, sealed, surface)
 
 
 def _under_brush(rgb: Bytes, brush: Flags) -> Flags:
@@ -24,29 +57,24 @@ def _under_brush(rgb: Bytes, brush: Flags) -> Flags:
     return crack | grown(skeletonize(crack) | faded, 1)
 
 
-def teach(rgb: Bytes, mask: Flags | None, group: Group, zoom: float = 1.0) -> Sample:
-    """A picture, shrunk by `zoom`, with its targets.
-
-    A brush's width says nothing of the crack, so the rest of the stroke is left out of the loss.
-    """
-    if zoom != 1:
-        rgb = cv2.resize(rgb, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
-        if mask is not None:
-            size = rgb.shape[1::-1]
-            mask = cv2.resize(mask * np.uint8(255), size, interpolation=cv2.INTER_AREA) > 100 * zoom
-    shape = rgb.shape[:2]
-    weight = np.full(shape, group.background_weight * (group.role != "unlabelled"), np.float32)
-    surface = np.full(shape, {"sound": 255, "hidden": 0}.get(group.role, UNKNOWN), np.uint8)
-    crack = np.zeros(shape, bool) if mask is None else mask
-    if group.role in ("mixed", "unlabelled"):
-        red, green, blue = cv2.split(cv2.blur(rgb, (9, 9)).astype(np.float32))
-        surface[(green > 1.02 * red) & (green > 1.3 * blue)] = 0  # plants
-    if crack.any():
-        surface[cv2.dilate(crack.view(np.uint8), np.ones((41, 41))) > 0] = 255
-        if group.role != "outline":
-            weight[grown(crack, 2)] = 0
-            crack = (
-                _under_brush(rgb, crack) if group.role == "brush" else grown(skeletonize(crack), 1)
-            )
-        weight[crack] = 1
-    return Sample.of(rgb, crack, weight, np.where(crack, 0, UNKNOWN).astype(np.uint8), surface)
+def sample_from_tile(tile: LabelledTile) -> Sample:
+    """Make a sample of a user's labels. They say nothing of sealant, so that stays unknown."""
+    labels = tile.label_mask
+    if tile.valid is not None:
+        labels = np.where(tile.valid, labels, np.uint8(Label.UNKNOWN))
+    outline = labels == Label.OUTLINE
+    is_thin = outline.sum() < _THINNEST_OUTLINE_PX * skeletonize(outline).sum()
+    truth = sample_from_mask(tile.rgb, outline, "line" if is_thin else "outline").truth
+    strokes = (labels == Label.STROKE) | (labels == Label.UNREVIEWED)
+    if strokes.any():
+        stroked = sample_from_mask(tile.rgb, strokes, "brush").truth
+        changed = (stroked[..., TruthBand.CRACK] > 0) | (stroked[..., TruthBand.WEIGHT] < 255)
+        truth[changed & ~outline] = stroked[changed & ~outline]
+    crack, weight, sealed, surface = np.moveaxis(truth, 2, 0)  # views of `truth`
+    weight[(labels == Label.UNREVIEWED) & (weight > 0)] = _UNREVIEWED_WEIGHT
+    crack[(labels == Label.REJECTED) | (labels == Label.UNKNOWN)] = 0
+    weight[labels == Label.REJECTED] = 255
+    weight[labels == Label.UNKNOWN] = 0
+    surface[labels == Label.UNKNOWN] = UNKNOWN
+    sealed[:] = UNKNOWN
+    return Sample(tile.rgb, truth)

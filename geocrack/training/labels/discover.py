@@ -1,230 +1,200 @@
-"""From what the user gave to pictures with their labels, read a piece at a time."""
+"""From the files, folders and tables that a user gave to images with their labels."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass
-from functools import partial
-from itertools import pairwise
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from geopandas import GeoDataFrame, GeoSeries
 
 from geocrack.core.errors import GeocrackError, UsageError
-from geocrack.core.grid import Box
-from geocrack.core.pixels import CELL_PX, Bytes
-from geocrack.raster import Image, open_image, read_header
+from geocrack.raster import Image
 from geocrack.results.result import Result
 from geocrack.segmentation.discover import Found, Input, find, locate
-from geocrack.segmentation.jobs import plan
-from geocrack.training import Example, Mark
-from geocrack.training.labels.labelme import Labelme, crack_labels
-from geocrack.training.labels.masks import MaskLabels
-from geocrack.training.labels.pairing import is_test, pair
-from geocrack.training.labels.shapes import LOOKED_AT_PX, Layer, Shapes, burnt, read_layer
+from geocrack.segmentation.jobs import InputOptions, plan
+from geocrack.training.label_mask import Label
+from geocrack.training.labels.images import LabelledImage
+from geocrack.training.labels.labelme import is_labelme, read_labelme
+from geocrack.training.labels.masks import read_masks
+from geocrack.training.labels.pairing import is_in_test_split, pair_masks
+from geocrack.training.labels.vectors import (
+    LOOKED_AT_PX,
+    LabelLayer,
+    VectorLabels,
+    read_label_layer,
+)
 
-Table: TypeAlias = GeoDataFrame | GeoSeries
-Data: TypeAlias = Input | Iterable[Input | Table | Result]
+_InMemory: TypeAlias = GeoDataFrame | GeoSeries | Result
+LabelledData: TypeAlias = Input | Iterable[Input | _InMemory]
+"""What `train` and `evaluate` take: images and their labels, in any order."""
 
 _VECTORS = {".gpkg", ".geojson", ".json", ".shp", ".zip", ".kml", ".kmz", ".gml", ".fgb", ".dxf"}
+_NEAR_LABELS_NOTICE = (
+    f"Only pixels within {LOOKED_AT_PX} px of a label count. "
+    "If an area is labelled in full, give it with --aoi."
+)
 
 
-class Labels(Protocol):
-    def holds(self, box: Box) -> set[Mark]:
-        """What it tells of a box. Nothing means that the box is not labelled."""
+@dataclass
+class _Inputs:
+    """What the user gave, sorted by kind."""
 
-    def marks(self, box: Box) -> Bytes: ...
+    rasters: list[Found] = field(default_factory=list)
+    """Images and masks."""
+    labelme: list[Found] = field(default_factory=list)
+    vectors: list[Path | _InMemory] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
 
-    def close(self) -> None: ...
+    def add(self, given: Any) -> None:
+        if isinstance(given, Result) and given.is_edited_on_disk():
+            self.vectors.append(given.folder / "cracks.gpkg")
+            name = f"{given.folder.name}/cracks.gpkg"
+            self.notices.append(f"{name} has been edited, so the layers in memory are unused.")
+        elif isinstance(given, _InMemory):
+            self.vectors.append(given)
+        elif isinstance(path := locate(given), Path):
+            self._add_path(path)
+        else:
+            raise UsageError("DATA", "it is a URL", "Download it first")
+
+    def _add_path(self, path: Path) -> None:
+        if not path.exists():
+            raise GeocrackError(path, "there is no such file or folder", "Check the path")
+        if results := _geopackages_of_results(path):
+            self.vectors += results
+        elif path.suffix.lower() == ".json" and path.is_file() and is_labelme(path):
+            self.labelme.append(Found(path, None))
+        elif path.suffix.lower() in _VECTORS and path.is_file():
+            self.vectors.append(path)
+        else:
+            files = [
+                file for file in sorted(path.rglob("[!.]*.[jJ][sS][oO][nN]")) if is_labelme(file)
+            ]
+            self.labelme += [Found(file, path) for file in files]
+            try:
+                self.rasters += find(path)
+            except GeocrackError:
+                if not files:  # labelme files may hold their own images
+                    raise
+
+    def keep_one_split(self, test: bool) -> None:
+        """Drop the test split or, with `test`, all else if there is one."""
+        splits = {is_in_test_split(entry) for entry in self.rasters + self.labelme}
+        if len(splits) > 1:
+            self.notices.append(
+                "Only the test split was scored." if test else "The test split is left out."
+            )
+        wanted = test and True in splits
+        self.rasters = [entry for entry in self.rasters if is_in_test_split(entry) == wanted]
+        self.labelme = [entry for entry in self.labelme if is_in_test_split(entry) == wanted]
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Labelled:
-    name: str
-    files: tuple[Path, ...]
-    """The picture's, and then the labels'."""
-    box: Box
-    open: Callable[[], Image]
-    labels: Labels
-
-    def cores(self, side_px: int) -> dict[Box, set[Mark]]:
-        """Its labelled pieces, all of about one size, with what each holds."""
-        rows, columns = (_edges(side, side_px) for side in self.box.shape)
-        boxes = (Box(t, left, b, right) for t, b in rows for left, right in columns)
-        with closing(self.labels):
-            return {box: marks for box in boxes if (marks := self.labels.holds(box))}
-
-    def examples(self, cores: Iterable[Box], margin_px: int = 0) -> Iterator[Example]:
-        with self.open() as picture, closing(self.labels):
-            for core in cores:
-                if picture.is_empty(core):
-                    continue
-                box = core.grown(margin_px).clipped(self.box)
-                patch, marks = picture.read(box), self.labels.marks(box)
-                if picture.region is not None:
-                    marks[burnt([(picture.region, 1)], box, 0) == 0] = Mark.UNKNOWN
-                rows, columns = core.within(box)
-                yield Example(
-                    name=self.name + f" at {core.left}, {core.top}" * (core != self.box),
-                    rgb=patch.rgb,
-                    marks=marks,
-                    valid=patch.valid,
-                    core=Box(rows.start, columns.start, rows.stop, columns.stop),
-                )
-
-
-def _edges(length_px: int, side_px: int) -> list[tuple[int, int]]:
-    starts = np.linspace(0, length_px, -(-length_px // side_px), endpoint=False)
-    return list(pairwise([*(int(start) // CELL_PX * CELL_PX for start in starts), length_px]))
-
-
-def find_labelled(data: Data, notices: list[str], *, test: bool, aoi: Any = None) -> list[Labelled]:
-    """The labelled pictures in `data`.
+def find_labelled(
+    data: LabelledData, *, test: bool, aoi: Any = None
+) -> tuple[list[LabelledImage], list[str]]:
+    """Return the labelled images in `data`, and notices about how they were read.
 
     Subfolders named `test` are left out. With `test`, they alone are taken if there are any.
     """
-    is_one = isinstance(data, str | Table) or not isinstance(data, Iterable)
-    given: list[Any] = [data] if is_one else list(data)  # type: ignore[arg-type]
-    for place, each in enumerate(given):
-        if isinstance(each, Result) and each.is_edited_on_disk():
-            given[place] = each.folder / "cracks.gpkg"
-            notices.append(f"{given[place]} has been edited, so the layers in memory are unused.")
-    vectors: list[Path | Table | Result] = [e for e in given if isinstance(e, Table | Result)]
-    paths = [locate(each) for each in given if not isinstance(each, Table | Result)]
-    labelme, folders = [], []
-    for path in paths:
-        if not isinstance(path, Path):
-            raise UsageError("DATA", "it is a URL", "Download it first")
-        if not path.exists():
-            raise GeocrackError(path, "there is no such file or folder", "Check the path")
-        if results := _results_in(path):
-            vectors += results
-        elif path.suffix.lower() == ".json" and path.is_file() and Labelme.is_one(path):
-            labelme.append(Found(path, None))
-        elif path.suffix.lower() in _VECTORS and path.is_file():
-            vectors.append(path)
-        else:
-            inside = [Found(file, path) for file in sorted(path.rglob("[!.]*.[jJ][sS][oO][nN]"))]
-            labelme += [entry for entry in inside if Labelme.is_one(Path(entry.location))]
-            folders.append(path)
-
-    found = [entry for path in folders for entry in _pictures_in(path, labelme)]
-    found = list({Path(entry.location).resolve(): entry for entry in found}.values())
-    in_test = {entry: is_test(Path(entry.location), entry.folder) for entry in found + labelme}
-    wanted = test and any(in_test.values())
-    if any(in_test.values()) and not all(in_test.values()):
-        notices.append("Only the test split was scored." if test else "The test split is left out.")
-    files = [Labelme(Path(e.location)) for e in dict.fromkeys(labelme) if in_test[e] == wanted]
-    taken = {file.picture.resolve() for file in files}
-    found = [e for e in found if in_test[e] == wanted and Path(e.location).resolve() not in taken]
-
-    cracks = crack_labels(files, notices)
-    labelled = [_plain(file.picture, file.path, file.shapes(cracks)) for file in files]
-    pairs, orphans = pair(found)
-    if vectors and orphans and not pairs:  # a picture in a folder named labels
-        pairs, orphans = dict.fromkeys(orphans), []
-    labelled += masked({p: mask for p, mask in pairs.items() if mask}, notices).values()
-    bare = [picture for picture, mask in pairs.items() if mask is None]
-    if aoi is not None and not vectors:
+    inputs = _Inputs()
+    is_one = isinstance(data, str | _InMemory) or not isinstance(data, Iterable)
+    for given in [data] if is_one else data:  # type: ignore[union-attr]
+        inputs.add(given)
+    inputs.keep_one_split(test)
+    if aoi is not None and not inputs.vectors:
         raise UsageError("--aoi", "it goes with lines or polygons", "Leave it out")
-    if vectors:
-        labelled += _drawn_on(bare, list(map(read_layer, vectors)), aoi, notices)
-    elif bare and not files:
-        raise no_mask(bare[0])
-    elif bare:
-        notices.append(f"{len(bare):,} of the pictures have no labels, and were left out.")
-    if not labelled:
-        remedy = "Give pictures with their masks, labelme files, or lines drawn over them"
-        raise GeocrackError(paths[0] if paths else "DATA", "no labelled picture was found", remedy)
-    if orphans:
-        notices.append(f"{len(orphans):,} of the masks have no picture, such as {orphans[0]}.")
-    return labelled
+
+    images, labelme_notices = read_labelme(
+        list(dict.fromkeys(Path(x.location) for x in inputs.labelme))
+    )
+    rasters = {Path(entry.location).resolve(): entry for entry in inputs.rasters}
+    for image in images:
+        rasters.pop(image.files[0].resolve(), None)
+    masks, stray_masks = pair_masks(list(rasters.values()))
+    if inputs.vectors and not masks:  # the images lie in a folder with a name such as labels
+        masks, stray_masks = dict.fromkeys(stray_masks), []
+    masked, mask_notices = read_masks({path: mask for path, mask in masks.items() if mask})
+    images += masked
+    notices = inputs.notices + labelme_notices + mask_notices
+
+    unmasked = [path for path, mask in masks.items() if mask is None]
+    if inputs.vectors:
+        images += _with_layers(unmasked, list(map(read_label_layer, inputs.vectors)), aoi)
+        if aoi is None:
+            notices.append(_NEAR_LABELS_NOTICE)
+    elif unmasked and not inputs.labelme:
+        raise no_mask_error(unmasked[0])
+    elif unmasked:
+        notices.append(f"{len(unmasked):,} of the images have no labels, and were left out.")
+    if not images:
+        remedy = "Give images with their masks, labelme files, or lines drawn over them"
+        raise GeocrackError("DATA", "no labelled image was found", remedy)
+    if stray_masks:
+        example = stray_masks[0].name
+        notices.append(f"{len(stray_masks):,} of the masks have no image, such as {example}.")
+    return images, notices
 
 
-def no_mask(picture: Path) -> GeocrackError:
+def no_mask_error(image: Path) -> GeocrackError:
+    """The error for an image that ought to have a mask."""
     remedy = (
-        f"Put it in images/ and a mask named {picture.stem}.png in masks/ beside that, "
+        f"Put it in images/ and a mask named {image.stem}.png in masks/ beside that, "
         "or also give the file that holds its lines or polygons"
     )
-    return GeocrackError(picture, "it has no mask", remedy)
+    return GeocrackError(image, "it has no mask", remedy)
 
 
-def masked(pairs: dict[Path, Path], notices: list[str]) -> dict[Path, Labelled]:
-    folders = defaultdict(list)
-    for mask in pairs.values():
-        folders[mask.parent].append(mask)
-    return {
-        picture: _plain(picture, mask, MaskLabels(mask, picture, folders[mask.parent], notices))
-        for picture, mask in pairs.items()
-    }
-
-
-def _plain(picture: Path, source: Path, labels: Labels) -> Labelled:
-    header = read_header(picture)
-    return Labelled(
-        name=header.name,
-        files=(picture, source),
-        box=header.box,
-        open=partial(open_image, [header]),
-        labels=labels,
-    )
-
-
-def _results_in(folder: Path) -> list[Path]:
+def _geopackages_of_results(folder: Path) -> list[Path]:
     """The GeoPackage of a result, or those of a batch."""
     if (folder / "cracks.gpkg").is_file() and (folder / "summary.json").is_file():
         return [folder / "cracks.gpkg"]
     return sorted(folder.glob("*/cracks.gpkg")) if (folder / "index.csv").is_file() else []
 
 
-def _pictures_in(path: Path, labelme: Sequence[Found]) -> list[Found]:
-    try:
-        return find(path)
-    except GeocrackError:
-        if any(entry.folder == path for entry in labelme):  # they may hold their own pictures
-            return []
-        raise
+def _with_layers(paths: list[Path], layers: list[LabelLayer], aoi: Any) -> list[LabelledImage]:
+    """The images that the layers label.
 
-
-def _drawn_on(
-    pictures: list[Path], layers: list[Layer], aoi: Any, notices: list[str]
-) -> Iterator[Labelled]:
-    """A layer belongs to the pictures that it names or is named after, or else to its ground."""
-    if not pictures:
+    A layer belongs to the images that it names or is named after, or else to those under it.
+    """
+    if not paths:
         remedy = "Give the orthomosaic too, as in: ortho.tif ortho_cracks"
-        raise GeocrackError(layers[0].path, "its picture was not given", remedy)
-    if not any(layer.has_labels for layer in layers):
+        raise GeocrackError(layers[0].path, "its image was not given", remedy)
+    named = {layer: layer.named_images(paths) for layer in layers if layer.has_labels}
+    if not named:
         remedy = "In QGIS, set Review to accepted or rejected, draw missed cracks, and save"
         raise GeocrackError(layers[0].path, "none of its lines has been reviewed", remedy)
-    unused = [layer for layer in layers if layer.has_labels]
-    owned = {layer: layer.owners(pictures) for layer in unused}
-    jobs = plan(pictures, aoi=aoi)
+    # One of several results whose image was not given must not land on another's.
+    unnamed = [x for x in named if not named[x] and not (x.sources and len(layers) > 1)]
+    jobs = plan(paths, InputOptions(aoi=aoi))
+    images = []
+    used: set[LabelLayer] = set()
     for job in jobs:
-        named = [layer for layer in owned if owned[layer] & set(job.paths)]
-        loose = [k for k in owned if not owned[k] and not (k.sources and len(layers) > 1)]
-        for picture in job.open() if named or loose else ():
-            picture.close()
-            is_placed = picture.frame.on_earth and not picture.frame.approximate
-            parts = {k: k.on(picture) for k in named + loose * (is_placed or len(jobs) == 1)}
-            parts = {k: part for k, part in parts.items() if (part[1] >= Mark.REJECTED).any()}
-            unused = [layer for layer in unused if layer not in parts]
+        own = [layer for layer in named if named[layer] & set(job.paths)]
+        for image in job.open() if own or unnamed else ():
+            image.close()
+            is_placed = image.frame.on_earth and not image.frame.approximate
+            candidates = own + unnamed if is_placed or len(jobs) == 1 else own
+            parts = {layer: layer.areas_on(image) for layer in candidates}
+            parts = {x: part for x, part in parts.items() if (part[1] >= Label.REJECTED).any()}
             if parts:
-                areas, marks = map(np.concatenate, zip(*parts.values(), strict=True))
-                order = np.argsort(marks, kind="stable")
-                yield Labelled(
-                    name=picture.name,
-                    files=(*map(Path, picture.paths), *(layer.path for layer in parts)),
-                    box=picture.box,
-                    open=partial(Image.__enter__, picture),
-                    labels=Shapes(areas[order], marks[order], complete=aoi is not None),
-                )
-    if unused:
-        remedy = "Check its CRS, and give the picture that it was drawn on. Name it after a photo"
-        raise GeocrackError(unused[0].path, "its labels lie on none of the pictures", remedy)
-    if aoi is None:
-        notices.append(
-            f"Only ground within {LOOKED_AT_PX} px of a label counts. "
-            "If an area is labelled in full, give it with --aoi."
-        )
+                images.append(_labelled_image(image, parts, complete=aoi is not None))
+                used.update(parts)
+    if unused := [layer for layer in named if layer not in used]:
+        remedy = "Check its CRS, and give the image that it was drawn on. Name it after a photo"
+        raise GeocrackError(unused[0].path, "its labels lie on none of the images", remedy)
+    return images
+
+
+def _labelled_image(
+    image: Image, parts: dict[LabelLayer, tuple[np.ndarray, np.ndarray]], complete: bool
+) -> LabelledImage:
+    """The image with each layer's areas and their labels, of which the highest lies on top."""
+    areas, labels = map(np.concatenate, zip(*parts.values(), strict=True))
+    order = np.argsort(labels, kind="stable")
+    return LabelledImage(
+        name=image.name,
+        files=(*map(Path, image.paths), *(layer.path for layer in parts)),
+        raster=image,
+        labels=VectorLabels(areas[order], labels[order], complete=complete),
+    )

@@ -4,7 +4,7 @@ import base64
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -16,65 +16,103 @@ from PIL import Image
 from rasterio.features import shapes as outlines
 
 from geocrack.core.errors import GeocrackError
-from geocrack.raster import read_header
+from geocrack.core.pixels import Floats
+from geocrack.raster import Header, read_header
 from geocrack.segmentation.discover import scratch_file
-from geocrack.training import Mark
-from geocrack.training.labels.masks import to_upright
-from geocrack.training.labels.shapes import Shapes, as_marked
+from geocrack.training.label_mask import Label
+from geocrack.training.labels.images import LabelledImage, to_upright
+from geocrack.training.labels.vectors import VectorLabels, as_labelled_areas
 
 _CRACK = re.compile(r"crack|fissur|fisur|grieta|trinca|riss|scheur|裂|ひび|균열|трещин", re.I)
-_NOT = re.compile(r"^(no|non|not|un)[\W_]*crack", re.I)
-_SPECIAL = {"__ignore__": Mark.UNKNOWN, "_background_": Mark.BACKGROUND}
-_SAVE_AGAIN = "Open it in labelme, and save it again"
+_NO_CRACK = re.compile(r"^(no|non|not|un)[\W_]*crack", re.I)
+_RESERVED = {"__ignore__": Label.UNKNOWN, "_background_": Label.BACKGROUND}
+"""The class names that labelme itself gives a meaning."""
+_WIDEST_RECTANGLE_PX = 20
+"""A wider rectangle is a bounding box, which does not say where in it the crack runs."""
+_BOXES_NOTICE = "Boxes around cracks were left out. Draw along a crack, or outline it."
 
 
-class Labelme:
-    """One JSON file. Call `is_one` first."""
+def is_labelme(path: Path) -> bool:
+    """Whether a JSON file begins as labelme's do."""
+    with path.open("rb") as file:
+        start = file.read(1 << 16).replace(b"\0", b"")  # in UTF-16, every other byte is zero
+    return b'"shapes"' in start or b'"imageData"' in start
 
+
+def read_labelme(paths: Sequence[Path]) -> tuple[list[LabelledImage], list[str]]:
+    """Open labelme files with their images, and return those with any notices.
+
+    The classes whose names mean crack are cracks. If none does, all are.
+    """
+    files = [_LabelmeFile(path) for path in paths]
+    classes = {shape["label"] for file in files for shape in file.shapes} - set(_RESERVED)
+    possible = {name for name in classes if not _NO_CRACK.search(name)}
+    cracks = {name for name in possible if _CRACK.search(name)} or possible
+    notices = []
+    if len(classes) > 1:
+        rest = f", and not {', '.join(sorted(classes - cracks))}" if classes - cracks else ""
+        notices.append(f"These labels were taken for cracks: {', '.join(sorted(cracks))}{rest}.")
+    if any(x["is_box"] and x["label"] in cracks for file in files for x in file.shapes):
+        notices.append(_BOXES_NOTICE)
+    return [file.labelled_image(cracks) for file in files], notices
+
+
+class _LabelmeFile:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self._path = path
         with self._reading():
             stored = json.loads(path.read_bytes())
-            self._shapes: list[dict[str, Any]] = list(stored["shapes"])
+            self.shapes: list[dict[str, Any]] = [
+                shape | {"label": str(shape["label"]), "is_box": _is_bounding_box(shape)}
+                for shape in stored["shapes"]
+            ]
             self._size = stored.get("imageWidth"), stored.get("imageHeight")
-            self.labels = {str(shape["label"]) for shape in self._shapes} - set(_SPECIAL)
-            self.has_boxes = any(s.get("shape_type") == "rectangle" for s in self._shapes)
-            self.picture = self._picture(str(stored.get("imagePath")), stored.get("imageData"))
+            self._image = self._find_image(str(stored.get("imagePath")), stored.get("imageData"))
 
-    @staticmethod
-    def is_one(path: Path) -> bool:
-        with path.open("rb") as file:
-            start = file.read(1 << 16).replace(b"\0", b"")
-        return b'"shapes"' in start or b'"imageData"' in start
-
-    def shapes(self, cracks: set[str]) -> Shapes:
-        """Those with one of the labels `cracks`, in the stored pixels."""
-        header = read_header(self.picture)
-        turn, size = to_upright(header), np.array(header.box.shape[::-1])
-        if all(self._size) and self._size != tuple(abs(turn) @ size):
-            if self._size != tuple(size):
-                drawn, real = ("{} x {} px".format(*each) for each in (self._size, size))
-                cause = f"it was drawn on {drawn}, but {header.name} is {real}"
-                raise GeocrackError(self.path, cause, "Use the picture that was labelled")
-            turn = np.eye(2)  # by a labelme so old that it ignored the orientation
-        chosen = [shape for shape in self._shapes if str(shape["label"]) in {*cracks, *_SPECIAL}]
+    def labelled_image(self, cracks: set[str]) -> LabelledImage:
+        """Its image, labelled by the shapes of the classes `cracks`."""
+        header = read_header(self._image)
+        shapes = [shape for shape in self.shapes if shape["label"] in {*cracks, *_RESERVED}]
+        shapes.sort(key=lambda shape: not shape["is_box"])  # boxes lie under the rest
         with self._reading():
-            drawn_shapes = np.array([_geometry(shape) for shape in chosen], object)
+            drawn = np.array([_geometry(shape) for shape in shapes], object)
+        turn = self._turn(header)
+        size = np.array(header.box.shape[::-1])
         middle = abs(turn) @ size / 2
-        stored = shapely.transform(drawn_shapes, lambda xy: (xy - middle) @ turn + size / 2)
-        areas, marks = as_marked(stored)
-        final = [_SPECIAL.get(s["label"], mark) for s, mark in zip(chosen, marks, strict=True)]
-        return Shapes(areas, final, complete=True)
+        stored = shapely.transform(drawn, lambda xy: (xy - middle) @ turn + size / 2)
+        areas, labels = as_labelled_areas(stored)
+        for place, shape in enumerate(shapes):
+            usual = Label.UNKNOWN if shape["is_box"] else labels[place]
+            labels[place] = _RESERVED.get(shape["label"], usual)
+        return LabelledImage(
+            name=header.name,
+            files=(self._image, self._path),
+            raster=header,
+            labels=VectorLabels(areas, labels, complete=True),
+        )
 
-    def _picture(self, name: str, embedded: str | None) -> Path:
-        given, folder = PureWindowsPath(name), self.path.parent
-        renamed = self.path.with_suffix(given.suffix or ".jpg")
-        for path in (folder / given.as_posix(), folder / given.name, renamed):
+    def _turn(self, image: Header) -> Floats:
+        """The matrix from the image's stored pixels to those that the shapes were drawn on."""
+        turn = to_upright(image)
+        size = image.box.shape[::-1]
+        if not all(self._size) or self._size == tuple(abs(turn) @ size):
+            return turn
+        if self._size == size:  # by a labelme so old that it ignored the orientation
+            return np.eye(2)
+        drawn, real = ("{} x {} px".format(*each) for each in (self._size, size))
+        cause = f"it was drawn on {drawn}, but {image.name} is {real}"
+        raise GeocrackError(self._path, cause, "Use the image that was labelled")
+
+    def _find_image(self, name: str, embedded: str | None) -> Path:
+        given = PureWindowsPath(name)
+        renamed = self._path.with_suffix(given.suffix or ".jpg")
+        for path in (self._path.parent / given.as_posix(), self._path.parent / given.name, renamed):
             if path.is_file():
                 return path
         if not embedded:
-            cause = f"its picture {name} is missing"
-            raise GeocrackError(self.path, cause, "Put the picture beside it")
+            raise GeocrackError(
+                self._path, f"its image {name} is missing", "Put the image beside it"
+            )
         path = scratch_file(renamed.name)
         path.write_bytes(base64.b64decode(embedded))
         return path
@@ -84,25 +122,21 @@ class Labelme:
         try:
             yield
         except (ValueError, LookupError, TypeError, OSError, shapely.GEOSException) as error:
-            cause = f"it is not a sound labelme file ({error})"
-            raise GeocrackError(self.path, cause, _SAVE_AGAIN) from error
+            cause = f"it cannot be read as a labelme file ({error})"
+            raise GeocrackError(
+                self._path, cause, "Open it in labelme, and save it again"
+            ) from error
 
 
-def crack_labels(files: list[Labelme], notices: list[str]) -> set[str]:
-    """The labels that name a crack, or all of them if none does."""
-    labels = {label for file in files for label in file.labels}
-    others = {label for label in labels if _NOT.search(label)}
-    named = {label for label in labels - others if _CRACK.search(label)} or labels - others
-    if len(labels) > 1:
-        rest = f", and not {', '.join(sorted(labels - named))}" if labels - named else ""
-        notices.append(f"These labels were taken for cracks: {', '.join(sorted(named))}{rest}.")
-    if any(file.has_boxes and file.labels <= named for file in files):
-        notices.append("Rectangles were taken as filled with crack. Outline a crack instead.")
-    return named
+def _is_bounding_box(shape: dict[str, Any]) -> bool:
+    if shape.get("shape_type") != "rectangle" or str(shape["label"]) in _RESERVED:
+        return False
+    return bool(np.ptp(np.array(shape["points"], float), axis=0).min() > _WIDEST_RECTANGLE_PX)
 
 
 def _geometry(shape: dict[str, Any]) -> shapely.Geometry:
-    kind, points = shape.get("shape_type") or "polygon", np.array(shape["points"], float)
+    kind = shape.get("shape_type") or "polygon"
+    points = np.array(shape["points"], float)
     if not np.isfinite(points).all():
         raise ValueError("a point is not a number")
     if kind == "mask":

@@ -1,2 +1,0 @@
-# OLD NAMES
-from geocrack.networks.input_transform import DARK  # noqa: F401

@@ -1,0 +1,67 @@
+"""What the network is shown, and what it is asked to minimise."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from geocrack.networks import Logits
+from geocrack.training import losses
+from geocrack.training.augmentation import random_crop
+from geocrack.training.batches import BatchMaker
+from geocrack.training.samples import Sample, TruthBand
+from geocrack.training.sources import OverlaySource
+from geocrack.training.synthetic import SceneGenerator
+from geocrack.training.targets import sample_from_mask
+
+
+def test_the_papers_losses_by_hand():
+    pixels = torch.logit(torch.tensor([0.8, 0.4])), torch.tensor([1.0, 0.0]), torch.ones(2)
+    focal = (-0.25 * 0.2**2 * np.log(0.8) - 0.75 * 0.4**2 * np.log(0.6)) / 2
+    assert losses.mse(*pixels) == pytest.approx((0.04 + 0.16) / 2)
+    assert losses.dice(*pixels) == pytest.approx(1 - 2.6 / 3.2)
+    assert losses.focal_dice(*pixels) == pytest.approx(2 * focal, rel=1e-4)
+
+
+def test_only_a_teacher_can_label_an_overlaid_crack():
+    rgb = np.full((200, 200, 3), 200, np.uint8)
+    grey = Sample(rgb // 2, np.full((200, 200, 4), 255, np.uint8))
+    rgb[98:102] = 20
+    real = sample_from_mask(rgb, rgb[..., 0] < 100, "outline")
+    laid = OverlaySource([lambda _: real], lambda _: grey)(np.random.default_rng(0))
+    assert np.median(laid.rgb) == pytest.approx(100, abs=5) and laid.rgb.min() < 50
+    assert not laid.truth[..., TruthBand.WEIGHT].any()
+
+    truth, none = torch.from_numpy(laid.truth[None, :64, :64]), torch.empty(0)
+    taught = Logits(torch.full((1, 1, 64, 64), -6.0), none)
+    taught.crack[..., 30:34, :] = 6
+    for term in ("teacher_crack", "teacher_thin", "teacher_soft"):
+        own = torch.zeros_like(taught.crack, requires_grad=True)
+        losses.total_loss({"thin": 1, term: 1}, Logits(own, none), truth, taught).backward()
+        assert torch.equal(own.grad < 0, taught.crack > 0)
+
+
+def test_a_loose_brush_is_not_taught():
+    rgb, brush = np.full((100, 100, 3), 150, np.uint8), np.zeros((100, 100), bool)
+    rgb[52:54], brush[42:58] = 40, True
+    truth = sample_from_mask(rgb, brush, "brush").truth[:, 50]
+    assert set(np.flatnonzero(truth[:, TruthBand.CRACK])) <= {51, 52, 53, 54}
+    assert truth[52:54, TruthBand.CRACK].all()
+    assert not truth[42:50, TruthBand.WEIGHT].any() and truth[:38, TruthBand.WEIGHT].all()
+
+
+@given(seed=st.integers(0, 2**32), rows=st.integers(60, 300))
+def test_a_crop_keeps_picture_and_truth_together(seed, rows):
+    marked = np.indices((rows, 250)).sum(axis=0) % 80 < 40
+    planes = np.dstack([marked * np.uint8(255)] * 4)
+    part = random_crop(np.random.default_rng(seed), Sample(planes[..., :3].copy(), planes), 96)
+    assert ((part.rgb[..., 0] > 127) == (part.truth[..., 0] > 0)).mean() > 0.97
+
+
+def test_a_batch_follows_its_number_whichever_worker_makes_it():
+    sources = [(SceneGenerator(shape=(96, 96)), 1)]
+    make = BatchMaker(sources=sources, crop_px=64, size=2, close_ups=0.5, seed=3)
+    first, other, again = (make(number)[0] for number in (7, 8, 7))
+    assert first.shape == (2, 64, 64, 3)
+    assert np.array_equal(first, again) and not np.array_equal(first, other)
