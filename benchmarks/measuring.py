@@ -30,7 +30,7 @@ from geocrack import tracing  # noqa: E402
 from geocrack.core.grid import Box  # noqa: E402
 from geocrack.core.pixels import ImageWindow, to_srgb  # noqa: E402
 from geocrack.inference import Segmenter  # noqa: E402
-from geocrack.segmentation.measure import measure  # noqa: E402
+from geocrack.results.measure import measure  # noqa: E402
 
 SEED = 2024
 BLOCK_PX = 2048
@@ -75,7 +75,7 @@ def widths():
 
 
 def real():
-    detector = Segmenter.of("fast-unet", "cpu")
+    detector = Segmenter.load("fast-unet", "cpu")
 
     def find(rgb):
         box = Box(0, 0, *rgb.shape[:2])

@@ -24,13 +24,13 @@ from geocrack.core.pixels import Floats
 from geocrack.geo.polygons import polygons_of
 from geocrack.raster.base import Raster, outline
 from geocrack.results.mask import MaskWriter
+from geocrack.results.measure import measure
 from geocrack.results.result import Result
 from geocrack.results.write import write_result
 from geocrack.runner import Pool
 from geocrack.segmentation.coverage import polygons, with_corners_only
 from geocrack.segmentation.crack_tables import CrackTables, concatenate, reorder
 from geocrack.segmentation.describe import summarise
-from geocrack.segmentation.measure import measure
 from geocrack.segmentation.seams import stitch
 from geocrack.segmentation.settings import Settings
 from geocrack.segmentation.tile_task import InputRaster, TileResult, TileTask

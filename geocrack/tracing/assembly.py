@@ -97,7 +97,7 @@ def _trace(fragments: Fragments, threshold: float, cleaning: Cleaning) -> Traced
         for name in ("probability", "sealed")
     )
     network = branches.network[centrelines.branch[centrelines.cracks.first]]
-    stations = _stations(
+    stations = stations_of(
         centrelines, branches.vertices.take(centrelines.vertex), fragments.pictured
     )
     # A link too short for a station is more like its neighbours than like its own outline.
@@ -117,7 +117,7 @@ def _trace(fragments: Fragments, threshold: float, cleaning: Cleaning) -> Traced
     )
 
 
-def _stations(centrelines: Centrelines, vertices: NDArray[np.void], pictured: bool) -> Stations:
+def stations_of(centrelines: Centrelines, vertices: NDArray[np.void], pictured: bool) -> Stations:
     """The readings along each crack, averaged over regular stretches."""
     usable, estimate = _widths_at_vertices(centrelines, vertices, pictured)
     crack = centrelines.crack[usable]

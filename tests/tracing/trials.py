@@ -12,7 +12,7 @@ from tracing import truth
 
 from geocrack.core.pixels import LINEAR, to_srgb
 from geocrack.geo import Frame
-from geocrack.segmentation.measure import measure
+from geocrack.results.measure import measure
 
 SIZE = 320
 

@@ -10,7 +10,7 @@ from tracing import trials, truth
 
 from geocrack.core.fields import LAYERS
 from geocrack.geo import Frame
-from geocrack.segmentation.measure import measure
+from geocrack.results.measure import measure
 
 UNSCALED = Frame(shape=(320, 320))
 UTM = trials.SYSTEMS["south-up"]
