@@ -5,7 +5,6 @@ crack is an interval of positions.
 """
 
 from collections.abc import Callable
-from functools import cached_property
 from threading import Lock
 
 import numpy as np
@@ -15,14 +14,11 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from geocrack.condition.boxes import overlapping, segment_boxes
 from geocrack.core.pixels import Floats, Ints
 from geocrack.core.runs import Runs, distinct
 from geocrack.geo.polylines import Polylines
 from geocrack.runner import Pool
 
-_BORDER_STEP_M = 2.0
-"""Borders are divided into segments this long, so that their boxes hug a diagonal border."""
 _NUDGE_M = np.array([1.3e-6, 0.7e-6])
 """Added to points, so that a crack on the border of two areas is in just one of them."""
 _CHUNK_VERTICES = 120_000
@@ -37,7 +33,7 @@ class Areas:
         self.polygons = polygons
         self.tree = shapely.STRtree(polygons)
         shapely.prepare(polygons)
-        self._lock = Lock()  # indexes are built when first used, here and in GEOS
+        self._lock = Lock()  # GEOS builds a prepared polygon's index when it is first used
 
     def holding(self, xy: Floats) -> Ints:
         """Return the index of the polygon that each point lies in, or -1."""
@@ -52,35 +48,13 @@ class Areas:
 
     def crossings(self, lines: Polylines) -> Floats:
         """Return the positions at which lines cross the border of any of the polygons."""
-        borders = self._borders_near(lines.geometries)
-        vertex = np.delete(np.arange(len(lines.xy)), lines.runs.last)
-        segments = lines.xy[vertex[:, None] + [0, 1]]
-        segment, border = overlapping(segment_boxes(segments), segment_boxes(borders))
-        shares = crossing_shares(segments[segment], borders[border])
-        meets = (abs(shares - 0.5) <= 0.5 + 1e-6).all(axis=0)
-        first = vertex[segment[meets]]
-        length_m = lines.positions[first + 1] - lines.positions[first]
-        return lines.positions[first] + np.clip(shares[0, meets], 0, 1) * length_m
-
-    @cached_property
-    def _borders(self) -> tuple[Floats, Runs]:
-        """The (n, 2, 2) segments of all borders, and which of them belong to each polygon."""
-        outlines = shapely.segmentize(shapely.boundary(self.polygons), _BORDER_STEP_M)
-        rings, polygon = shapely.get_parts(outlines, return_index=True)
-        xy, ring = shapely.get_coordinates(rings, return_index=True)
-        first = np.flatnonzero(ring[:-1] == ring[1:])
-        return xy[first[:, None] + [0, 1]], Runs.of(polygon[ring[first]], len(self.polygons))
-
-    def _borders_near(self, geometries: NDArray) -> Floats:
-        with self._lock:
-            segments, runs = self._borders
-        rows, _ = runs.gather(distinct(self.tree.query(geometries)[1]))
-        if not len(rows):
-            return segments[rows]
-        low, high = shapely.total_bounds(geometries).reshape(2, 2)
-        starts = segments[rows, 0]
-        is_near = (starts > low - _BORDER_STEP_M) & (starts < high + _BORDER_STEP_M)
-        return segments[rows[is_near.all(axis=1)]]
+        borders = shapely.boundary(self.polygons[distinct(self.tree.query(lines.geometries)[1])])
+        border, line = shapely.STRtree(lines.geometries).query(borders, predicate="intersects")
+        met = shapely.intersection(lines.geometries[line], borders[border])
+        xy, pair = shapely.get_coordinates(met, return_index=True)
+        line = line[pair]
+        along_m = shapely.line_locate_point(lines.geometries[line], shapely.points(xy))
+        return lines.start[line] + along_m
 
 
 def in_chunks(
