@@ -1,10 +1,10 @@
 """Time `geocrack compare` on two surveys of a long, winding road, and check what it finds.
 
-python benchmarks/compare.py [--km 100] [--bare] [--keep FOLDER]
+python benchmarks/compare.py [--km 10] [--bare] [--keep FOLDER]
 
 There are 10,000 cracks a kilometre. The second survey drifts by up to 0.5 m, and one crack in a
 hundred is new, one extended, one widened and one gone. Each kilometre is a picture of its own,
-with the map and the tiles that `segment` would write. All kilometres are alike, so that their
+with the imagery that `segment` would write. All kilometres are alike, so that their
 tiles can be links to the same files, which the disk then reads only once.
 """
 
@@ -28,11 +28,11 @@ from geopandas import GeoDataFrame
 from pyproj import CRS
 
 from geocrack.core.fields import FORMAT_VERSION
-from geocrack.core.grid import Box
 from geocrack.core.pixels import CELL_PX, ImageWindow
 from geocrack.geo import Frame
 from geocrack.geo.polylines import as_xy, moved
-from geocrack.results.imagery.write import FOLDER, Backdrop, tile_imagery
+from geocrack.results.imagery.write import ImagerySource, tile_imagery
+from geocrack.results.kinds import IMAGERY_FOLDER
 from geocrack.results.write import write_result
 
 PIXEL_M = 0.004
@@ -72,6 +72,7 @@ def kilometre(is_new):
     if is_new:
         places = drifted(places)
         steps, width_mm = steps + 12 * kind["extended"], width_mm + 10 * kind["widened"]
+    width_mm = width_mm + noise.normal(0, 0.4, COUNT)
     xy = on_road(places + noise.normal(0, PIXEL_M / 4, (*places.shape, 2)) @ [1, 1j])
 
     line, vertex = np.nonzero(np.arange(43) <= steps[:, None])
@@ -91,7 +92,7 @@ def kilometre(is_new):
         **dict.fromkeys(("along_px", "width_px"), 1),
         crack_id=line + 1,
         along_m=vertex * STEP_M,
-        width_mm=width_mm[line] + noise.normal(0, 1, len(line)),
+        width_mm=width_mm[line],
     )
     chainage = np.arange(1001)
     ground = shapely.Polygon(as_xy(on_road(np.r_[chainage - 5j, chainage[::-1] + 5j])))
@@ -142,10 +143,19 @@ def write_survey(folder, km, is_new, is_bare):
         layers.append((tables[0].set_geometry(lines, crs=UTM).assign(source=name), tables[1], seen))
         transform = Affine.translation(shift.real, shift.imag) @ TO_MAP
         frame = Frame(shape=(SIDE_PX, SIDE_PX), transform=transform, crs=UTM)
-        views.append(Backdrop(index, name, Box(0, 0, SIDE_PX, SIDE_PX), frame))
-        sources.append(sizes | {"name": name, "crs": UTM.to_string(), "transform": transform[:6]})
+        views.append(ImagerySource(index=index, frame=frame))
+        sources.append(
+            sizes
+            | {
+                "name": name,
+                "width_px": SIDE_PX,
+                "height_px": SIDE_PX,
+                "crs": UTM.to_string(),
+                "transform": transform[:6],
+            }
+        )
     if not is_bare:
-        (first := folder / FOLDER / "0").mkdir(parents=True)
+        (first := folder / IMAGERY_FOLDER / "0").mkdir(parents=True)
         write_tiles(folder, views[0], cracks, ground, np.random.default_rng([1, is_new]))
         for index in range(1, km):
             shutil.copytree(first, first.with_name(str(index)), copy_function=os.link)
@@ -159,12 +169,12 @@ def write_survey(folder, km, is_new, is_bare):
         stations=stations,
         coverage=coverage,
         summary=summary | {"totals": {}, "notices": []},
-        views=[] if is_bare else views,
+        imagery=[] if is_bare else views,
     )
 
 
 @click.command()
-@click.option("--km", default=100)
+@click.option("--km", default=10)
 @click.option("--bare", "is_bare", is_flag=True, help="With no imagery, as when traced from masks.")
 @click.option("--keep", type=Path, help="Write the surveys here, or use those that are here.")
 def main(km, is_bare, keep):

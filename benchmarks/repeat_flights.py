@@ -116,7 +116,7 @@ def real_trial(folder, seed, data):
 @click.option("--as-large", is_flag=True, help="Keep only the imagery that a large mosaic would.")
 def main(roads, data, keep, first_seed, as_large):
     if as_large:
-        imagery._GLANCE_PX = 50_000
+        imagery.SCREEN_PX = 50_000
     with tempfile.TemporaryDirectory() as scratch:
         folder = keep or Path(scratch)
         folder.mkdir(exist_ok=True)

@@ -1,21 +1,17 @@
-"""What changed between two flights, in ground metres. Points are complex numbers: x + iy."""
+"""What changed between two surveys, or epochs, of one surface.
 
-from geocrack.change.classify import Rows
-from geocrack.change.comparison import Comparison, Unaligned, compare_epochs
-from geocrack.change.epoch import Epoch, EpochImagery
-from geocrack.change.similarity import Similarity
-from geocrack.change.totals import totals, totals_by_unit
-from geocrack.geo.polylines import PackedLines
+`comparison.compare_epochs` runs these steps. All but the first work on one of `tiles` at a time.
 
-__all__ = [
-    "Comparison",
-    "Epoch",
-    "EpochImagery",
-    "PackedLines",
-    "Rows",
-    "Similarity",
-    "Unaligned",
-    "compare_epochs",
-    "totals",
-    "totals_by_unit",
-]
+1. `similarity` or `tie_points` brings the old `epoch` roughly into the new one's frame.
+2. `samples` cuts every crack into short, even pieces.
+3. `registration` finds the `displacement` that remains, from the cracks themselves.
+4. `matching` gives each sample a state, by whether the other epoch has a crack there.
+5. `verify` looks up the unmatched stretches in both epochs' imagery (`visibility`).
+6. `misregistration` doubts the changes that a poor alignment could explain.
+7. `widening` compares the widths of the matched stretches (`wall_width`).
+8. `classify` turns the states into rows, which `totals` adds up and `output` writes.
+
+Geometry is in metres on the ground, but samples are in pixels of the coarser epoch, because errors
+of tracing grow with the pixel. A point is the complex number x + iy. A constant that names no
+source was chosen by trial on benchmarks/repeat_flights.py.
+"""

@@ -1,4 +1,4 @@
-"""From matched pieces to rows: a crack each, cut only where a part cannot be compared."""
+"""From the states of samples to rows: one for each crack, cut only where a part is in doubt."""
 
 from typing import NamedTuple
 
@@ -6,130 +6,133 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from geocrack.change.matching import Match, Side, State
-from geocrack.change.samples import Spans, without_blips
-from geocrack.change.verify import Look
-from geocrack.change.widening import compare_widths
+from geocrack.change.epoch import SampledEpoch
+from geocrack.change.matching import Match, State
+from geocrack.change.samples import Stretches, close_gaps
+from geocrack.change.widening import Widths
 from geocrack.core.pixels import Flags, Floats, Ints
 from geocrack.core.runs import best_of_each
-from geocrack.geo.polylines import Geometries
 
 
-class Rows(NamedTuple):
+class ChangeTables(NamedTuple):
+    """The layers of changes.gpkg, with their geometry in metres."""
+
     changes: pd.DataFrame
     stretches: pd.DataFrame
     """The parts of extended and widened cracks that grew. `change_id` counts `changes` from 1."""
     matches: pd.DataFrame
 
 
-def new_rows(look: Look, old_look: Look, match: Match, kept: Flags) -> Rows:
-    """For the cracks of the new flight that `kept` marks."""
-    new, old, state, row = look.own, look.other, match.state, look.own.row
-    paired = match.found & (state == State.MATCHED)
-    old_row = old.row[match.partner[paired]]
-    widths = compare_widths(look, old_look, match, paired)
-    has_grown = new.samples.rows.sum(state == State.LONE) > 0
-    state = np.where(match.pictured & has_grown[row], State.MATCHED, state)
-    is_known = new.samples.rows.sum(state == State.MATCHED) > 0
-    grown = (state == State.LONE) & is_known[row]
+def classify_new(
+    new: SampledEpoch, old: SampledEpoch, match: Match, widths: Widths, is_wanted: Flags
+) -> ChangeTables:
+    """Return the rows of those cracks of the new epoch that `is_wanted` marks."""
+    cracks = new.samples.cracks
+    has_grown = cracks.sum(match.state == State.CHANGED) > 0
+    state = np.where(match.is_in_other_image & has_grown[new.crack], State.MATCHED, match.state)
+    was_there = cracks.sum(state == State.MATCHED) > 0
+    is_extension = (state == State.CHANGED) & was_there[new.crack]
 
-    spans = Spans(row, np.where(state == State.LONE, State.MATCHED, state))
-    share_grown, share_widened = spans.mean(grown), spans.mean(widths.widened)
-    classes = {
-        "not_surveyed": spans.value == State.UNSEEN,
-        "uncertain": spans.value == State.UNCERTAIN,
-        "new": ~is_known[spans.row],
-        "extended": share_grown > 0,
+    rows = Stretches(new.crack, np.where(state == State.CHANGED, State.MATCHED, state))
+    is_paired = match.has_partner & (match.state == State.MATCHED)
+    old_crack = old.crack[match.partner[is_paired]]
+    by_row = _commonest(rows.owner[is_paired], old_crack, len(rows))
+    by_crack = _commonest(new.crack[is_paired], old_crack, len(cracks))
+    old_ids = _crack_ids(old, np.where(by_row < 0, by_crack[rows.crack], by_row))
+    share_widened = rows.mean(widths.widened)
+    share_new = np.where(rows.value == State.MATCHED, rows.mean(state == State.CHANGED), np.nan)
+    kinds = {
+        "not_surveyed": rows.value == State.NOT_SURVEYED,
+        "uncertain": rows.value == State.UNCERTAIN,
+        "new": ~was_there[rows.crack],
+        "extended": rows.mean(is_extension) > 0,
         "widened": share_widened > 0,
     }
-    names = np.array([*classes, "unchanged"], object)
-    change = names[np.select(list(classes.values()), range(len(classes)), len(classes))]
-    partner = _commonest(spans.owner[paired], old_row, len(spans))
-    partner = np.where(partner < 0, _commonest(row[paired], old_row, len(kept))[spans.row], partner)
-    compared = np.where(spans.spread(share_widened > 0), widths.widened, True)
-    compared &= np.isfinite(widths.change_mm)
-    changes = _table(new, spans, kept[spans.row]).assign(
-        change=change,
-        old_crack_id=_ids(old, partner),
-        new_crack_id=_ids(new, spans.row),
-        width_change_mm=spans.mean(widths.change_mm, compared),
-        width_error_mm=spans.mean(widths.error_mm, compared),
+    is_measured = np.isfinite(widths.change_mm)
+    is_averaged = is_measured & (widths.widened | rows.spread(share_widened == 0))
+    changes = _table(new, rows, is_wanted[rows.crack]).assign(
+        change=np.select(list(kinds.values()), list(kinds), "unchanged").astype(object),
+        old_crack_id=old_ids,
+        new_crack_id=_crack_ids(new, rows.crack),
+        width_change_mm=rows.mean(widths.change_mm, is_averaged),
+        width_error_mm=rows.mean(widths.error_mm, is_averaged),
+        length_change_m=lambda table: table["length_m"] * share_new,
+        widened_m=lambda table: table["length_m"] * share_widened,
     )
-    share_new = np.where(spans.value == State.MATCHED, spans.mean(state == State.LONE), np.nan)
-    changes["length_change_m"] = changes["length_m"] * share_new
-    changes["widened_m"] = changes["length_m"] * share_widened
-    is_whole = spans.sizes == new.samples.rows.sizes[spans.row]
-    changes["whole"] = np.where(is_whole, new.column("row")[spans.row], -1)
-    changes.loc[is_whole, "geometry"] = None
 
-    parts = Spans(row, grown + 2 * widths.widened)
-    is_change = kept[parts.row] & (parts.value > 0)
-    stretches = _table(new, parts, is_change)[["length_m", "geometry"]].assign(
-        change_id=np.cumsum(kept[spans.row])[spans.owner[parts.first]],
+    parts = Stretches(new.crack, is_extension + 2 * widths.widened)
+    is_growth = is_wanted[parts.crack] & (parts.value > 0)
+    parent = rows.owner[parts.first]
+    stretches = _table(new, parts, is_growth)[["length_m", "geometry"]].assign(
+        change_id=np.cumsum(is_wanted[rows.crack])[parent],
         change=np.where(parts.value == 1, "extended", "widened").astype(object),
-        old_crack_id=_ids(old, partner[spans.owner[parts.first]]),
-        new_crack_id=_ids(new, parts.row),
-        width_change_mm=parts.mean(widths.change_mm, np.isfinite(widths.change_mm)),
+        old_crack_id=old_ids[parent],
+        new_crack_id=_crack_ids(new, parts.crack),
+        width_change_mm=parts.mean(widths.change_mm, is_measured),
     )
-    matches = _matches(new, old, match, paired & kept[row])
-    return Rows(changes[kept[spans.row]], stretches[is_change], matches)
+    matches = _shared_lengths(new, old, match, is_paired & is_wanted[new.crack])
+    return ChangeTables(changes[is_wanted[rows.crack]], stretches[is_growth], matches)
 
 
-def old_rows(old: Side, match: Match, kept: Flags) -> pd.DataFrame:
-    """The parts of the old cracks in `kept` that the new flight lacks, in the old frame."""
-    # What both flights drew outside their coverage already has a row.
-    is_drawn_again = without_blips(old.row, match.found, 4) & (match.state == State.UNSEEN)
-    spans = Spans(old.row, np.where(is_drawn_again, State.MATCHED, match.state))
-    wanted = kept[spans.row] & (spans.value != State.MATCHED)
-    names = np.array(["", "gone", "uncertain", "not_surveyed"], object)
-    rows = _table(old, spans, wanted).assign(
-        change=names[spans.value], old_crack_id=_ids(old, spans.row), widened_m=0.0, whole=-1
+def classify_old(old: SampledEpoch, match: Match, is_wanted: Flags) -> pd.DataFrame:
+    """Return the parts of the wanted old cracks that the new epoch lacks, in the old frame."""
+    # What both epochs traced outside their coverage already has a row, as a new crack.
+    has_row = close_gaps(old.crack, match.has_partner, 4) & (match.state == State.NOT_SURVEYED)
+    rows = Stretches(old.crack, np.where(has_row, State.MATCHED, match.state))
+    is_lacking = is_wanted[rows.crack] & (rows.value != State.MATCHED)
+    changes = _table(old, rows, is_lacking).assign(
+        change=np.array(["", "gone", "uncertain", "not_surveyed"], object)[rows.value],
+        old_crack_id=_crack_ids(old, rows.crack),
+        length_change_m=lambda table: -table["length_m"].where(rows.value == State.CHANGED),
+        widened_m=0.0,
     )
-    rows["length_change_m"] = -rows["length_m"].where(spans.value == State.LONE)
-    return rows[wanted]
+    return changes[is_lacking]
 
 
-def _table(side: Side, spans: Spans, wanted: Flags) -> pd.DataFrame:
-    """A row for each span. Only those that are `wanted` get their line and its length."""
-    rows, row = side.samples.rows, spans.row[wanted]
-    start, end = rows.rank[spans.first[wanted]], rows.rank[spans.last[wanted]] + 1
-    lines: Geometries = np.full(len(spans), None)
-    lines[wanted] = side.lines.cut(row, start / rows.sizes[row], end / rows.sizes[row])
-    return pd.DataFrame(
-        {
-            "length_m": shapely.length(lines),
-            "width_mm": spans.mean(side.width_mm),
-            "sealed": side.column("sealed")[spans.row],
-            "geometry": lines,
-        }
-    )
+def _table(epoch: SampledEpoch, stretches: Stretches, is_wanted: Flags) -> pd.DataFrame:
+    """Return a row for each stretch. Only those that are wanted get their line and its length."""
+    cracks = epoch.samples.cracks
+    crack = stretches.crack[is_wanted]
+    start = cracks.rank[stretches.first[is_wanted]] / cracks.sizes[crack]
+    end = (cracks.rank[stretches.last[is_wanted]] + 1) / cracks.sizes[crack]
+    lines = np.full(len(stretches), None)
+    lines[is_wanted] = epoch.lines.cut(crack, start, end)
+    columns = {
+        "length_m": shapely.length(lines),
+        "width_mm": stretches.mean(epoch.width_mm),
+        "sealed": epoch.field("sealed")[stretches.first],
+        "geometry": lines,
+    }
+    return pd.DataFrame(columns)
 
 
-def _ids(side: Side, row: Ints) -> Floats:
-    """NaN for row -1."""
-    return np.append(side.column("crack_id"), np.nan)[row]
+def _crack_ids(epoch: SampledEpoch, crack: Ints) -> Floats:
+    """Return the `crack_id` of some rows of an epoch, with NaN for row -1."""
+    return np.append(epoch.epoch.cracks["crack_id"], np.nan)[crack]
 
 
 def _commonest(group: Ints, values: Ints, count: int) -> Ints:
-    """The commonest value in each of `count` groups, or -1."""
-    spans = Spans(group, values)
+    """Return the commonest value in each of `count` groups, or -1 for an empty group."""
+    runs = Stretches(group, values)
     limit = values.max(initial=0) + 1
-    pairs, pair = np.unique(spans.row * limit + spans.value, return_inverse=True)
-    best = pairs[best_of_each(pairs // limit, -np.bincount(pair, spans.sizes).astype(float))]
+    pairs, pair = np.unique(runs.crack * limit + runs.value, return_inverse=True)
+    best = pairs[best_of_each(pairs // limit, -np.bincount(pair, runs.sizes).astype(float))]
     commonest = np.full(count, -1)
     commonest[best // limit] = best % limit
     return commonest
 
 
-def _matches(new: Side, old: Side, match: Match, paired: Flags) -> pd.DataFrame:
-    spans = Spans(new.row[paired], old.row[match.partner[paired]])
-    sizes = new.samples.rows.sizes[spans.row]
-    pairs = pd.DataFrame(
-        {
-            "old_crack_id": _ids(old, spans.value),
-            "new_crack_id": _ids(new, spans.row),
-            "length_m": spans.sizes / sizes * new.lines.lengths[spans.row],
-        }
-    )
-    at_junction = (spans.sizes <= 2) & (2 * spans.sizes < sizes)
-    return pairs[~at_junction].groupby(["old_crack_id", "new_crack_id"], as_index=False).sum()
+def _shared_lengths(
+    new: SampledEpoch, old: SampledEpoch, match: Match, is_paired: Flags
+) -> pd.DataFrame:
+    """Return the layer `matches`."""
+    runs = Stretches(new.crack[is_paired], old.crack[match.partner[is_paired]])
+    crack_size = new.samples.cracks.sizes[runs.crack]
+    columns = {
+        "old_crack_id": _crack_ids(old, runs.value),
+        "new_crack_id": _crack_ids(new, runs.crack),
+        "length_m": runs.sizes / crack_size * new.lines.lengths[runs.crack],
+    }
+    is_at_junction = (runs.sizes <= 2) & (2 * runs.sizes < crack_size)
+    pairs = pd.DataFrame(columns)[~is_at_junction]
+    return pairs.groupby(["old_crack_id", "new_crack_id"], as_index=False).sum()

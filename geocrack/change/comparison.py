@@ -1,6 +1,5 @@
-"""Two flights in, their changes out, or the reason that they cannot be compared."""
+"""Two epochs in; their changes out, or the reason that they cannot be compared."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,118 +8,123 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from geocrack.change.classify import Rows
+from geocrack.change.classify import ChangeTables
 from geocrack.change.epoch import Epoch
 from geocrack.change.similarity import FITTED_PX, Similarity, find_similarity
-from geocrack.change.tiles import TOO_LITTLE_PX, Block, Outcome, blocks_of, compare_block
-from geocrack.geo.polylines import PackedLines
+from geocrack.change.tiles import (
+    NEGLIGIBLE_PX,
+    ComparisonSettings,
+    TileComparison,
+    compare_tile,
+    split_into_tiles,
+)
+from geocrack.core.callbacks import OnProgress
+from geocrack.runner.pool import process_pool, thread_pool, usable_cores
 
-_MOST_UNALIGNED = 0.5
-_CHUNK = 50_000
+_MOST_UNALIGNED_SHARE = 0.5
+_MOST_WORKERS = 4
+"""Each worker takes about 300 MB."""
+_FEWEST_TILES_FOR_PROCESSES = 64
+"""Threads take turns in Python, which costs a comparison this long more than processes do."""
 
 
-class Unaligned(Exception):
-    """Its text is the cause."""
+class AlignmentError(Exception):
+    """The epochs cannot be laid on each other. Its text is the cause."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """Lines are in the new flight's frame."""
+    """What changed, in the new epoch's frame."""
 
-    rows: Rows
-    """A whole crack of the new flight has no geometry yet, but its row of `lines` as `whole`."""
-    lines: PackedLines
+    tables: ChangeTables
     alignment: dict[str, Any]
-    """How the flights were laid over each other, and how well they fit."""
-
-    def parts(self) -> Iterator[pd.DataFrame]:
-        """`rows.changes` with all its geometry, in at least one part."""
-        changes = self.rows.changes
-        for start in range(0, len(changes) or 1, _CHUNK):
-            part = changes[start : start + _CHUNK]
-            lines, whole = part["geometry"].to_numpy(copy=True), part["whole"].to_numpy()
-            lines[whole >= 0] = self.lines[whole[whole >= 0]]
-            yield part.assign(geometry=lines)
+    """How the epochs were laid on each other and how well they fit, as in summary.json."""
 
 
 def compare_epochs(
     old: Epoch,
     new: Epoch,
-    *,
-    frames: Similarity | None,
-    is_tied: bool,
-    reach_m: float,
-    spread: Callable[[Callable[[Block], Outcome], list[Block]], Iterator[Outcome]],
-    on_progress: Callable[[float], None],
+    frame: Similarity | None,
+    settings: ComparisonSettings,
+    on_progress: OnProgress = lambda share: None,
 ) -> Comparison:
-    """`frames` takes the old frame to within `reach_m` of the new. With None, it is fitted.
+    """Find what changed. Raises `AlignmentError`.
 
-    `is_tied` says that it came from tie points. `spread` works as `map`. Raises `Unaligned`.
+    `frame` takes the old epoch to within `settings.max_offset_m` of the new. If it is None, it is
+    found from the cracks.
     """
-    is_guess = frames is None
-    if frames is None:
-        pixel_m = max(old.pixel_mm.max(), new.pixel_mm.max()) / 1000
-        old_lines, new_lines = (flight.longest(FITTED_PX * pixel_m) for flight in (old, new))
-        # A few straight cracks allow no fit, but their frames may be alike as they are.
-        frames = find_similarity(old_lines, new_lines, pixel_m) or Similarity()
-    flights = [old if frames == Similarity() else old.moved(frames), new]
-    if not len(shapely.STRtree(new.areas).query(flights[0].areas, "intersects")[0]):
-        raise Unaligned("they cover no ground in common")
-    pixel_m = max(flight.pixel_mm.min() for flight in flights) / 1000
-    nothing = Block([np.zeros(0, int)] * 2, [np.zeros(0, bool)] * 2, np.array([0, 0, 1, 1]))
-    blocks = list(blocks_of(flights, pixel_m, reach_m)) or [nothing]
-    outcomes: list[Outcome] = []
-    work = partial(compare_block, flights, reach_m=reach_m, is_tied=is_tied)
-    for outcome in spread(work, blocks):
-        outcomes.append(outcome)
-        on_progress(len(outcomes) / len(blocks))
+    is_fitted = frame is None
+    frame = _fit_frame(old, new) if frame is None else frame
+    old = old.moved(frame)
+    if not shapely.STRtree(new.coverage).query(old.coverage, "intersects").size:
+        raise AlignmentError("they cover no ground in common")
+    pixel_m = max(old.pixel_mm.min(), new.pixel_mm.min()) / 1000
+    tiles = list(split_into_tiles(old, new, pixel_m, settings.max_offset_m))
+    workers = min(usable_cores(), _MOST_WORKERS)
+    is_long = len(tiles) >= _FEWEST_TILES_FOR_PROCESSES and workers > 1
+    results = []
+    with (process_pool if is_long else thread_pool)(workers) as pool:
+        for result in pool.map(partial(compare_tile, [old, new], settings), tiles):
+            results.append(result)
+            on_progress(len(results) / len(tiles))
 
-    seen_m = np.sum([outcome.seen_m for outcome in outcomes], axis=0)
-    unaligned_m = sum(outcome.seen_m.sum() for outcome in outcomes if not outcome.is_aligned)
-    if unaligned_m > _MOST_UNALIGNED * seen_m.sum():
-        matched_m = np.sum([outcome.matched_m for outcome in outcomes], axis=0)
-        old_share, new_share = matched_m / np.maximum(seen_m, 1e-9)
-        raise Unaligned(
+    alignment = _describe_alignment(results, frame)
+    shorter_m = min(epoch.cracks["length_m"].sum() for epoch in (old, new))
+    if is_fitted and shorter_m > NEGLIGIBLE_PX * pixel_m and alignment["drift_m"] is None:
+        raise AlignmentError("no shift, turn and scale lays their cracks on each other")
+    return Comparison(tables=_joined([each.tables for each in results]), alignment=alignment)
+
+
+def _fit_frame(old: Epoch, new: Epoch) -> Similarity:
+    pixel_m = max(old.pixel_mm.max(), new.pixel_mm.max()) / 1000
+    old_lines, new_lines = (epoch.longest(FITTED_PX * pixel_m) for epoch in (old, new))
+    # A few straight cracks allow no fit, but their frames may be alike as they are.
+    return find_similarity(old_lines, new_lines, pixel_m) or Similarity()
+
+
+def _joined(parts: list[ChangeTables]) -> ChangeTables:
+    """Join the tables of all tiles, and number their rows throughout."""
+    changes = pd.concat([part.changes for part in parts], ignore_index=True)
+    firsts = np.cumsum([0, *(len(part.changes) for part in parts)])
+    stretches = [
+        part.stretches.assign(change_id=part.stretches["change_id"] + first)
+        for part, first in zip(parts, firsts, strict=False)
+    ]
+    return ChangeTables(
+        changes.assign(change_id=changes.index + 1),
+        pd.concat(stretches, ignore_index=True),
+        pd.concat([part.matches for part in parts], ignore_index=True),
+    )
+
+
+def _describe_alignment(tiles: list[TileComparison], frame: Similarity) -> dict[str, Any]:
+    """Return `Comparison.alignment`. Raises `AlignmentError` if most of the cracks do not fit."""
+    surveyed_m = np.sum([tile.surveyed_m for tile in tiles], axis=0)
+    unaligned_m = sum(tile.surveyed_m.sum() for tile in tiles if not tile.is_aligned)
+    if unaligned_m > _MOST_UNALIGNED_SHARE * surveyed_m.sum():
+        old_share, new_share = sum(tile.matched_m for tile in tiles) / np.maximum(surveyed_m, 1e-9)
+        raise AlignmentError(
             f"at best {old_share:.0%} of the old cracks and {new_share:.0%} of the new lie on "
             "each other, which chance could give"
         )
-    is_cracked = all(f.cracks["length_m"].sum() > TOO_LITTLE_PX * pixel_m for f in flights)
-    if is_guess and is_cracked and not any(len(outcome.anchors) for outcome in outcomes):
-        raise Unaligned("no shift, turn and scale lays their cracks on each other")
-    rows = _joined([outcome.rows for outcome in outcomes])
-    facts = _fit(outcomes, frames, seen_m) | {"unaligned_length_m": float(unaligned_m)}
-    return Comparison(rows=rows, lines=new.lines, alignment=facts)
-
-
-def _joined(parts: list[Rows]) -> Rows:
-    earlier = 0
-    for changes, stretches, _ in parts:
-        changes["change_id"] = earlier + 1 + np.arange(len(changes))
-        stretches["change_id"] += earlier
-        earlier += len(changes)
-    return Rows(*(pd.concat(tables, ignore_index=True) for tables in zip(*parts, strict=True)))
-
-
-def _fit(outcomes: list[Outcome], frames: Similarity, seen_m: np.ndarray) -> dict[str, Any]:
-    aligned = [outcome for outcome in outcomes if outcome.is_aligned]
-    matched_m = np.sum([outcome.matched_m for outcome in aligned], axis=0)
-    squares, count = np.sum([outcome.misfit for outcome in aligned], axis=0)
-    anchors = np.concatenate([outcome.anchors for outcome in outcomes])
-    offsets = np.concatenate([outcome.offsets for outcome in outcomes])
-    # From where the anchors lie in the old flight's own frame.
-    moves = anchors + offsets - (anchors - frames.shift) / frames.factor
-    usual = complex(np.median(moves.real), np.median(moves.imag)) if len(moves) else frames.shift
-    drift_m = np.abs(offsets - offsets.mean()).max() if len(offsets) else None
+    aligned = [tile for tile in tiles if tile.is_aligned]
+    matched_m = np.sum([tile.matched_m for tile in aligned], axis=0)
+    paired_samples = sum(tile.paired_samples for tile in aligned)
+    mean_square_m2 = sum(tile.squared_gaps_m2 for tile in aligned) / max(paired_samples, 1)
+    anchors = np.concatenate([tile.anchors for tile in tiles])
+    displacements = np.concatenate([tile.displacements for tile in tiles])
+    moves = anchors + displacements - frame.undo(anchors) if len(anchors) else np.r_[frame.shift]
     with np.errstate(invalid="ignore"):
-        old_share, new_share = matched_m / seen_m
+        old_share, new_share = matched_m / surveyed_m
     return {
-        "checked": any(outcome.is_checked for outcome in aligned),
-        "offset_m": [usual.real, usual.imag],
-        "drift_m": drift_m,
-        "turn_deg": frames.turn_deg,
-        "scale": frames.scale,
-        "residual_mm": 1000 * np.sqrt(squares / count) if count else None,
-        "matched_share": matched_m.sum() / seen_m.sum() if seen_m.any() else None,
+        "checked": any(tile.is_checked for tile in aligned),
+        "offset_m": [float(np.median(moves.real)), float(np.median(moves.imag))],
+        "drift_m": np.abs(displacements - displacements.mean()).max() if len(anchors) else None,
+        "turn_deg": float(np.angle(frame.factor, deg=True)),
+        "scale": frame.scale,
+        "residual_mm": 1000 * np.sqrt(mean_square_m2) if paired_samples else None,
+        "matched_share": matched_m.sum() / surveyed_m.sum() if surveyed_m.any() else None,
         "matched_share_old": old_share,
         "matched_share_new": new_share,
+        "unaligned_length_m": float(unaligned_m),
     }

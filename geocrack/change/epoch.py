@@ -1,174 +1,220 @@
-"""What one flight saw."""
+"""One survey as `compare` needs it: its cracks, its coverage and its imagery."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import shapely
 
+from geocrack.change.samples import Samples
 from geocrack.change.similarity import Similarity
 from geocrack.core.pixels import Floats, Ints
 from geocrack.core.runs import Runs
-from geocrack.geo.polylines import Geometries, PackedLines, Points, as_xy, moved
+from geocrack.geo.polylines import Geometries, PackedLines, Points, Polylines, as_xy, moved
+from geocrack.results.imagery.sampling import ResultImagery
 
 _FINEST_SHARE = 0.05
-"""The share of a flight's cracks, by length, that are taken to be as fine as its model sees."""
-_HIDDEN_PX = 4
-_VEIL = 10
-"""Grey levels that are added, so that noise in a deep shadow is no contrast."""
+"""The share of an epoch's cracks, by length, that shows how fine a crack its model can find."""
+_REJECTED_PX = 4
+"""Imagery this near a rejected line is not used: the reviewer saw it, and it is no crack."""
+_BLACK_LEVEL = 10
+"""Grey levels that are added, so that noise in a deep shadow does not count as contrast."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class EpochImagery:
-    """A flight's imagery."""
+    """An epoch's stored imagery, addressed in the frame of the comparison."""
 
-    read: Callable[[Floats, Floats, Floats, bool], Floats]
-    """Given points, a step for each and some multiples of it, the grey levels there, or NaN.
-
-    The flag asks for full size, which may be had only near the flight's own cracks.
-    """
-    pixel_m: float
+    stored: ResultImagery
     rejected: shapely.STRtree
-    """Lines that a reviewer saw there, and took for no crack. They hide what is under them."""
-    close_share: float = 1
-    """Of the cracks, the share that there is time to read at full size."""
+    """The lines that a reviewer rejected, in the imagery's own frame."""
     frame: Similarity = Similarity()  # noqa: RUF009
-    """From the picture's own metres to the flight's."""
+    """From the imagery's own frame to the comparison's."""
 
-    def profiles(
-        self, places: Points, steps: Points, multiples: Floats, closely: bool = False
-    ) -> Floats:
-        """The logarithm of the brightness across each row of `places`, averaged along the row."""
-        places = (places - self.frame.shift) / self.frame.factor
+    @property
+    def pixel_m(self) -> float:
+        """The pixel size of the reduced imagery that covers all of the ground."""
+        return self.stored.pixel_m * self.frame.scale
+
+    def profiles(self, places: Points, steps: Points, multiples: Floats, full_size: bool) -> Floats:
+        """Return the log of the brightness across each row of `places`, averaged along the row.
+
+        A profile is read at `multiples` of its step, and is NaN where there is no imagery. A large
+        input has imagery at `full_size` only around its own cracks.
+        """
+        places = self.frame.undo(places)
         steps = np.repeat(steps / self.frame.factor, places.shape[1])
-        grey = self.read(as_xy(places), as_xy(steps), multiples, closely)
-        grey = grey.reshape(*places.shape, -1).mean(axis=1)
+        grey = self.stored.profiles(as_xy(places), as_xy(steps), multiples, full_size)
+        grey = grey.reshape(*places.shape, len(multiples)).mean(axis=1)
         if len(self.rejected):
             middles = shapely.points(as_xy(places.mean(axis=1)))
-            grey[self.rejected.query(middles, "dwithin", _HIDDEN_PX * self.pixel_m)[0]] = np.nan
-        return np.log(grey + _VEIL)
+            grey[self.rejected.query(middles, "dwithin", _REJECTED_PX * self.pixel_m)[0]] = np.nan
+        return np.log(grey + _BLACK_LEVEL)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Epoch:
-    """Cracks and coverage in ground metres."""
+    """One survey's cracks and coverage, in metres on the ground."""
 
     lines: PackedLines
     cracks: pd.DataFrame
-    """A row for each line."""
+    """A row for each line. `first_station` and `stations` say which stations are its own."""
     station_share: Floats
-    """How far along its crack each station lies. `cracks` says which are whose."""
-    station_mm: Floats
-    areas: Geometries
+    """How far along its crack each station lies, from 0 to 1."""
+    station_width_mm: Floats
+    coverage: Geometries
     pixel_mm: Floats
-    """For each area."""
-    finest_mm: Floats
-    """For each area, the narrowest crack that would show there."""
-    picture: EpochImagery | None = None
+    """The pixel size in each polygon of `coverage`."""
+    smallest_width_mm: Floats
+    """The narrowest crack that would be found in each polygon of `coverage`."""
+    imagery: EpochImagery | None = None
 
     @classmethod
     def of(
         cls,
-        lines: PackedLines,
+        lines: Geometries,
         cracks: pd.DataFrame,
         stations: pd.DataFrame,
         coverage: pd.DataFrame,
-        picture: EpochImagery | None = None,
+        imagery: EpochImagery | None = None,
     ) -> "Epoch":
-        """From a result's layers. `stations` are those of `cracks`, by id and then along each."""
-        if (unmeasured := stations["width_mm"].isna()).any():
-            stations = stations[~unmeasured]
-        owner = stations["crack_id"].to_numpy()
-        first, last = (np.searchsorted(owner, cracks["crack_id"], end) for end in ("left", "right"))
+        """Make an epoch from the tables of a `StoredResult`."""
+        stations = stations.dropna(subset="width_mm")
+        first = np.searchsorted(stations["crack_id"], cracks["crack_id"], "left")
+        count = np.searchsorted(stations["crack_id"], cracks["crack_id"], "right") - first
         order = np.argsort(first)
-        length_m = np.repeat(cracks["length_m"].to_numpy(np.float32)[order], (last - first)[order])
+        length_m = np.repeat(cracks["length_m"].to_numpy(np.float32)[order], count[order])
         table = cracks[["crack_id", "length_m", "sealed", "edited", "width_resolved"]].assign(
             width_mm=cracks["width_mean_mm"],
             error_mm=cracks["width_error_mm"],
             confidence=cracks["confidence"].astype(float).mask(cracks["review"] == "accepted", 1),
-            row=np.arange(len(cracks)),
             first_station=first,
-            stations=last - first,
+            stations=count,
         )
         return cls(
-            lines=lines,
+            lines=PackedLines.of(lines),
             cracks=table,
             station_share=stations["along_m"].to_numpy(np.float32) / length_m,
-            station_mm=stations["width_mm"].to_numpy(np.float32),
-            areas=np.asarray(coverage.geometry.array),
+            station_width_mm=stations["width_mm"].to_numpy(np.float32),
+            coverage=np.asarray(coverage["geometry"].array),
             pixel_mm=coverage["pixel_mm"].to_numpy(float),
-            finest_mm=coverage["smallest_width_mm"].to_numpy(float),
-            picture=picture,
+            smallest_width_mm=coverage["smallest_width_mm"].to_numpy(float),
+            imagery=imagery,
         )
 
-    def moved(self, by: Similarity) -> "Epoch":
-        """In another flight's frame, and by its measure of a metre."""
-        sizes = {
-            name: self.cracks[name] * by.scale for name in ("length_m", "width_mm", "error_mm")
-        }
+    def moved(self, frame: Similarity) -> "Epoch":
+        """Return it in another epoch's frame, with its sizes by that one's scale."""
+        sizes = self.cracks[["length_m", "width_mm", "error_mm"]] * frame.scale
         return replace(
             self,
-            lines=self.lines.moved(*by),
+            lines=self.lines.moved(*frame),
             cracks=self.cracks.assign(**sizes),
-            station_mm=self.station_mm * by.scale,
-            areas=moved(self.areas, by.apply),
-            pixel_mm=self.pixel_mm * by.scale,
-            finest_mm=self.finest_mm * by.scale,
-            picture=self.picture
-            and replace(self.picture, pixel_m=self.picture.pixel_m * by.scale, frame=by),
+            station_width_mm=self.station_width_mm * frame.scale,
+            coverage=moved(self.coverage, frame.apply),
+            pixel_mm=self.pixel_mm * frame.scale,
+            smallest_width_mm=self.smallest_width_mm * frame.scale,
+            imagery=self.imagery and replace(self.imagery, frame=frame),
         )
 
-    def as_fine_as_it_found(self) -> "Epoch":
-        """Taking nothing on trust of its model: it sees no finer cracks than those it has."""
+    def with_proven_sensitivity(self) -> "Epoch":
+        """Return it as if its model could find no cracks finer than those that it did find."""
         measured = self.cracks[self.cracks["width_mm"].notna() & ~self.cracks["sealed"]]
         if measured.empty:
             return self
         finest_mm = np.quantile(
             measured["width_mm"], _FINEST_SHARE, weights=measured["length_m"], method="inverted_cdf"
         )
-        return replace(self, finest_mm=np.maximum(self.finest_mm, finest_mm))
+        return replace(self, smallest_width_mm=np.maximum(self.smallest_width_mm, finest_mm))
 
     def longest(self, total_m: float) -> Geometries:
-        """The longest lines, longest first, up to about a total length."""
+        """Return the longest lines, longest first, up to about a total length."""
         lengths = self.cracks["length_m"].to_numpy()
         order = np.argsort(-lengths, kind="stable")
         return self.lines[order[: np.searchsorted(np.cumsum(lengths[order]), total_m) + 1]]
 
     def part(self, rows: Ints, bounds: Floats) -> "Epoch":
-        """Some of its cracks, with the coverage inside a box."""
-        areas = shapely.clip_by_rect(self.areas, *bounds)
-        there = ~shapely.is_empty(areas)
-        shapely.prepare(areas)
+        """Return some of its cracks, with the coverage inside a box."""
+        coverage = shapely.clip_by_rect(self.coverage, *bounds)
+        is_inside = ~shapely.is_empty(coverage)
+        shapely.prepare(coverage)
         return replace(
             self,
             lines=self.lines.take(rows),
             cracks=self.cracks.iloc[rows],
-            areas=areas[there],
-            pixel_mm=self.pixel_mm[there],
-            finest_mm=self.finest_mm[there],
+            coverage=coverage[is_inside],
+            pixel_mm=self.pixel_mm[is_inside],
+            smallest_width_mm=self.smallest_width_mm[is_inside],
         )
 
-    def widths_at(self, row: Ints, share: Floats) -> Floats:
-        """Millimetres, between stations. A crack with none has its mean width, or NaN."""
-        width = self.cracks["width_mm"].to_numpy(float)[row]
+    def widths_at(self, crack: Ints, share: Floats) -> Floats:
+        """Return widths in mm between stations. A crack with none has its mean width, or NaN."""
+        width_mm = self.cracks["width_mm"].to_numpy(float)[crack]
         runs = Runs(self.cracks["stations"].to_numpy())
-        taken = self.cracks["first_station"].to_numpy()[runs.owner] + runs.rank
-        if len(taken):
-            places = 2 * runs.owner + np.clip(self.station_share[taken], 0, 1)
-            known = runs.sizes[row] > 0
-            row, share = row[known], share[known]
-            place = np.clip(2 * row + share, places[runs.first[row]], places[runs.last[row]])
-            width[known] = np.interp(place, places, self.station_mm[taken])
-        return width
+        station = self.cracks["first_station"].to_numpy()[runs.owner] + runs.rank
+        if len(station):
+            # Crack i takes the range from 2i to 2i + 1, so that one interpolation serves all.
+            axis = 2 * runs.owner + np.clip(self.station_share[station], 0, 1)
+            has_stations = runs.sizes[crack] > 0
+            crack, share = crack[has_stations], share[has_stations]
+            place = np.clip(2 * crack + share, axis[runs.first[crack]], axis[runs.last[crack]])
+            width_mm[has_stations] = np.interp(place, axis, self.station_width_mm[station])
+        return width_mm
 
-    def finest_at(self, points: Points) -> Floats:
-        """The narrowest crack that would show at each point. Infinite off the coverage."""
+    def smallest_width_at(self, points: Points) -> Floats:
+        """Return the narrowest crack, in mm, that would be found at each point, or infinity."""
         x, y = as_xy(points).T
-        finest_mm = np.full(len(points), np.inf)
-        for area, width_mm in zip(self.areas, self.finest_mm, strict=True):
-            left, bottom, right, top = area.bounds
+        smallest_mm = np.full(len(points), np.inf)
+        for polygon, width_mm in zip(self.coverage, self.smallest_width_mm, strict=True):
+            left, bottom, right, top = polygon.bounds
             near = np.flatnonzero((x >= left) & (x <= right) & (y >= bottom) & (y <= top))
-            inside = near[shapely.intersects_xy(area, x[near], y[near])]
-            finest_mm[inside] = np.minimum(finest_mm[inside], width_mm)
-        return finest_mm
+            inside = near[shapely.intersects_xy(polygon, x[near], y[near])]
+            smallest_mm[inside] = np.minimum(smallest_mm[inside], width_mm)
+        return smallest_mm
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampledEpoch:
+    """One epoch's cracks in a tile, as samples. Arrays have a value for each sample."""
+
+    epoch: Epoch
+    lines: Polylines
+    samples: Samples
+    pixel_m: float
+    """The unit of the samples, which is the coarser epoch's pixel."""
+    width_mm: Floats
+
+    @classmethod
+    def of(cls, epoch: Epoch, pixel_m: float) -> "SampledEpoch":
+        """Sample all the cracks of an epoch."""
+        lines = Polylines(epoch.lines[np.arange(len(epoch.lines))])
+        samples = Samples.of(lines, pixel_m)
+        runs = samples.cracks
+        width_mm = epoch.widths_at(runs.owner, (runs.rank + 0.5) / runs.sizes[runs.owner])
+        return cls(epoch=epoch, lines=lines, samples=samples, pixel_m=pixel_m, width_mm=width_mm)
+
+    @property
+    def crack(self) -> Ints:
+        """The row of `epoch.cracks` that each sample belongs to."""
+        return self.samples.cracks.owner
+
+    def field(self, name: str) -> np.ndarray:
+        """Return a column of `epoch.cracks`, with a value for each sample."""
+        return self.epoch.cracks[name].to_numpy()[self.crack]
+
+    @cached_property
+    def width_px(self) -> Floats:
+        """The width, or 0 where it is not known."""
+        return np.nan_to_num(self.width_mm) / (1000 * self.pixel_m)
+
+    @cached_property
+    def tolerance_px(self) -> Floats:
+        """How far away the other epoch may trace the same crack. A drawn line is less exact."""
+        return 3 + self.width_px / 2 + 5 * self.field("edited")
+
+    @cached_property
+    def error_mm(self) -> Floats:
+        """The bound on the width. One that was typed with no bound is as good as a mask's."""
+        error_mm = self.field("error_mm").astype(float)
+        assumed_mm = 1000 * self.pixel_m + 0.2 * self.field("width_mm")
+        return np.where(np.isnan(error_mm), assumed_mm, error_mm)

@@ -1,143 +1,132 @@
 """Where a crack that is gone and one that is new may be a single crack, badly aligned."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from geocrack.change.displacement import STEEPEST, cells_of
-from geocrack.change.matching import SLACK_PX, Match, Side, State
-from geocrack.change.registration import Alignment
-from geocrack.change.samples import STEP_PX, Spans
+from geocrack.change.displacement import MAX_STRAIN, grid_cell
+from geocrack.change.epoch import SampledEpoch
+from geocrack.change.matching import TIP_SLACK_PX, Match, State
+from geocrack.change.registration import Registration
+from geocrack.change.samples import SAMPLE_PX, Stretches
 from geocrack.core.pixels import Flags, Floats
 from geocrack.core.runs import largest
-from geocrack.geo.polylines import Points, as_xy, tree_of
+from geocrack.geo.polylines import as_xy, tree_of
 
-_CROWD_PX, _CROWD_CRACKS = 1024, 4
-_MOST = 0.6
-_WITNESSES = 64
-
-
-@dataclass(frozen=True)
-class _Stretches:
-    """One flight's cracks, in stretches of one state."""
-
-    side: Side
-    match: Match
-
-    @cached_property
-    def spans(self) -> Spans:
-        return Spans(self.side.row, self.match.state)
-
-    @property
-    def lone(self) -> Flags:
-        return self.spans.value == State.LONE
-
-    @property
-    def loose(self) -> Flags:
-        return self.lone | (self.spans.value == State.UNCERTAIN)
-
-    @property
-    def tips(self) -> Flags:
-        return self.lone & (self.spans.neighbours(self.spans.value == State.MATCHED) == 1)
-
-    @property
-    def length_px(self) -> Floats:
-        return self.spans.sizes * float(STEP_PX)
-
-    @property
-    def ends(self) -> tuple[Points, Points]:
-        return self.side.samples.points[self.spans.first], self.side.samples.points[self.spans.last]
+_CROWD_CELL_PX = 1024
+_FEWEST_IN_CROWD = 4
+_MOST_OF_STRETCH = 0.6
+_ANCHORS_AROUND_TIP = 64
 
 
-def doubt_misplaced(
-    sides: tuple[Side, Side], matches: tuple[Match, Match], alignment: Alignment, reach_px: float
-) -> None:
-    """Change the state of such stretches to uncertain."""
-    if not (len(sides[0].samples) and len(sides[1].samples)):
-        return
-    both = [_Stretches(side, match) for side, match in zip(sides, matches, strict=True)]
-    slid = [_slid(own, other, reach_px) for own, other in (both, both[::-1])]
-    slide_px = max(each.length_px[s].max(initial=0) for each, s in zip(both, slid, strict=True))
-    doubts = [
-        crowded
-        | _displaced(own, other, alignment, reach_px)
-        | _twinned(own, other, reach_px)
-        | has_slid
-        | _unpinned(own, alignment, slide_px)
-        for own, other, crowded, has_slid in zip(
-            both, both[::-1], _crowded(both), slid, strict=True
-        )
+class _StateRuns(Stretches):
+    """One epoch's stretches of one state."""
+
+    def __init__(self, epoch: SampledEpoch, match: Match) -> None:
+        super().__init__(epoch.crack, match.state)
+        self.epoch = epoch
+        self.match = match
+        self.points = epoch.samples.points
+        self.is_changed = self.value == State.CHANGED
+        self.is_unmatched = self.is_changed | (self.value == State.UNCERTAIN)
+        self.is_changed_tip = self.is_changed & (self.neighbours(self.value == State.MATCHED) == 1)
+
+
+def doubt_misregistered(
+    epochs: list[SampledEpoch], matches: list[Match], registration: Registration, reach_px: float
+) -> list[Match]:
+    """Return both epochs' matches, with the changes that misalignment could explain uncertain."""
+    if not all(len(epoch.samples) for epoch in epochs):
+        return matches
+    both = [_StateRuns(epoch, match) for epoch, match in zip(epochs, matches, strict=True)]
+    has_slid = [_has_slid(own, other, reach_px) for own, other in (both, both[::-1])]
+    slide_px = max(both[side].length_px[has_slid[side]].max(initial=0) for side in (0, 1))
+    is_crowded = _is_in_confused_cell(both)
+    doubted = []
+    for side, (own, other) in enumerate([both, both[::-1]]):
+        is_doubted = has_slid[side] | is_crowded[side]
+        is_doubted |= _is_beside_unmatched(own, other, registration, reach_px)
+        is_doubted |= _has_twin(own, other, reach_px)
+        is_doubted |= _is_unpinned_tip(own, registration, slide_px)
+        state = np.where(own.spread(own.is_changed & is_doubted), State.UNCERTAIN, own.match.state)
+        doubted.append(replace(own.match, state=state))
+    return doubted
+
+
+def _is_beside_unmatched(
+    own: _StateRuns, other: _StateRuns, registration: Registration, reach_px: float
+) -> Flags:
+    """Return whether an unmatched stretch of like size lies within the displacement's error."""
+    is_changed = own.spread(own.is_changed)
+    is_unmatched = other.spread(other.is_unmatched)
+    is_beside = np.zeros(len(is_changed), bool)
+    if is_changed.any() and is_unmatched.any():
+        points = own.points[is_changed]
+        apart_px, nearest = tree_of(other.points[is_unmatched]).query(as_xy(points))
+        anchors = tree_of(registration.anchors + registration.anchor_displacements)
+        error_px = np.minimum(MAX_STRAIN * anchors.query(as_xy(points))[0], 4 * reach_px)
+        unevenness_px = registration.field.unevenness_px(points)
+        error_px += 2 * (own.epoch.tolerance_px[is_changed] + unevenness_px)
+        other_size = other.spread(other.sizes)[is_unmatched][nearest]
+        is_like_size = 3 * other_size >= own.spread(own.sizes)[is_changed]
+        is_beside[is_changed] = (apart_px <= error_px) & is_like_size
+    return own.mean(is_beside) > _MOST_OF_STRETCH
+
+
+def _has_twin(own: _StateRuns, other: _StateRuns, reach_px: float) -> Flags:
+    """Return whether an unmatched stretch within reach has the same ends, but for a shift."""
+
+    def features(runs: _StateRuns, which: Flags, direction: int) -> Floats:
+        start, end = runs.points[runs.first[which]], runs.points[runs.last[which]]
+        chord = direction * (end - start) / (2 * SAMPLE_PX)
+        return np.hstack([as_xy((start + end) / 2 / reach_px), as_xy(chord)])
+
+    twins = KDTree(np.vstack([features(other, other.is_unmatched, way) for way in (1, -1)]))
+    distance, _ = twins.query(features(own, own.is_changed, 1), distance_upper_bound=1.2)
+    has_twin = np.zeros(len(own), bool)
+    has_twin[own.is_changed] = np.isfinite(distance)
+    return has_twin
+
+
+def _has_slid(own: _StateRuns, other: _StateRuns, reach_px: float) -> Flags:
+    """Return whether a crack gains at one tip about what it loses at the other."""
+    tips_px = other.is_changed_tip * other.length_px
+    by_other_crack_px = np.bincount(other.crack, tips_px, len(other.epoch.samples.cracks))
+    paired = own.match.has_partner
+    partners_px = by_other_crack_px[other.epoch.crack[own.match.partner[paired]]].astype(float)
+    lost_px = largest(own.epoch.crack[paired], partners_px, len(own.epoch.samples.cracks))[
+        own.crack
     ]
-    for each, doubt in zip(both, doubts, strict=True):
-        each.match.state[each.spans.spread(each.lone & doubt)] = State.UNCERTAIN
+    is_alike = (lost_px > 0) & (np.abs(own.length_px - lost_px) <= TIP_SLACK_PX)
+    return own.is_changed_tip & is_alike & (own.length_px <= reach_px)
 
 
-def _displaced(own: _Stretches, other: _Stretches, alignment: Alignment, reach_px: float) -> Flags:
-    """Whether a loose stretch of like size lies within the error of the offset there."""
-    lone, loose = own.spans.spread(own.lone), other.spans.spread(other.loose)
-    near = np.zeros(len(lone), bool)
-    if lone.any() and loose.any():
-        assert alignment.drift is not None
-        points = own.side.samples.points[lone]
-        apart, nearest = tree_of(other.side.samples.points[loose]).query(as_xy(points))
-        sizes = other.spans.spread(other.spans.sizes)[loose][nearest]
-        anchors = tree_of(alignment.anchors + alignment.offsets[alignment.locked])
-        error_px = np.minimum(STEEPEST * anchors.query(as_xy(points))[0], 4 * reach_px)
-        error_px += 2 * (own.side.tolerance_px[lone] + alignment.drift.unevenness(points))
-        near[lone] = (apart <= error_px) & (3 * sizes >= own.spans.spread(own.spans.sizes)[lone])
-    return own.spans.mean(near) > _MOST
+def _is_unpinned_tip(own: _StateRuns, registration: Registration, slide_px: float) -> Flags:
+    """Return whether a tip is short enough to have slid, with no bend or crossing to pin it."""
+    is_unpinned = np.zeros(len(own), bool)
+    displacements = registration.anchor_displacements
+    if len(displacements):
+        range_px = np.hypot(*np.ptp(as_xy(displacements), axis=0))
+        is_asked = own.is_changed_tip & (own.length_px <= max(range_px, slide_px))
+        start, end = own.points[own.first[is_asked]], own.points[own.last[is_asked]]
+        ranks = [*range(1, min(len(displacements), _ANCHORS_AROUND_TIP) + 1)]
+        _, near = tree_of(registration.anchors + displacements).query(as_xy(start), ranks)
+        sines = (registration.anchor_headings[near] * np.sign(end - start).conj()[:, None]).imag
+        is_unpinned[is_asked] = np.square(sines).sum(axis=1) < 0.5
+    return is_unpinned
 
 
-def _twinned(own: _Stretches, other: _Stretches, reach_px: float) -> Flags:
-    """Whether a loose stretch within reach has the same ends, but for a shift."""
-
-    def marks(each: _Stretches, which: Flags, way: int) -> Floats:
-        start, end = (points[which] for points in each.ends)
-        middle, chord = (start + end) / 2 / reach_px, way * (end - start) / (2 * STEP_PX)
-        return np.hstack([as_xy(middle), as_xy(chord)])
-
-    twins = KDTree(np.vstack([marks(other, other.loose, way) for way in (1, -1)]))
-    doubt = np.zeros(len(own.spans), bool)
-    doubt[own.lone] = twins.query(marks(own, own.lone, 1), distance_upper_bound=1.2)[0] < np.inf
-    return doubt
-
-
-def _slid(own: _Stretches, other: _Stretches, reach_px: float) -> Flags:
-    """Whether a crack gains at one end about what it loses at the other."""
-    rows = len(other.side.samples.rows)
-    tips_px = np.bincount(other.spans.row, other.tips * other.length_px, rows).astype(float)
-    found = own.match.found
-    partners_px = tips_px[other.side.row[own.match.partner[found]]]
-    lost_px = largest(own.side.row[found], partners_px, len(own.side.samples.rows))[own.spans.row]
-    is_like = (lost_px > 0) & (np.abs(own.length_px - lost_px) <= SLACK_PX)
-    return own.tips & is_like & (own.length_px <= reach_px)
-
-
-def _unpinned(own: _Stretches, alignment: Alignment, slide_px: float) -> Flags:
-    """Whether a tip is within the drift, and no bend or crossing nearby fixes where it ends."""
-    doubt = np.zeros(len(own.spans), bool)
-    if not alignment.locked.any():
-        return doubt
-    offsets = alignment.offsets[alignment.locked]
-    tips = own.tips & (own.length_px <= max(np.hypot(*np.ptp(as_xy(offsets), axis=0)), slide_px))
-    start, end = (points[tips] for points in own.ends)
-    count = [*range(1, min(len(offsets), _WITNESSES) + 1)]
-    near = tree_of(alignment.anchors + offsets).query(as_xy(start), count)[1]
-    sines = (alignment.anchor_headings[near] * np.sign(end - start).conj()[:, None]).imag
-    doubt[tips] = np.square(sines).sum(axis=1) < 0.5
-    return doubt
-
-
-def _crowded(both: list[_Stretches]) -> list[Flags]:
-    """Where both flights have several cracks and few agree."""
-    cell = cells_of(np.concatenate([each.side.samples.points for each in both]), _CROWD_PX)
-    cells, count = np.split(cell, [len(both[0].side.samples)]), cell.max() + 1
-    is_crowded = np.ones(count, bool)
-    for each, cell in zip(both, cells, strict=True):
-        lone = each.spans.spread(each.lone)
-        visits = np.unique(each.side.row[lone] * count + cell[lone])
-        is_crowded &= np.bincount(visits % count, minlength=count) >= _CROWD_CRACKS
-        is_crowded &= np.bincount(cell, lone, count) > np.bincount(cell, each.match.found, count)
-    return [each.spans.mean(is_crowded[c]) > _MOST for each, c in zip(both, cells, strict=True)]
+def _is_in_confused_cell(both: list[_StateRuns]) -> list[Flags]:
+    """Return which stretches lie where both epochs have several cracks, and few of them agree."""
+    all_cells = grid_cell(np.concatenate([runs.points for runs in both]), _CROWD_CELL_PX)
+    count = all_cells.max() + 1
+    pairs = list(zip(both, np.split(all_cells, [len(both[0].points)]), strict=True))
+    is_confused = np.ones(count, bool)
+    for runs, cell in pairs:
+        is_changed = runs.spread(runs.is_changed)
+        crack_in_cell = np.unique(runs.epoch.crack[is_changed] * count + cell[is_changed])
+        is_confused &= np.bincount(crack_in_cell % count, minlength=count) >= _FEWEST_IN_CROWD
+        paired = np.bincount(cell, runs.match.has_partner, count)
+        is_confused &= np.bincount(cell, is_changed, count) > paired
+    return [runs.mean(is_confused[cell]) > _MOST_OF_STRETCH for runs, cell in pairs]

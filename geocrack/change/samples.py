@@ -1,4 +1,4 @@
-"""Cracks as short, even pieces, so that it does not matter how a flight broke them into rows."""
+"""Cracks as short, even samples, so that it does not matter how an epoch broke them into rows."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,96 +11,109 @@ from geocrack.core.pixels import Flags, Floats, Ints
 from geocrack.core.runs import Runs
 from geocrack.geo.polylines import Points, Polylines, as_xy, tree_of
 
-STEP_PX = 6
+SAMPLE_PX = 6
+"""The length of a sample."""
 
 
 class Nearest(NamedTuple):
+    """For each of some points, the nearest sample and how it lies."""
+
     sample: Ints
-    gap: Floats
-    """To the nearest point of that piece. Infinite where none is in reach."""
-    aside: Floats
-    """To the line through that piece, along its left normal."""
+    gap_px: Floats
+    """The distance to the sample, or infinity where none is in reach."""
+    across_px: Floats
+    """The signed distance to the line through the sample, along its left normal."""
     agreement: Floats
     """The cosine of the angle between the two cracks."""
+
+    def is_close(self, within_px: Floats | float, within_deg: float) -> Flags:
+        """Return whether each point lies on its sample, and its crack runs the same way."""
+        return (self.gap_px <= within_px) & (self.agreement >= np.cos(np.radians(within_deg)))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Samples:
-    """Pieces about `STEP_PX` long, in order along each crack. All sizes are in pixels."""
+    """Pieces about `SAMPLE_PX` long, in order along each crack. All sizes are in pixels."""
 
-    rows: Runs
+    cracks: Runs
+    """Which samples belong to which crack."""
     points: Points
-    """The middle of each."""
+    """The middle of each sample."""
     chords: Points
-    """From its start to its end."""
+    """The step from each sample's start to its end."""
     headings: Points
-    """The crack's direction over three pieces, of length 1."""
+    """The crack's direction over three samples, as a unit vector."""
 
     @classmethod
     def of(cls, lines: Polylines, pixel_m: float) -> "Samples":
-        rows = Runs(np.maximum(np.rint(lines.lengths / pixel_m / STEP_PX), 1).astype(int))
-        knots = Runs(rows.sizes + 1)
-        ends = lines.at(knots.owner, knots.rank / rows.sizes[knots.owner]) / pixel_m
-        start = np.arange(len(rows.owner)) + rows.owner
+        """Cut lines that are in metres into samples."""
+        cracks = Runs(np.maximum(np.rint(lines.lengths / pixel_m / SAMPLE_PX), 1).astype(int))
+        cuts = Runs(cracks.sizes + 1)
+        ends = lines.at(cuts.owner, cuts.rank / cracks.sizes[cuts.owner]) / pixel_m
+        start = np.arange(len(cracks.owner)) + cracks.owner
         chords = ends[start + 1] - ends[start] + 1e-9
-        course = chords[rows.shifted(-1)] + chords + chords[rows.shifted(1)]
+        course = chords[cracks.shifted(-1)] + chords + chords[cracks.shifted(1)]
         points = ends[start] + chords / 2
-        return cls(rows=rows, points=points, chords=chords, headings=course / np.abs(course))
+        return cls(cracks=cracks, points=points, chords=chords, headings=course / np.abs(course))
 
     def __len__(self) -> int:
         return len(self.points)
 
     @cached_property
     def tree(self) -> KDTree:
+        """An index of `points`."""
         return tree_of(self.points)
 
     def nearest(
         self, points: Points, headings: Points, reach_px: float, known: Ints | None = None
     ) -> Nearest:
-        """`known` may give the piece for some points, and -1 for those to be searched for."""
+        """Find the sample nearest to each point. `known` gives it for some, and -1 for the rest."""
         if not len(self):
             nowhere = np.full(len(points), np.inf)
             return Nearest(np.zeros(len(points), int), nowhere, nowhere, np.zeros(len(points)))
         index = np.full(len(points), -1) if known is None else known.copy()
-        sought, bound_px = index < 0, reach_px + STEP_PX
-        index[sought] = self.tree.query(as_xy(points[sought]), distance_upper_bound=bound_px)[1]
-        in_reach, index = index < len(self), np.minimum(index, len(self) - 1)
-        chord = self.chords[index]
-        length = np.abs(chord)
-        place = (points - self.points[index]) * chord.conj() / length
-        beyond = np.maximum(np.abs(place.real) - length / 2, 0)
-        gap = np.where(in_reach, np.sqrt(beyond**2 + place.imag**2), np.inf)
-        return Nearest(index, gap, -place.imag, agreement(headings, self.headings[index]))
+        sought = as_xy(points[index < 0])
+        index[index < 0] = self.tree.query(sought, distance_upper_bound=reach_px + SAMPLE_PX)[1]
+        is_in_reach = index < len(self)
+        index = np.minimum(index, len(self) - 1)
+        length = np.abs(self.chords[index])
+        local = (points - self.points[index]) * self.chords[index].conj() / length
+        beyond_end = np.maximum(np.abs(local.real) - length / 2, 0)
+        gap_px = np.where(is_in_reach, np.sqrt(beyond_end**2 + local.imag**2), np.inf)
+        return Nearest(index, gap_px, -local.imag, agreement(headings, self.headings[index]))
 
 
 def agreement(headings: Points, others: Points) -> Floats:
+    """Return the cosine of the angle between pairs of cracks, whichever way each was drawn."""
     return np.abs(headings.real * others.real + headings.imag * others.imag)
 
 
-class Spans(Runs):
-    """The stretches of each crack over which a value stays the same."""
+class Stretches(Runs):
+    """The runs of samples along each crack over which some value stays the same."""
 
-    def __init__(self, row: Ints, values: np.ndarray) -> None:
-        starts = np.ones(len(row), bool)
-        starts[1:] = (row[1:] != row[:-1]) | (values[1:] != values[:-1])
-        super().__init__(np.diff(np.flatnonzero(starts), append=len(row)))
-        self.row, self.value = row[self.first], values[self.first]
+    def __init__(self, crack: Ints, values: np.ndarray) -> None:
+        starts = np.ones(len(crack), bool)
+        starts[1:] = (crack[1:] != crack[:-1]) | (values[1:] != values[:-1])
+        super().__init__(np.diff(np.flatnonzero(starts), append=len(crack)))
+        self.crack = crack[self.first]
+        self.value = values[self.first]
+        self.length_px = self.sizes * float(SAMPLE_PX)
 
     def neighbours(self, holds: Flags) -> Ints:
-        """For each span, how many of the two beside it on its crack `holds` is true of."""
-        joined = self.row[1:] == self.row[:-1]
+        """Count, for each stretch, those beside it on its crack of which `holds` is true."""
+        is_joined = self.crack[1:] == self.crack[:-1]
         count = np.zeros(len(self), int)
-        count[1:] += joined & holds[:-1]
-        count[:-1] += joined & holds[1:]
+        count[1:] += is_joined & holds[:-1]
+        count[:-1] += is_joined & holds[1:]
         return count
 
     def spread(self, values: np.ndarray) -> np.ndarray:
-        """From a value for each span to one for each sample."""
+        """Turn a value for each stretch into one for each sample."""
         return np.repeat(values, self.sizes)
 
 
-def without_blips(row: Ints, flags: Flags, longest: int) -> Flags:
-    """`flags`, with short breaks between two true stretches of a crack filled in."""
-    spans = Spans(row, flags)
-    is_blip = (spans.sizes <= longest) & (spans.neighbours(spans.value) == 2)
-    return flags | spans.spread(is_blip)
+def close_gaps(crack: Ints, flags: Flags, longest: int) -> Flags:
+    """Return `flags`, with breaks of up to `longest` samples within a crack filled in."""
+    stretches = Stretches(crack, flags)
+    is_gap = (stretches.sizes <= longest) & (stretches.neighbours(stretches.value) == 2)
+    return flags | stretches.spread(is_gap)

@@ -9,171 +9,183 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from geocrack.change.samples import STEP_PX, Samples
-from geocrack.core.pixels import Floats, Ints
+from geocrack.change.samples import SAMPLE_PX, Samples
+from geocrack.core.pixels import Floats
 from geocrack.core.runs import Runs
 from geocrack.geo.polylines import Geometries, Points, Polylines, as_xy, tree_of
 
-SCALES = (0.5, 2.0)
-"""The range that is searched."""
+SMALLEST_SCALE, LARGEST_SCALE = 0.5, 2.0
+FITTED_PX = 2_000_000
+"""The length of each epoch's longest cracks that a fit needs."""
 
-_LENGTH_PX = 40_000
-"""Of each flight's longest cracks, whose shapes are compared."""
-FITTED_PX = 50 * _LENGTH_PX
-"""Of each flight's longest cracks, which a fit is tried on."""
-_SHAPE = np.linspace(0, 1, 9)
-_QUESTIONS = 1500
-_WHOLE_ROWS = 24
-_WITNESSES = 48
-_FINALISTS = 24
-_JURY = 1500
-_SAME_WAY = np.cos(np.radians(25))
-_UNRIVALLED = 0.75
+_SHAPES_PX = 40_000
+"""The length of each epoch's longest cracks whose shapes are compared."""
+_SHAPE_POINTS = np.linspace(0, 1, 9)
+_MOST_OLD_STRETCHES = 1500
+_MOST_WHOLE_CRACKS = 24
+_LOCAL_POINTS = 48
+"""How many points around its own stretch give each proposal its first score."""
+_MOST_REFINED = 24
+_SCORED_POINTS = 1500
+_PARALLEL_DEG = 25
+_RIVAL_SHARE = 0.75
+"""No fit is chosen if a different one has more than this share of its score."""
 
 
 class Similarity(NamedTuple):
+    """A turn and scale, as one complex factor, and then a shift."""
+
     factor: complex = 1
     shift: complex = 0
 
-    def apply(self, points: Points) -> Points:
-        return points * self.factor + self.shift
-
-    @property
-    def scale(self) -> float:
-        return abs(self.factor)
-
-    @property
-    def turn_deg(self) -> float:
-        """Anticlockwise."""
-        return float(np.degrees(np.angle(self.factor)))
-
     @classmethod
     def through(cls, old: Points, new: Points) -> "Similarity":
-        """The best fit to pairs of points. One pair gives only a shift."""
+        """Return the least-squares fit to pairs of points. One pair gives only a shift."""
         arms = old - old.mean()
         spread = np.vdot(arms, arms).real
         factor = np.vdot(arms, new - new.mean()) / spread if spread else 1
         return cls(complex(factor), complex(new.mean() - factor * old.mean()))
 
+    def apply(self, points: Points) -> Points:
+        """Move points from the old frame to the new."""
+        return points * self.factor + self.shift
+
+    def undo(self, points: Points) -> Points:
+        """Move points from the new frame to the old."""
+        return (points - self.shift) / self.factor
+
+    @property
+    def scale(self) -> float:
+        """How many times as long a line is in the new frame."""
+        return abs(self.factor)
+
 
 def find_similarity(old: Geometries, new: Geometries, pixel_m: float) -> Similarity | None:
-    """From `old` to `new`, each longest first, unless none fits or two fit about as well."""
+    """Fit `old` lines to `new` ones, each longest first. None means no fit, or two rival fits."""
     if not (len(old) and len(new)):
         return None
     old_lines, new_lines = Polylines(old), Polylines(new)
-    before, after = _proposals(old_lines, new_lines, pixel_m)
+    before, after = _alike_stretches(old_lines, new_lines, pixel_m)
     factors = (after[:, 1] - after[:, 0]) / (before[:, 1] - before[:, 0] + 1e-9)
-    usable = (np.abs(factors) > SCALES[0]) & (np.abs(factors) < SCALES[1])
-    before, after, factors = before[usable], after[usable], factors[usable]
-    if not len(factors):
+    is_usable = (np.abs(factors) > SMALLEST_SCALE) & (np.abs(factors) < LARGEST_SCALE)
+    if not is_usable.any():
         return None
+    before, after, factors = before[is_usable], after[is_usable], factors[is_usable]
     shifts = after[:, 0] - factors * before[:, 0]
+    fitter = _Fitter(Samples.of(old_lines, pixel_m), Samples.of(new_lines, pixel_m))
+    support = fitter.local_support(before, factors, shifts)
 
-    # A proposal is exact only near its own stretch, so its witnesses are the cracks around that.
-    source, target = Samples.of(old_lines, pixel_m), Samples.of(new_lines, pixel_m)
-    points, headings = source.points[::3], source.headings[::3]
-    middles, chords = before.mean(axis=1), np.abs(before[:, 1] - before[:, 0])
-    ranks = np.unique(np.linspace(1, min(len(points), 4 * _WITNESSES), _WITNESSES).astype(int))
-    apart, near = tree_of(points).query(as_xy(middles), ranks.tolist())
-    slack = 2 + 2 * apart / chords[:, None]
-    turns = (factors / np.abs(factors))[:, None]
-    places = (points[near] * factors[:, None] + shifts[:, None]).ravel()
-    nearest = target.nearest(places, (headings[near] * turns).ravel(), 12)
-    close = (nearest.gap <= np.minimum(slack, 12).ravel()) & (nearest.agreement >= _SAME_WAY)
-    support = close.reshape(near.shape).sum(axis=1) * np.minimum(np.abs(factors), 1)
+    fits: list[Similarity] = []
+    while len(fits) < _MOST_REFINED and support[best := support.argmax()] > 0:
+        fits.append(fitter.refine(Similarity(factors[best], shifts[best]), before[best]))
+        support[np.abs(fits[-1].apply(before) - after).max(axis=1) < 3 * SAMPLE_PX] = 0
+        support[best] = 0
+    winner = fitter.clear_winner(fits)
+    return winner and Similarity(winner.factor, winner.shift * pixel_m)
 
-    finalists = []
-    jury = slice(None, None, len(points) // _JURY + 1)
-    for _ in range(_FINALISTS):
-        if support[best := support.argmax()] <= 0:
-            break
-        start = Similarity(factors[best], shifts[best])
-        fit, score = _grown(start, middles[best], chords[best], points, headings, jury, target)
-        finalists.append((score, fit))
-        is_same = np.abs(fit.apply(before) - after).max(axis=1) < 3 * STEP_PX
-        support[is_same] = support[best] = 0
-    if not finalists:
-        return None
-    score, fit = max(finalists, key=lambda finalist: finalist[0])
-    elsewhere_px = max(7 * STEP_PX, fit.apply(points).std() / 10)
-    for other_score, other in finalists:
-        is_rival = np.abs(other.apply(points[jury]) - fit.apply(points[jury])).mean() > elsewhere_px
-        if is_rival and other_score > _UNRIVALLED * score:
+
+class _Fitter:
+    """Tries similarities on every third old sample, in pixels."""
+
+    def __init__(self, old: Samples, new: Samples) -> None:
+        self._points = old.points[::3]
+        self._headings = old.headings[::3]
+        self._new = new
+
+    def local_support(self, ends: Points, factors: Points, shifts: Points) -> Floats:
+        """Score proposals on the cracks around their own stretches, where alone they are exact."""
+        farthest = min(len(self._points), 4 * _LOCAL_POINTS)
+        ranks = np.unique(np.linspace(1, farthest, _LOCAL_POINTS).astype(int)).tolist()
+        apart_px, near = tree_of(self._points).query(as_xy(ends.mean(axis=1)), ranks)
+        slack_px = np.minimum(2 + 2 * apart_px / np.abs(np.diff(ends)), 12)
+        places = self._points[near] * factors[:, None] + shifts[:, None]
+        headings = self._headings[near] * (factors / np.abs(factors))[:, None]
+        nearest = self._new.nearest(places.ravel(), headings.ravel(), 12)
+        is_close = nearest.is_close(slack_px.ravel(), _PARALLEL_DEG).reshape(near.shape)
+        return is_close.sum(axis=1) * np.minimum(np.abs(factors), 1)  # shrinking crowds points
+
+    def refine(self, fit: Similarity, ends: Points) -> Similarity:
+        """Fit again to ever more of the ground around the stretch that has the given ends."""
+        middle = ends.mean()
+        chord_px = abs(ends[1] - ends[0])
+        apart_px = np.abs(self._points - middle)
+        radii = chord_px * 2.0 ** np.arange(np.log2(max(apart_px.max() / chord_px, 1)) + 1)
+        prior = np.diag([1, 1, chord_px**2, chord_px**2]) / 10
+        for radius, reach_px in [*((each, 6) for each in radii), *[(np.inf, 6), (np.inf, 3)] * 2]:
+            used = np.flatnonzero(apart_px <= radius)
+            used = used[:: len(used) // 400 + 1]
+            places = fit.apply(self._points[used])
+            headings = self._headings[used] * fit.factor / fit.scale
+            nearest = self._new.nearest(places, headings, reach_px)
+            is_close = nearest.is_close(reach_px, _PARALLEL_DEG)
+            centre = fit.apply(middle)
+            normals = 1j * self._new.headings[nearest.sample[is_close]]
+            moments = normals * (places[is_close] - centre).conj()
+            design = np.hstack([as_xy(normals), as_xy(moments)])
+            pull = design.T @ nearest.across_px[is_close]
+            shift, growth = np.linalg.solve(design.T @ design + prior, pull).view(complex)
+            shift += fit.shift + growth * (fit.shift - centre)
+            fit = Similarity(fit.factor * (1 + growth), shift)
+        return fit
+
+    def clear_winner(self, fits: list[Similarity]) -> Similarity | None:
+        """Return the fit that lays most cracks on cracks, unless another does nearly as well."""
+        step = len(self._points) // _SCORED_POINTS + 1
+        points, headings = self._points[::step], self._headings[::step]
+        scores = []
+        for fit in fits:
+            nearest = self._new.nearest(fit.apply(points), headings * fit.factor / fit.scale, 3)
+            scores.append(nearest.is_close(2.5, _PARALLEL_DEG).sum() * min(fit.scale, 1))
+        if not any(scores):
             return None
-    return Similarity(fit.factor, fit.shift * pixel_m) if score else None
+        best = fits[np.argmax(scores)]
+        elsewhere_px = max(7 * SAMPLE_PX, best.apply(self._points).std() / 10)
+        for fit, score in zip(fits, scores, strict=True):
+            apart_px = np.abs(fit.apply(points) - best.apply(points)).mean()
+            if apart_px > elsewhere_px and score > _RIVAL_SHARE * max(scores):
+                return None
+        return best
 
 
-def _proposals(old: Polylines, new: Polylines, pixel_m: float) -> tuple[Points, Points]:
-    """The (n, 2) ends, in pixels, of old stretches and of the new ones that they may be."""
-    questions = _stretches(old, 96 * 2.0 ** np.arange(5), 3, pixel_m)
-    questions = questions[:: len(questions) // _QUESTIONS + 1]
-    answers = _stretches(new, 96 * 2 ** (np.arange(-4, 31) / 6), 12, pixel_m)
+def _alike_stretches(old: Polylines, new: Polylines, pixel_m: float) -> tuple[Points, Points]:
+    """Return the (n, 2) ends, in pixels, of old stretches and of the new ones that they may be."""
+    olds = _stretches(old, 96 * 2.0 ** np.arange(5), 3, pixel_m)
+    olds = olds[:: len(olds) // _MOST_OLD_STRETCHES + 1]
+    news = _stretches(new, 96 * 2 ** (np.arange(-4, 31) / 6), 12, pixel_m)
     before, after = [], []
-    if len(questions) and len(answers):
-        tree = KDTree(_shapes(answers))
-        for stretches in (questions, questions[:, ::-1]):
+    if len(olds) and len(news):
+        tree = KDTree(_shapes(news))
+        for stretches in (olds, olds[:, ::-1]):
             before.append(stretches[:, [0, -1]])
-            after.append(answers[tree.query(_shapes(stretches), eps=0.5)[1]][:, [0, -1]])
+            after.append(news[tree.query(_shapes(stretches), eps=0.5)[1]][:, [0, -1]])
 
-    # Straight cracks have no shape to tell them by, but may have the same ends in both flights.
-    ends = [
-        lines.at(np.repeat(rows, 2), np.tile([0.0, 1.0], len(rows))).reshape(-1, 2)
-        for lines in (old, new)
-        for rows in [np.arange(len(lines.lengths))[:_WHOLE_ROWS]]
-    ]
-    for whole in (ends[1], ends[1][:, ::-1]):
-        before.append(np.repeat(ends[0], len(whole), axis=0))
-        after.append(np.tile(whole, (len(ends[0]), 1)))
+    # Straight cracks have no shape to tell them by, but may have the same ends in both epochs.
+    old_ends, new_ends = _ends_of_longest(old), _ends_of_longest(new)
+    for ends in (new_ends, new_ends[:, ::-1]):
+        before.append(np.repeat(old_ends, len(ends), axis=0))
+        after.append(np.tile(ends, (len(old_ends), 1)))
     return np.concatenate(before) / pixel_m, np.concatenate(after) / pixel_m
 
 
+def _ends_of_longest(lines: Polylines) -> Points:
+    return (lines.xy[lines.runs.ends] @ [1, 1j]).reshape(-1, 2)[:_MOST_WHOLE_CRACKS]
+
+
 def _stretches(lines: Polylines, lengths_px: Floats, overlap: int, pixel_m: float) -> Points:
-    """A row of points for every stretch of each length, along the longest lines."""
-    budget_m = _LENGTH_PX * pixel_m
-    available = np.minimum(lines.lengths, budget_m - np.cumsum(lines.lengths) + lines.lengths)
+    """Return a row of points for every stretch of each length, along the longest lines."""
+    budget_m = _SHAPES_PX * pixel_m - np.cumsum(lines.lengths) + lines.lengths
+    available_m = np.minimum(lines.lengths, budget_m)
     found = []
     for length_m in lengths_px * pixel_m:
-        counts = np.floor((available / length_m - 1) * overlap).astype(int) + 1
+        counts = np.floor((available_m / length_m - 1) * overlap).astype(int) + 1
         starts = Runs(np.maximum(counts, 0))
-        line = np.repeat(starts.owner, len(_SHAPE))
-        distance = (starts.rank[:, None] / overlap + _SHAPE).ravel() * length_m
-        found.append(lines.at(line, distance / lines.lengths[line]).reshape(-1, len(_SHAPE)))
+        line = np.repeat(starts.owner, len(_SHAPE_POINTS))
+        along_m = (starts.rank[:, None] / overlap + _SHAPE_POINTS).ravel() * length_m
+        found.append(lines.at(line, along_m / lines.lengths[line]).reshape(-1, len(_SHAPE_POINTS)))
     return np.concatenate(found)
 
 
 def _shapes(stretches: Points) -> Floats:
-    """How far each point lies to the side of the chord, in chords."""
+    """Return how far each point of each stretch lies to the side of its chord, in chords."""
     start, end = stretches[:, :1], stretches[:, -1:]
     return ((stretches[:, 1:-1] - start) / (end - start + 1e-9)).imag
-
-
-def _grown(
-    fit: Similarity,
-    middle: complex,
-    radius_px: float,
-    points: Points,
-    headings: Points,
-    jury: slice,
-    target: Samples,
-) -> tuple[Similarity, float]:
-    """Refit to ever more of the ground around `middle`. Also returns how much of it fits."""
-    apart = np.abs(points - middle)
-    radii = radius_px * 2.0 ** np.arange(np.log2(max(apart.max() / radius_px, 1)) + 1)
-    for radius, reach_px in [*((radius, 6) for radius in radii), *[(np.inf, 6), (np.inf, 3)] * 2]:
-        inside: Ints = np.flatnonzero(apart <= radius)
-        inside = inside[:: len(inside) // 400 + 1]
-        places = fit.apply(points[inside])
-        nearest = target.nearest(places, headings[inside] * fit.factor / fit.scale, reach_px)
-        close = (nearest.gap <= reach_px) & (nearest.agreement >= _SAME_WAY)
-        centre = complex(fit.apply(np.array(middle)))
-        normals, arms = 1j * target.headings[nearest.sample[close]], places[close] - centre
-        effect = as_xy(np.column_stack([normals, normals * arms.conj()]).ravel()).reshape(-1, 4)
-        caution = np.diag([1, 1, radius_px**2, radius_px**2]) / 10
-        step = np.linalg.solve(effect.T @ effect + caution, effect.T @ nearest.aside[close])
-        shift, growth = step.view(complex)
-        fit = Similarity(
-            fit.factor * (1 + growth), fit.shift + shift + growth * (fit.shift - centre)
-        )
-    nearest = target.nearest(fit.apply(points[jury]), headings[jury] * fit.factor / fit.scale, 3)
-    close = (nearest.gap <= 2.5) & (nearest.agreement >= _SAME_WAY)
-    return fit, close.sum() * min(fit.scale, 1)

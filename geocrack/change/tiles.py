@@ -1,166 +1,184 @@
-"""Comparing the ground a block at a time, so that memory does not grow with the road."""
+"""Comparing the ground a tile at a time, so that memory does not grow with the road."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from geocrack.change.classify import Rows, new_rows, old_rows
-from geocrack.change.epoch import Epoch
-from geocrack.change.matching import Match, Side, State, match
-from geocrack.change.misregistration import doubt_misplaced
-from geocrack.change.registration import STRIDE, Alignment
-from geocrack.change.samples import STEP_PX
-from geocrack.change.verify import Look
+from geocrack.change.classify import ChangeTables, classify_new, classify_old
+from geocrack.change.epoch import Epoch, SampledEpoch
+from geocrack.change.matching import Match, State, match_samples
+from geocrack.change.misregistration import doubt_misregistered
+from geocrack.change.registration import SAMPLES_PER_CONTROL, Registration
+from geocrack.change.samples import SAMPLE_PX
+from geocrack.change.verify import Overlay, check_in_imagery
+from geocrack.change.widening import compare_widths
 from geocrack.core.pixels import Flags, Floats, Ints
-from geocrack.geo.polylines import Points, as_xy, moved, tree_of
+from geocrack.geo.polylines import Points, moved
 
-BLOCK_PX = 1_000_000
-"""The length of cracks in a block, in both flights together."""
-TOO_LITTLE_PX = 200
+TILE_CRACKS_PX = 1_000_000
+"""The most length of cracks in a tile, in both epochs together."""
+NEGLIGIBLE_PX = 200
 """A length of cracks that may be nothing but false alarms."""
 
 _HALO_PX = 1000
-_AGREED, _AGREED_IF_CERTAIN = 0.5, 0.15
-"""The share of the less cracked flight that must lie closely on the other."""
-_COVERAGE_STRIDE = 2
-_HEALING = 2
+_LEAST_LOCKED_SHARE = 0.5
+"""The share of the less cracked epoch that must lie closely on the other."""
+_LEAST_LOCKED_SHARE_IF_CERTAIN = 0.15
+_CAUTION_FOR_GONE = 2
 """Cracks seldom vanish a little at a time, so a loss needs this many times a gain's evidence."""
 
 
-class Block(NamedTuple):
-    """For the old flight and the new: the cracks in and around it, and which are its own."""
+@dataclass(frozen=True, kw_only=True)
+class ComparisonSettings:
+    """What a comparison may assume, and how closely it looks."""
+
+    max_offset_m: float
+    """How far apart the epochs may lie, once they are in one frame."""
+    has_tie_points: bool = False
+    wall_share: float = 1
+    """The share of loosely measured cracks that there is time to measure wall to wall."""
+    has_lost_imagery: bool = False
+    """Whether imagery that might have disproved a change is missing, so that none is certain."""
+
+
+class ComparisonTile(NamedTuple):
+    """A part of the ground. Each list is for the old epoch and then the new."""
 
     rows: Sequence[Ints]
-    own: list[Flags]
+    """The cracks in the tile and its halo."""
+    is_own: list[Flags]
+    """Which of those this tile reports."""
     bounds: Floats
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outcome:
-    rows: Rows
+class TileComparison:
+    """The changes in one tile, and how well the epochs fit there."""
+
+    tables: ChangeTables
     is_aligned: bool
     is_checked: bool
-    """False where a flight has too few cracks to align by."""
-    seen_m: Floats
-    """The old and the new length on ground that both flights saw."""
+    """False where an epoch has too few cracks to align by."""
+    surveyed_m: Floats
+    """The old and the new length of cracks on ground that both epochs surveyed."""
     matched_m: Floats
-    misfit: tuple[float, int]
-    """The sum of the squared distances between matched samples, and their number."""
+    squared_gaps_m2: float
+    paired_samples: int
     anchors: Points
-    offsets: Points
-    """At the anchors."""
+    """Some places in the old epoch at which the displacement is known."""
+    displacements: Points
 
 
-def blocks_of(flights: list[Epoch], pixel_m: float, reach_m: float) -> Iterator[Block]:
+def split_into_tiles(
+    old: Epoch, new: Epoch, pixel_m: float, reach_m: float
+) -> Iterator[ComparisonTile]:
     """Halve the cracks along their longer side until each part is small enough."""
-    both, olds = np.concatenate([flight.lines.bounds for flight in flights]), len(flights[0].lines)
-    length_px = np.concatenate([flight.cracks["length_m"] for flight in flights]) / pixel_m
-    margin = np.array([-1, -1, 1, 1]) * (2 * reach_m + _HALO_PX * pixel_m)
+    bounds = np.concatenate([old.lines.bounds, new.lines.bounds])
+    length_px = np.concatenate([old.cracks["length_m"], new.cracks["length_m"]]) / pixel_m
+    halo = np.array([-1, -1, 1, 1]) * (2 * reach_m + _HALO_PX * pixel_m)
 
-    def around(rows: Ints) -> Floats:
-        west, south, east, north = both[rows].T
-        return np.array([west.min(), south.min(), east.max(), north.max()]) + margin
+    def box_around(rows: Ints) -> Floats:
+        if not len(rows):
+            return halo
+        return np.r_[bounds[rows, :2].min(axis=0), bounds[rows, 2:].max(axis=0)] + halo
 
-    pending = [(np.arange(len(both)),) * 2] if len(both) else []
+    pending = [(np.arange(len(bounds)), np.arange(len(bounds)))]
     while pending:
-        part, near = pending.pop()
-        box, (west, south, east, north) = around(part), both[near].T
-        near = near[(west <= box[2]) & (south <= box[3]) & (east >= box[0]) & (north >= box[1])]
-        if len(part) > 1 and length_px[part].sum() > BLOCK_PX:
-            middles = [both[part, axis] + both[part, axis + 2] for axis in (0, 1)]
-            order = np.argsort(max(middles, key=np.ptp), kind="stable")
-            pending += [(half, near) for half in np.array_split(part[order], 2)[::-1]]
+        own, near = pending.pop()
+        box = box_around(own)
+        near = near[((bounds[near, :2] <= box[2:]) & (bounds[near, 2:] >= box[:2])).all(axis=1)]
+        if len(own) > 1 and length_px[own].sum() > TILE_CRACKS_PX:
+            centres = (bounds[own, :2] + bounds[own, 2:]).T
+            order = np.argsort(max(centres, key=np.ptp), kind="stable")
+            pending += [(half, near) for half in np.array_split(own[order], 2)[::-1]]
         else:
-            first_new = np.searchsorted(near, olds)
-            rows = near[:first_new], near[first_new:] - olds
-            yield Block(rows, np.split(np.isin(near, part), [first_new]), around(near))
+            first_new = np.searchsorted(near, len(old.lines))
+            rows = [near[:first_new], near[first_new:] - len(old.lines)]
+            yield ComparisonTile(rows, np.split(np.isin(near, own), [first_new]), box_around(near))
 
 
-def compare_block(flights: list[Epoch], block: Block, reach_m: float, is_tied: bool) -> Outcome:
-    """`is_tied` says that something besides this block's cracks vouches for the frames."""
-    parts = [
-        flight.part(rows, block.bounds) for flight, rows in zip(flights, block.rows, strict=True)
-    ]
+def compare_tile(
+    epochs: list[Epoch], settings: ComparisonSettings, tile: ComparisonTile
+) -> TileComparison:
+    """Align, match and classify the cracks of the old and the new epoch in one tile."""
+    parts = [epoch.part(rows, tile.bounds) for epoch, rows in zip(epochs, tile.rows, strict=True)]
     pixels_mm = np.concatenate([part.pixel_mm for part in parts])
-    pixel_m = (pixels_mm if len(pixels_mm) else flights[1].pixel_mm).max() / 1000
-    unmoved, new = (Side.of(part, pixel_m) for part in parts)
-    alignment = Alignment(unmoved.samples, new.samples, unmoved.width_px, reach_m / pixel_m)
-    old = unmoved.shifted(alignment.sample_offsets())
+    pixel_m = (pixels_mm if len(pixels_mm) else epochs[1].pixel_mm).max() / 1000
+    reach_px = settings.max_offset_m / pixel_m
+    unmoved, new = (SampledEpoch.of(part, pixel_m) for part in parts)
+    registration = Registration(unmoved.samples, new.samples, unmoved.width_px, reach_px)
+    old = replace(unmoved, samples=replace(unmoved.samples, points=registration.old_in_new_frame()))
+    forward = Overlay(old, new, unmoved.samples.points, old.samples.points)
+    back = Overlay(new, old, new.samples.points, registration.new_in_old_frame())
 
-    sides = old, new
-    forward = Look(old, new, unmoved.samples.points, old.samples.points)
-    back = Look(new, old, new.samples.points, _back(new, alignment))
-    matches = _matched(forward, _HEALING), _matched(back, 1)
-    doubt_misplaced(sides, matches, alignment, reach_m / pixel_m)
-    is_aligned, is_checked = _verdict(matches, alignment, is_tied)
-    kept = [own[side.row] for own, side in zip(block.own, sides, strict=True)]
-    matched_m = _lengths_m(sides, kept, [each.state == State.MATCHED for each in matches])
+    matches = [_match(forward, _CAUTION_FOR_GONE), _match(back, 1)]
+    matches = doubt_misregistered([old, new], matches, registration, reach_px)
+    is_aligned, is_checked = _judge_alignment(matches, registration, settings.has_tie_points)
+    sides = list(zip([old, new], matches, tile.is_own, strict=True))
+    surveyed_m = [_length_m(e, m.state != State.NOT_SURVEYED, is_own) for e, m, is_own in sides]
+    matched_m = [_length_m(e, m.state == State.MATCHED, is_own) for e, m, is_own in sides]
     if not is_aligned:
-        for each in matches:
-            each.state[each.state != State.UNSEEN] = State.UNCERTAIN
+        matches = [_doubted(match, State.MATCHED, State.CHANGED) for match in matches]
+    if settings.has_lost_imagery:
+        matches = [_doubted(match, State.CHANGED) for match in matches]
 
-    rows = new_rows(back, forward, matches[1], block.own[1])
-    lost = old_rows(old, matches[0], block.own[0])
-    if (drift := alignment.drift) is not None and is_aligned and len(lost):
+    old_match, new_match = matches
+    is_paired = new_match.has_partner & (new_match.state == State.MATCHED)
+    widths = compare_widths(back, forward, new_match, is_paired, settings.wall_share)
+    tables = classify_new(new, old, new_match, widths, tile.is_own[1])
+    lost = classify_old(old, old_match, tile.is_own[0])
+    if is_aligned and len(lost):
         lines = lost["geometry"].to_numpy()
-        lost = lost.assign(geometry=moved(lines, lambda z: z + drift.at(z / pixel_m) * pixel_m))
-    gaps_m = matches[1].gap_px[matches[1].found & kept[1] & is_aligned] * pixel_m
-    anchors = np.arange(0, alignment.locked.sum() * is_aligned, len(gaps_m) // 3000 + 1)
-    return Outcome(
-        rows=rows._replace(changes=pd.concat([rows.changes, lost])),
+        field = registration.field
+        lost = lost.assign(geometry=moved(lines, lambda z: z + field.at(z / pixel_m) * pixel_m))
+    gaps_px = new_match.gap_px[new_match.has_partner & tile.is_own[1][new.crack] & is_aligned]
+    anchors = np.arange(0, len(registration.anchors) * is_aligned, len(gaps_px) // 3000 + 1)
+    return TileComparison(
+        tables=tables._replace(changes=pd.concat([tables.changes, lost])),
         is_aligned=is_aligned,
         is_checked=is_checked,
-        seen_m=_lengths_m(sides, kept, [each.state != State.UNSEEN for each in matches]),
-        matched_m=matched_m,
-        misfit=(float(np.square(gaps_m).sum()), len(gaps_m)),
-        anchors=alignment.anchors[anchors] * pixel_m,
-        offsets=alignment.offsets[alignment.locked][anchors] * pixel_m,
+        surveyed_m=np.array(surveyed_m),
+        matched_m=np.array(matched_m),
+        squared_gaps_m2=float(np.square(gaps_px * pixel_m).sum()),
+        paired_samples=len(gaps_px),
+        anchors=registration.anchors[anchors] * pixel_m,
+        displacements=registration.anchor_displacements[anchors] * pixel_m,
     )
 
 
-def _back(new: Side, alignment: Alignment) -> Points:
-    """Where the new samples lie in the old flight's frame, by the nearest anchor."""
-    points, rows = new.samples.points, new.samples.rows
-    if not alignment.locked.any():
-        return points
-    offsets = alignment.offsets[alignment.locked]
-    is_asked = rows.rank % 16 == 0
-    nearest = tree_of(alignment.anchors + offsets).query(as_xy(points[is_asked]))[1]
-    return points - offsets[nearest][np.cumsum(is_asked) - 1]
-
-
-def _matched(look: Look, caution: float) -> Match:
-    own, other = look.own, look.other
-    is_asked = own.samples.rows.rank % _COVERAGE_STRIDE == 0
+def _match(overlay: Overlay, caution: float) -> Match:
+    own, other = overlay.own, overlay.other
+    is_asked = own.samples.cracks.rank % 2 == 0  # coverage is coarse, and slow to look up
     answer = np.cumsum(is_asked) - 1
-    seen = np.isfinite(own.flight.finest_at(look.here[is_asked] * own.pixel_m))[answer]
-    finest_mm = other.flight.finest_at(look.there[is_asked] * own.pixel_m)[answer]
-    found = match(own, other, seen, finest_mm, caution)
-    look.settle(found, finest_mm)
-    return found
+    own_mm = own.epoch.smallest_width_at(overlay.here[is_asked] * own.pixel_m)[answer]
+    other_mm = other.epoch.smallest_width_at(overlay.there[is_asked] * own.pixel_m)[answer]
+    by_lines = match_samples(own, other, np.isfinite(own_mm), other_mm, caution)
+    return check_in_imagery(overlay, by_lines)
 
 
-def _verdict(
-    matches: tuple[Match, Match], alignment: Alignment, is_tied: bool
+def _doubted(match: Match, *states: State) -> Match:
+    is_doubted = np.isin(match.state, states)
+    return replace(match, state=np.where(is_doubted, State.UNCERTAIN, match.state))
+
+
+def _judge_alignment(
+    matches: list[Match], registration: Registration, has_tie_points: bool
 ) -> tuple[bool, bool]:
-    """Whether the flights are aligned, and whether their cracks could show that."""
-    comparable = min(np.count_nonzero(each.visible | each.found) for each in matches)
-    needed = _AGREED_IF_CERTAIN if alignment.is_certain or is_tied else _AGREED
-    if 0 < alignment.locked.sum() * STRIDE >= needed * comparable:
+    """Return whether the epochs are aligned, and whether their cracks were enough to tell."""
+    comparable = min(np.count_nonzero(each.is_detectable | each.has_partner) for each in matches)
+    is_certain = registration.is_certain or has_tie_points
+    needed = _LEAST_LOCKED_SHARE_IF_CERTAIN if is_certain else _LEAST_LOCKED_SHARE
+    if 0 < len(registration.anchors) * SAMPLES_PER_CONTROL >= needed * comparable:
         return True, True
-    fewer, more = sorted(np.count_nonzero(each.state != State.UNSEEN) for each in matches)
+    fewer, more = sorted(np.count_nonzero(each.state != State.NOT_SURVEYED) for each in matches)
     # With a tenth as many, the other nine tenths are new or gone wherever they lie.
-    has_nothing = bool(10 * fewer <= more or fewer * STEP_PX <= TOO_LITTLE_PX)
-    return has_nothing, not has_nothing
+    has_too_few = bool(10 * fewer <= more or fewer * SAMPLE_PX <= NEGLIGIBLE_PX)
+    return has_too_few, not has_too_few
 
 
-def _lengths_m(sides: tuple[Side, Side], kept: list[Flags], which: list[Flags]) -> Floats:
-    return np.array(
-        [
-            side.samples.rows.mean(own & flags) @ side.lines.lengths
-            for side, own, flags in zip(sides, kept, which, strict=True)
-        ]
-    )
+def _length_m(epoch: SampledEpoch, which: Flags, is_own: Flags) -> float:
+    """Return the length of some samples, on the cracks that the tile reports."""
+    return float((epoch.samples.cracks.mean(which) * is_own) @ epoch.lines.lengths)

@@ -1,117 +1,108 @@
-"""A second look, in the pictures, at each stretch that seems to have changed.
+"""A second look, in the imagery, at each stretch that seems to have changed.
 
-A detector can miss a crack that its picture shows, and a dusty crack reads finer than it is. So
-the line along the stretch is measured in both pictures, in the same way.
+A detector can miss a crack that its image shows, and a dusty crack reads finer than it is. So the
+line along the stretch is measured in both epochs' imagery, in the same way.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from geocrack.change.epoch import EpochImagery
-from geocrack.change.matching import SLACK_PX, VISIBLE, Match, Side, State
-from geocrack.change.samples import STEP_PX, Spans
-from geocrack.change.visibility import ABSENT, ACROSS, Depths
+from geocrack.change.epoch import EpochImagery, SampledEpoch
+from geocrack.change.matching import DETECTABLE_FACTOR, TIP_SLACK_PX, Match, State
+from geocrack.change.samples import SAMPLE_PX, Stretches
+from geocrack.change.visibility import ABSENT_SHARE, ACROSS, LineContrast
 from geocrack.core.pixels import Flags, Floats, Ints
 from geocrack.core.runs import Runs
 from geocrack.geo.polylines import Points, as_xy
 
 _ALONG = np.array([-1, 0, 1]) / 3
-_SHOWN = 0.55
-"""The share of a line's depth over which the other picture is taken to show it."""
-_REDUCED = 0.6
-"""In a reduced picture a crack is finer than a pixel, so profiles take this share of one a step."""
-_BESIDE, _NEIGHBOURS = 1.5, 8
-"""In pixels of the coarser picture, and in samples."""
-_SHORTEST = 3
-"""In allowances for an end. A short groove comes and goes with the direction of the sun."""
-_COARSEST = 1.5
-"""A flight whose pixels are more times as large may show nothing of a crack that is there."""
+"""Where along a sample its profiles are read, in lengths of the sample."""
+_SHOWN_SHARE = 0.55
+"""The other image shows a line if it has more than this share of the line's own contrast."""
+_SHORTEST_IN_SLACKS = 3
+"""The imagery proves no shorter change, since a short groove comes and goes with the sun."""
+_COARSEST_RATIO = 1.5
+"""An epoch that is this many times coarser may show nothing of a crack that is there."""
 
 
 @dataclass(frozen=True)
-class Look:
-    """Where one side's samples lie in its own flight's frame, and in the other's."""
+class Overlay:
+    """One epoch laid over the other: where its samples lie in each one's frame, in pixels."""
 
-    own: Side
-    other: Side
+    own: SampledEpoch
+    other: SampledEpoch
     here: Points
     there: Points
 
     @property
-    def pictures(self) -> list[EpochImagery]:
-        """Both, or none."""
-        ours, theirs = self.own.flight.picture, self.other.flight.picture
+    def imagery(self) -> list[EpochImagery]:
+        """The own and the other epoch's imagery, or neither if one has none."""
+        ours, theirs = self.own.epoch.imagery, self.other.epoch.imagery
         return [ours, theirs] if ours and theirs else []
 
-    def closely(self, sample: Ints, unit_m: Floats, across: Floats) -> Floats:
-        """Profiles of some samples in their own picture, at full size."""
-        samples = self.own.samples
-        places = (
-            self.here[sample, None] + samples.chords[sample, None] * _ALONG
-        ) * self.own.pixel_m
-        return self.pictures[0].profiles(
-            places, 1j * samples.headings[sample] * unit_m, across, True
-        )
+    def own_profiles(self, sample: Ints, unit_m: Floats, across: Floats) -> Floats:
+        """Return profiles across some samples, from their own imagery at full size."""
+        steps = 1j * self.own.samples.headings[sample] * unit_m
+        return self.imagery[0].profiles(self._along(self.here, sample), steps, across, True)
 
-    def share_shown(self, spans: Spans, asked: Flags) -> Floats:
-        """For each span, the depth of its line in the other picture over that in its own.
-
-        It is NaN where that was not asked, or where the pictures do not tell.
-        """
-        share = np.full(len(spans), np.nan)
-        if self.pictures and asked.any():
-            sample, runs = spans.gather(np.flatnonzero(asked))
-            share[asked] = self._depths(sample, runs).share(runs)
-        return share
-
-    def settle(self, match: Match, finest_mm: Floats) -> None:
-        """Change the state of unmatched stretches, where the pictures are clear about them."""
-        own, spans = self.own, Spans(self.own.row, match.state)
-        is_loose = np.isin(spans.value, (State.LONE, State.UNCERTAIN))
-        loose = np.flatnonzero(is_loose & (spans.sizes * STEP_PX > SLACK_PX))
-        if not (self.pictures and len(loose)):
-            return
-        sample, whole = spans.gather(loose)
-        depths = self._depths(sample, whole)
-        could_show = own.width_mm[sample] + own.error_mm[sample] >= VISIBLE * finest_mm[sample]
-        could_show &= finest_mm[sample] <= _COARSEST * own.flight.finest_mm.max()
-
-        def is_absent(runs: Runs) -> Flags:
-            lacks = (depths.share(runs) < ABSENT) & (runs.mean(could_show) > 0.5)
-            shortest_px = _SHORTEST * (SLACK_PX + runs.mean(own.width_px[sample]))
-            return (lacks & (runs.sizes * STEP_PX > shortest_px))[runs.owner]
-
-        # A detector that missed a short crack may find it once it has grown, so a stretch is
-        # judged in parts: what the other picture shows of it, and what lies on either side.
-        pictured = depths.part_shown(whole)
-        is_beside = self._is_beside(sample, match.state == State.MATCHED)
-        pictured &= (whole.mean(is_beside, pictured) < 0.5)[whole.owner]
-        is_there = (whole.sum(pictured) > 0) | (depths.share(whole) > _SHOWN)
-        is_lone = is_absent(Spans(whole.owner, pictured)) & ~pictured
-        cases, states = [is_lone, is_there[whole.owner]], [State.LONE, State.UNCERTAIN]
-        match.state[sample] = np.select(cases, states, match.state[sample])
-        match.pictured[sample] = pictured
-
-    def _is_beside(self, sample: Ints, matched: Flags) -> Flags:
-        """Whether another crack, which both flights have, could pass for each in a picture."""
+    def contrast(self, sample: Ints, runs: Runs) -> LineContrast:
+        """Measure the lines through some runs of samples in both epochs' imagery."""
         own = self.own
-        reach_px = _BESIDE * max(picture.pixel_m for picture in self.pictures) / own.pixel_m
-        points = as_xy(own.samples.points[sample])
-        bound_px = reach_px + STEP_PX
-        _, near = own.samples.tree.query(points, _NEIGHBOURS, distance_upper_bound=bound_px)
-        rows = np.append(np.where(matched, own.row, -1), -1)[near]
-        return ((rows >= 0) & (rows != own.row[sample, None])).any(axis=1)
-
-    def _depths(self, sample: Ints, runs: Runs) -> Depths:
-        own, pictures = self.own, self.pictures
         half_width_m = runs.mean(own.width_px[sample]) * own.pixel_m / 2
-        least_m = max(own.pixel_m, *(_REDUCED * picture.pixel_m for picture in pictures))
-        unit_m = np.maximum(least_m, half_width_m)
-        steps = 1j * own.samples.headings[sample] * unit_m[runs.owner]
-        along = own.samples.chords[sample, None] * _ALONG
+        # In reduced imagery a crack is finer than a pixel, so a step is less than one.
+        finest_m = max(own.pixel_m, *(0.6 * imagery.pixel_m for imagery in self.imagery))
+        steps = 1j * own.samples.headings[sample] * np.maximum(finest_m, half_width_m)[runs.owner]
         ours, theirs = (
-            picture.profiles((places[sample, None] + along) * own.pixel_m, steps, ACROSS)
-            for picture, places in zip(pictures, (self.here, self.there), strict=True)
+            imagery.profiles(self._along(places, sample), steps, ACROSS, False)
+            for imagery, places in zip(self.imagery, (self.here, self.there), strict=True)
         )
-        return Depths.of(ours, theirs, runs)
+        return LineContrast.of(ours, theirs, runs)
+
+    def _along(self, places: Points, sample: Ints) -> Points:
+        chords = self.own.samples.chords[sample, None]
+        return (places[sample, None] + chords * _ALONG) * self.own.pixel_m
+
+
+def check_in_imagery(overlay: Overlay, match: Match) -> Match:
+    """Return `match`, with the unmatched stretches decided by the imagery where that is clear."""
+    own = overlay.own
+    stretches = Stretches(own.crack, match.state)
+    is_unmatched = np.isin(stretches.value, (State.CHANGED, State.UNCERTAIN))
+    asked = np.flatnonzero(is_unmatched & (stretches.length_px > TIP_SLACK_PX))
+    if not (overlay.imagery and len(asked)):
+        return match
+    sample, whole = stretches.gather(asked)
+    contrast = overlay.contrast(sample, whole)
+
+    # A detector that missed a short crack may find it once it has grown, so a stretch is judged
+    # in parts: what the other image shows of it, and what lies on either side.
+    is_shown = contrast.part_shown(whole)
+    is_mistakable = _is_beside_matched(overlay, sample, match.state == State.MATCHED)
+    is_shown &= (whole.mean(is_mistakable, is_shown) < 0.5)[whole.owner]
+    parts = Stretches(whole.owner, is_shown)
+
+    smallest_mm = match.other_smallest_mm[sample]
+    could_show = own.width_mm[sample] + own.error_mm[sample] >= DETECTABLE_FACTOR * smallest_mm
+    could_show &= smallest_mm <= _COARSEST_RATIO * own.epoch.smallest_width_mm.max()
+    is_absent = (contrast.share(parts) < ABSENT_SHARE) & (parts.mean(could_show) > 0.5)
+    shortest_px = _SHORTEST_IN_SLACKS * (TIP_SLACK_PX + parts.mean(own.width_px[sample]))
+    is_changed = parts.spread(is_absent & (parts.length_px > shortest_px)) & ~is_shown
+    is_there = (whole.sum(is_shown) > 0) | (contrast.share(whole) > _SHOWN_SHARE)
+
+    state = match.state.copy()
+    cases = [is_changed, is_there[whole.owner]]
+    state[sample] = np.select(cases, [State.CHANGED, State.UNCERTAIN], state[sample])
+    is_in_other_image = np.zeros(len(state), bool)
+    is_in_other_image[sample] = is_shown
+    return replace(match, state=state, is_in_other_image=is_in_other_image)
+
+
+def _is_beside_matched(overlay: Overlay, sample: Ints, is_matched: Flags) -> Flags:
+    """Return whether another crack, which both epochs have, could pass for each in an image."""
+    own = overlay.own
+    reach_px = 1.5 * max(imagery.pixel_m for imagery in overlay.imagery) / own.pixel_m + SAMPLE_PX
+    points = as_xy(own.samples.points[sample])
+    _, near = own.samples.tree.query(points, 8, distance_upper_bound=reach_px)
+    crack = np.append(np.where(is_matched, own.crack, -1), -1)[near]
+    return ((crack >= 0) & (crack != own.crack[sample, None])).any(axis=1)

@@ -1,4 +1,4 @@
-"""How much of a line that one picture shows is in the other, and along which part of it."""
+"""How much of a line that one image shows is in the other, and along which part of it."""
 
 from typing import NamedTuple
 
@@ -9,9 +9,9 @@ from geocrack.core.pixels import Flags, Floats
 from geocrack.core.runs import Runs, best_of_each
 
 ACROSS = np.arange(-10, 11) / 2
-"""Where a profile is read, in pixels of the coarser picture or in half widths of the crack."""
-ABSENT = 0.25
-"""The share of a line's depth under which the other picture is taken not to show it."""
+"""Where a profile is read, in pixels of the coarser image or in half widths of the crack."""
+ABSENT_SHARE = 0.25
+"""The share of a line's depth under which the other image is taken not to show it."""
 
 _FAINTEST = 0.02
 """The least depth, as a share of the surface's brightness, that tells anything."""
@@ -22,11 +22,11 @@ _SURE = 4.5
 """In standard errors, for the best of all the parts of a line."""
 
 
-class Depths(NamedTuple):
+class LineContrast(NamedTuple):
     """(samples, places across, sides): how far a band's tone differs from that on each side.
 
     A crack may be dark here and pale with dust there, so each sample is turned the way that its
-    neighbours lie in its own picture, and counts for less where they show little.
+    neighbours lie in its own image, and counts for less where they show little.
     """
 
     ours: Floats
@@ -35,8 +35,8 @@ class Depths(NamedTuple):
     known: Flags
 
     @classmethod
-    def of(cls, ours: Floats, theirs: Floats, runs: Runs) -> "Depths":
-        """From profiles at `ACROSS`, which are NaN where a picture has no ground."""
+    def of(cls, ours: Floats, theirs: Floats, runs: Runs) -> "LineContrast":
+        """From profiles at `ACROSS`, which are NaN where a image has no ground."""
         known = np.isfinite((ours + theirs).sum(axis=1))
         ours, theirs = (_darkness(np.where(known[:, None], each, 0)) for each in (ours, theirs))
         lines, item = ours.mean(axis=2), np.arange(len(ours))
@@ -59,12 +59,12 @@ class Depths(NamedTuple):
     def part_shown(self, runs: Runs) -> Flags:
         """The samples of each run's one stretch in which their line is plain, if it has one.
 
-        That is the stretch over which their depth passes `ABSENT` of ours by the greatest sum.
+        That is the stretch over which their depth most exceeds `ABSENT_SHARE` of ours.
         """
         item = np.arange(len(self.known))
         ours, theirs = self.ours.mean(axis=2), self.theirs.mean(axis=2)
         own = ours[item, np.add.reduceat(ours, runs.first).argmax(axis=1)[runs.owner]]
-        gain = theirs - ABSENT * own[:, None]
+        gain = theirs - ABSENT_SHARE * own[:, None]
         # Each run begins below all the sums before it, so that one running minimum serves all.
         drops = np.cumsum(np.add.reduceat(np.abs(gain), runs.first).max(axis=1))
         drops = np.r_[0, drops[:-1]] + runs.last

@@ -1,4 +1,4 @@
-"""Widening that the stations miss, read from the two pictures.
+"""Widening that the stations miss, read from the two images.
 
 A station measures the dark part of a crack. A shallow crack is dark only along the wall that is
 in shadow, and a filled one may be pale, so either can double and read the same. Its walls still
@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from geocrack.change.samples import Spans
-from geocrack.change.verify import Look
+from geocrack.change.samples import Stretches
+from geocrack.change.verify import Overlay
 from geocrack.core.pixels import Flags, Floats, Ints, to_linear
 from geocrack.core.runs import Runs
 
 _STEP = 0.5
-"""Sizes here are in pixels of the coarser picture, or in quarters of a wider crack's width."""
+"""Sizes here are in pixels of the coarser image, or in quarters of a wider crack's width."""
 _ACROSS = _STEP * np.arange(-18, 19)
 _BREADTHS = _STEP * np.arange(2, 21)
 _CENTRES = _STEP * np.arange(-5, 6)
@@ -31,39 +31,41 @@ _LEAST_GROWTH, _MOST_USUAL = 0.7, 3
 _PLAINER, _MUCH_PLAINER = 1.25, 1.7
 """A stretch's gain in squared contrast, over the usual gain."""
 _SURE, _NOT_BLUR = 2, 1.5
-"""In standard errors: how much better growth must fit than none, and than a softer picture.
+"""In standard errors: how much better growth must fit than none, and than a softer image.
 
 Half of the first is enough for a stretch that is much plainer.
 """
-_DOUBTERS = 4
-"""Stretches that are imagined not to have changed, so that a lone crack is not its own control."""
+_PRIOR_ZEROS = 4
+"""Zeros added before taking the median, so that a lone crack is not its own control."""
 _CONTROLS = 16
 _BATCH = 1024
 
 
 class Growth(NamedTuple):
-    """For each sample. NaN where the pictures do not show that it has widened."""
+    """For each sample. NaN where the images do not show that it has widened."""
 
     change_mm: Floats
     error_mm: Floats
 
 
-def broadening(new: Look, old: Look, partner: Ints, asked: Flags, hint_mm: Floats) -> Growth:
+def wall_growth(
+    new: Overlay, old: Overlay, partner: Ints, asked: Flags, hint_mm: Floats, share: float
+) -> Growth:
     """Of the new samples that are `asked` about. `partner` gives the old sample for each.
 
     Where there is no time for all, those whose stations grew by the most, `hint_mm`, are read.
     """
     growth = Growth(*np.full((2, len(asked)), np.nan))
-    sample, stretches = _stretches(new.own.row, np.flatnonzero(asked))
-    if not (new.pictures and len(sample)):
+    sample, stretches = _stretches(new.own.crack, np.flatnonzero(asked))
+    if not (new.imagery and len(sample)):
         return growth
-    chosen, is_control = _chosen(stretches.mean(hint_mm[sample]), new.pictures[0].close_share)
+    chosen, is_control = _chosen(stretches.mean(hint_mm[sample]), share)
     item, stretches = stretches.gather(chosen)
     sample, is_control = sample[item], is_control[stretches.owner]
     width_m = stretches.mean(new.own.width_mm[sample]) / 1000
     unit_m = np.maximum(width_m / 4, new.own.pixel_m)[stretches.owner]
-    after = new.closely(sample, unit_m, _ACROSS)
-    before = old.closely(partner[sample], unit_m, _ACROSS)
+    after = new.own_profiles(sample, unit_m, _ACROSS)
+    before = old.own_profiles(partner[sample], unit_m, _ACROSS)
     seen, stretches = _stretches(stretches.owner, np.flatnonzero(_is_seen(before + after)))
     if not len(seen):
         return growth
@@ -89,11 +91,11 @@ def _is_seen(profiles: Floats) -> Flags:
 
 def _stretches(group: Ints, items: Ints) -> tuple[Ints, Runs]:
     """The items of each group that has enough, in even parts of about the usual size."""
-    whole = Spans(group[items], group[items])
+    whole = Stretches(group[items], group[items])
     parts = whole.spread(np.maximum(np.rint(whole.sizes / _USUAL), 1).astype(int))
     part = whole.rank * parts // whole.spread(whole.sizes)
     kept = whole.spread(whole.sizes >= _FEWEST)
-    return items[kept], Spans(whole.owner[kept], part[kept])
+    return items[kept], Stretches(whole.owner[kept], part[kept])
 
 
 def _grown(
@@ -121,7 +123,7 @@ def _grown(
 
 
 def _usual(changes: Floats) -> float:
-    return float(np.median(np.append(changes, np.zeros(_DOUBTERS))))
+    return float(np.median(np.append(changes, np.zeros(_PRIOR_ZEROS))))
 
 
 def _lead(ours: Floats, theirs: Floats, runs: Runs) -> Floats:

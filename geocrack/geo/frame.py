@@ -49,10 +49,12 @@ class Frame:
 
     @cached_property
     def on_earth(self) -> bool:
+        """Whether its CRS places it on Earth."""
         return self.crs is not None and (self.crs.is_geographic or self.crs.is_projected)
 
     @property
     def scaled(self) -> bool:
+        """Whether the size of a pixel on the ground is known."""
         return self.step_m is not None or self.on_earth
 
     @property

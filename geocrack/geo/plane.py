@@ -13,6 +13,7 @@ from geocrack.geo.frame import IDENTITY, Matrix, transformer
 
 
 def is_on_earth(crs: CRS | None) -> bool:
+    """Return whether coordinates in `crs` can be given as longitude and latitude."""
     return crs is not None and (crs.is_geographic or crs.is_projected)
 
 
@@ -32,25 +33,28 @@ class GroundPlane:
 
     @classmethod
     def around(cls, xy: Floats, crs: CRS, stretch: Matrix = IDENTITY) -> "GroundPlane":
-        """The plane that touches the Earth amid (n, 2) points."""
+        """Return the plane that touches the Earth amid (n, 2) points."""
         longitude, latitude = np.radians(cls(crs=crs)._to_degrees(xy))
         level = (np.cos(latitude) * np.exp(1j * longitude)).sum()  # stays whole across 180°
         east, north = np.degrees([np.angle(level), np.arctan2(np.sin(latitude).sum(), abs(level))])
         return cls(crs=crs, matrix=stretch, centre=(float(east), float(north)))
 
     def to_metres(self, geometries: ArrayLike) -> NDArray:
+        """Return geometries of `crs` in this plane."""
         return shapely.transform(geometries, self.xy_to_metres)
 
     def to_layer(self, geometries: ArrayLike) -> NDArray:
-        """Geometries in metres, back in `crs`."""
+        """Return geometries of this plane in `crs`."""
         return shapely.transform(geometries, self.xy_to_layer)
 
     def xy_to_metres(self, xy: Floats) -> Floats:
+        """Return (n, 2) coordinates of `crs` in this plane."""
         if self.centre is not None:
             xy = np.column_stack(self._projection(*self._to_degrees(xy)))
         return xy @ np.array(self.matrix).T
 
     def xy_to_layer(self, xy: Floats) -> Floats:
+        """Return (n, 2) coordinates of this plane in `crs`."""
         xy = xy @ np.linalg.inv(self.matrix).T
         if self.centre is None:
             return xy

@@ -4,7 +4,7 @@ Some callers treat a point as the complex number x + iy, because a turn and a sc
 multiplication. `as_points` and `as_xy` convert between that and (n, 2) arrays.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -121,15 +121,6 @@ class PackedLines:
         runs = Runs(shapely.get_num_coordinates(lines))
         starts = points[runs.first]
         return cls(starts, (points - np.repeat(starts, runs.sizes)).astype(np.complex64), runs)
-
-    @classmethod
-    def joined(cls, parts: Sequence["PackedLines"]) -> "PackedLines":
-        """Concatenate one or more sets of lines."""
-        return cls(
-            np.concatenate([part.starts for part in parts]),
-            np.concatenate([part.vertices for part in parts]),
-            Runs(np.concatenate([part.runs.sizes for part in parts])),
-        )
 
     def __len__(self) -> int:
         return len(self.starts)

@@ -10,7 +10,10 @@ from affine import Affine
 from support.slabs import save
 
 import geocrack
-from geocrack import change
+from geocrack.change.comparison import compare_epochs
+from geocrack.change.epoch import Epoch
+from geocrack.change.similarity import Similarity
+from geocrack.change.tiles import ComparisonSettings
 from geocrack.geo.polylines import as_points, as_xy
 from geocrack.training.synthetic import cracks, fields, paths, surfaces
 from geocrack.training.synthetic.camera import SimulatedCamera
@@ -109,15 +112,13 @@ def flight(rng, site, size, pixel_m=0.004, coverage=None):
     area = coverage or shapely.box(-2, -2, size.real + 2, size.imag + 2)
     seen = pd.DataFrame({"pixel_mm": [1000 * pixel_m], "geometry": [area]})
     stations = pd.DataFrame(columns=["crack_id", "along_m", "width_mm"], dtype=float)
-    packed = change.PackedLines.of(table.pop("geometry").to_numpy())
-    return change.Epoch.of(packed, table, stations, seen.assign(smallest_width_mm=1000 * pixel_m))
+    packed = table.pop("geometry").to_numpy()
+    return Epoch.of(packed, table, stations, seen.assign(smallest_width_mm=1000 * pixel_m))
 
 
 def compared(old, new, fit=False):
-    frames = None if fit else change.Similarity()
-    return change.compare_epochs(
-        old, new, frames=frames, is_tied=False, reach_m=0.75, spread=map, on_progress=lambda _: None
-    )
+    frame = None if fit else Similarity()
+    return compare_epochs(old, new, frame, ComparisonSettings(max_offset_m=0.75))
 
 
 def share(changes, kinds=CHANGED):

@@ -116,7 +116,7 @@ def test_no_cracks(visits, tmp_path, sides):
     result = geocrack.compare(*([sound, visits[0]][side] for side in sides), tmp_path / "out")
     expected = {(0, 1): {"new"}, (1, 0): {"gone"}, (0, 0): set()}[sides]
     assert set(result.changes["change"]) == expected
-    assert "too few cracks to align by" in result.summary["notices"][0]
+    assert "too few cracks to align by" in result.summary["notices"][1]
 
 
 def test_review_counts(slab, visits, planted, tmp_path):
@@ -167,7 +167,7 @@ def test_local_frames_are_fitted_or_tied(slab, tmp_path):
         assert alignment["scale"] == pytest.approx(0.9, abs=0.002)
         assert alignment["turn_deg"] == pytest.approx(np.degrees(0.3), abs=0.1)
         assert set(result.changes["change"]) == {"unchanged", "new"}
-        assert "wrong pixel size" in result.summary["notices"][0]
+        assert "wrong pixel size" in result.summary["notices"][1]
 
     ties.write_text("\n".join(["old_x;old_y;new_x;new_y", *lines, "100;100;600;700"]))
     with pytest.raises(geocrack.GeocrackError, match="miss any shift, turn and scale"):
@@ -244,6 +244,26 @@ def test_tie_points_as_a_spreadsheet_saves_them(slab, tmp_path):
     }.items():
         with pytest.raises(geocrack.GeocrackError, match=cause):
             tied(*lines)
+
+
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+def test_the_corners_of_a_square_are_tie_points(slab, tmp_path):
+    photo = {"crs": None, "transform": Affine.identity(), "gsd": "4mm"}
+    result = traced(tmp_path / "photo", [slab["kept"]], SIZE, **photo)
+    corners = np.array([(0, 0), (900, 0), (0, 900), (900, 900)])
+    ties = pd.DataFrame(np.tile(corners, 2), columns=["old_x", "old_y", "new_x", "new_y"])
+    changes = geocrack.compare(result, result, tmp_path / "out", tie_points=ties).changes
+    assert set(changes["change"]) == {"unchanged"}
+
+
+def test_odd_output_paths_work_and_no_file_names_the_machine(visits, tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    result = geocrack.compare(*visits, "~/a!/b")
+    assert result.folder == tmp_path / "a!" / "b"
+    assert (result.folder / "changes.gpkg").exists()
+    for path in result.folder.iterdir():
+        assert tmp_path.parent.as_posix().encode() not in path.read_bytes(), path.name
 
 
 def test_flights_of_one_name_are_told_apart_by_their_folders(visits, tmp_path):

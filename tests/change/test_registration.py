@@ -10,8 +10,8 @@ from change.sites import compared, flight, jagged, net, scattered, share, straig
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from geocrack import change
-from geocrack.change import tiles as blocks
+from geocrack.change import tiles
+from geocrack.change.comparison import AlignmentError
 
 SIZE = 20 + 7j
 EVERYWHERE = shapely.box(-200, -200, 200, 200)
@@ -40,7 +40,7 @@ def test_offset_is_found(kind):
     result = compared(
         flight(rng, site, SIZE), flight(rng, warped(site, lambda z: z + 0.45 - 0.2j), SIZE)
     )
-    assert share(result.rows.changes, NOT_UNCHANGED) < 0.001  # a net has edges under a pixel long
+    assert share(result.tables.changes, NOT_UNCHANGED) < 0.001  # a net has edges under a pixel long
     # Along straight cracks only their ends tell, to a vote's 8 px.
     within_m = 0.03 if kind == "straight lengthwise" else 0.003
     assert result.alignment["offset_m"] == pytest.approx([0.45, -0.2], abs=within_m)
@@ -52,7 +52,7 @@ def test_drift_is_followed(kind):
     rng = np.random.default_rng(2)
     site = SITES[kind](rng)
     drifted = warped(site, lambda z: z + (0.4 + 0.3j) * z.real / SIZE.real)
-    changes = compared(flight(rng, site, SIZE), flight(rng, drifted, SIZE)).rows.changes
+    changes = compared(flight(rng, site, SIZE), flight(rng, drifted, SIZE)).tables.changes
     assert share(changes) == 0
     assert share(changes, NOT_UNCHANGED) < (0.15 if kind == "straight lengthwise" else 0.02)
 
@@ -61,7 +61,7 @@ def test_drift_is_followed(kind):
 @pytest.mark.parametrize("kind", SITES)
 def test_unrelated_sites_are_refused(kind, fit):
     rng = np.random.default_rng(3)
-    with pytest.raises(change.Unaligned):
+    with pytest.raises(AlignmentError):
         compared(*(flight(rng, SITES[kind](rng), SIZE) for _ in "ab"), fit)
 
 
@@ -69,7 +69,7 @@ def test_a_jump_in_the_mosaic_is_no_change():
     rng = np.random.default_rng(4)
     site = scattered(rng, 30, SIZE)
     jumped = warped(site, lambda z: z + 0.3j * (z.real.mean() > 10))
-    changes = compared(flight(rng, site, SIZE), flight(rng, jumped, SIZE)).rows.changes
+    changes = compared(flight(rng, site, SIZE), flight(rng, jumped, SIZE)).tables.changes
     assert share(changes) == 0
     assert share(changes, ["unchanged"]) > 0.7
 
@@ -83,7 +83,7 @@ def test_any_shift_turn_and_scale_is_fitted(kind, scale, turn_deg, seed):
     result = compared(flight(rng, site, SIZE), flight(rng, moved, SIZE, coverage=EVERYWHERE), True)
     assert result.alignment["scale"] == pytest.approx(scale, rel=0.005)
     assert result.alignment["turn_deg"] == pytest.approx(turn_deg, abs=0.2)
-    assert share(result.rows.changes) == 0
+    assert share(result.tables.changes) == 0
 
 
 @settings(max_examples=15)
@@ -101,7 +101,7 @@ def test_how_cracks_are_broken_into_rows_does_not_matter(seed, parts):
         return [replace(p, points=p.points[:: rng.choice([1, -1])]) for p in pieces]
 
     old, new = flight(rng, broken(), SIZE), flight(rng, broken(), SIZE)
-    changes = compared(old, new).rows.changes
+    changes = compared(old, new).tables.changes
     assert share(changes) == 0
     assert changes["length_m"][changes["new_crack_id"].notna()].sum() == pytest.approx(
         new.cracks["length_m"].sum()
@@ -112,14 +112,14 @@ def test_a_new_crack_is_told_from_the_net_around_it():
     rng = np.random.default_rng(5)
     site, across = net(rng, 10 + 3j, 3 + 1.5j, 0.12), jagged(rng, 9 + 2.7j, 11 + 3.3j)
     later = warped([*site, across], lambda z: z + 0.3)
-    changes = compared(flight(rng, site, SIZE), flight(rng, later, SIZE)).rows.changes
+    changes = compared(flight(rng, site, SIZE), flight(rng, later, SIZE)).tables.changes
     changed = changes[changes["change"].isin(sites.CHANGED)]
     assert set(changed["new_crack_id"]) == {len(later)}
     # In places it follows the net, and there it is not new.
     assert changed["length_change_m"].sum() > 0.6 * across.length_m
 
 
-def test_blocks_give_the_same_rows(monkeypatch):
+def test_tiles_give_the_same_rows(monkeypatch):
     rng, size = np.random.default_rng(6), 80 + 7j
     site = scattered(rng, 80, size)
     later = [site[0].part(0, 0.5), *site[2:], jagged(rng, 40 + 1j, 41 + 3j)]
@@ -127,12 +127,12 @@ def test_blocks_give_the_same_rows(monkeypatch):
     old, new = flight(rng, site, size), flight(rng, warped(later, lambda z: z + 0.2), size)
 
     def rows():
-        changes, stretches, _ = compared(old, new).rows
+        changes, stretches, _ = compared(old, new).tables
         grown = changes.set_index("change_id").loc[stretches["change_id"]]
         assert list(grown["new_crack_id"]) == list(stretches["new_crack_id"]) != []
         table = changes[["change", "old_crack_id", "new_crack_id"]].fillna(0)
         return sorted(table.itertuples(index=False))
 
     whole = rows()
-    monkeypatch.setattr(blocks, "BLOCK_PX", 15_000)
+    monkeypatch.setattr(tiles, "TILE_CRACKS_PX", 15_000)
     assert rows() == whole

@@ -1,7 +1,5 @@
 """What the pictures, and the cracks that did not change, say of those that seem to have."""
 
-import base64
-import io
 import shutil
 from dataclasses import replace
 
@@ -15,21 +13,14 @@ from change import sites
 from geopandas.testing import assert_geodataframe_equal
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
-from pyproj import CRS
 from support.slabs import save
 
 import geocrack
-from geocrack.change import PackedLines, comparison
+from geocrack.change import comparison
 from geocrack.change import wall_width as breadths
-from geocrack.change.visibility import ACROSS, Depths
+from geocrack.change.visibility import ACROSS, LineContrast
 from geocrack.core.runs import Runs
-from geocrack.geo.frame import transformer
-from geocrack.geo.plane import GroundPlane
-from geocrack.geo.shortcut import in_cells
-from geocrack.results import read as stored
-from geocrack.results.imagery.crops import Imagery
-from geocrack.results.webmap.page import read_page
+from geocrack.geo.polylines import PackedLines
 from geocrack.training.synthetic import fields
 
 SIZE = 2.4 + 2j
@@ -97,12 +88,6 @@ def test_one_rasters_collar_does_not_hide_the_picture_of_another(tmp_path):
     later = geocrack.segment(rasters[1], tmp_path / "whole")
     assert lone_change(missed, later.folder) == "uncertain"
 
-    plane, collar_px = stored.read_result(old).plane, [(240, 80), (540, 80), (240, 230)]
-    corners = plane.xy_to_metres(np.array([GRID @ xy for xy in collar_px]))
-    url = Imagery(old.folder, old.summary["sources"], plane).crop(corners, (300, 150))
-    crop = np.asarray(Image.open(io.BytesIO(base64.b64decode(url.split(",")[1]))), float)
-    assert np.abs(crop - rgb[80:230, 240:540]).mean() < rgb[80:230, 240:540].std() / 2
-
 
 def test_a_reviewer_outranks_the_picture(tmp_path):
     new = visit(tmp_path / "later", [*KEPT, LONE], [LONE])
@@ -121,7 +106,17 @@ def test_a_dusty_crack_reads_too_fine_but_is_new(tmp_path):
     old, new = visit(tmp_path / "old", KEPT), visit(tmp_path / "later", [*KEPT, LONE], dusty=[LONE])
     assert lone_change(old, new) == "new"
     (old / "map.html").unlink()
-    assert lone_change(old, new) == "uncertain"
+    assert lone_change(old, new) == "new"
+
+
+@pytest.mark.parametrize("lost", ["imagery", "imagery/0"])
+def test_without_its_imagery_a_missed_crack_is_not_new(tmp_path, lost):
+    new = visit(tmp_path / "later", [*KEPT, LONE], [LONE])
+    missed = visit(tmp_path / "old", KEPT, [LONE])
+    shutil.rmtree(missed / lost)
+    result = geocrack.compare(missed, new, tmp_path / "out")
+    assert set(result.changes["change"]) == {"unchanged", "uncertain"}
+    assert "Imagery is missing from old" in result.summary["notices"][0]
 
 
 @pytest.mark.parametrize("stub", [(0, 0.35), (0.65, 1)])
@@ -149,21 +144,9 @@ def test_the_part_that_both_pictures_show_is_found(seed, starts):
     ours, theirs = (
         each + rng.normal(0, 0.01, each.shape) for each in (lines, lines * shown[:, None])
     )
-    depths = Depths.of(ours, theirs, runs)
+    depths = LineContrast.of(ours, theirs, runs)
     assert runs.sum(depths.part_shown(runs) != shown).max() <= 2
-    assert Depths.of(ours, lines, runs).share(runs) == pytest.approx(1, abs=0.1)
-
-
-@pytest.mark.parametrize(
-    ("crs", "centre"), [(32632, (9, 48)), (4326, (180, -17)), (4326, (20, 78)), (2263, (-74, 41))]
-)
-def test_a_projection_in_cells_is_exact_enough(crs, centre):
-    middle = np.array([transformer(CRS(4326), CRS(crs)).transform(*centre)])
-    plane = GroundPlane.around(middle, CRS(crs))
-    xy = np.random.default_rng(0).uniform(-30, 30, (20_000, 2))
-    there = in_cells(plane.xy_to_layer, xy)
-    assert np.abs(plane.xy_to_metres(there) - xy).max() < 5e-5
-    assert np.abs(stored._projected(plane, plane.xy_to_layer(xy)) - xy).max() < 5e-5
+    assert LineContrast.of(ours, lines, runs).share(runs) == pytest.approx(1, abs=0.1)
 
 
 @pytest.mark.parametrize(
@@ -177,7 +160,7 @@ def test_widths_with_wide_bounds_are_judged_by_how_they_repeat(scatter_mm, width
     later[0] = replace(later[0], width_mm=width_mm)
     flights = [sites.flight(rng, cracks, size) for cracks in (site, later)]
     vague = [replace(f, cracks=f.cracks.assign(error_mm=9, width_resolved=False)) for f in flights]
-    assert sites.compared(*vague).rows.changes["change"].tolist() == [kind] + ["unchanged"] * 11
+    assert sites.compared(*vague).tables.changes["change"].tolist() == [kind] + ["unchanged"] * 11
 
 
 @given(st.integers(0, 999), st.integers(0, 5))
@@ -185,26 +168,9 @@ def test_packed_lines_come_back(seed, count):
     rng = np.random.default_rng(seed)
     walks = [5e6 + np.cumsum(rng.normal(0, 3, (rng.integers(2, 9), 2)), 0) for _ in range(count)]
     lines = np.array([shapely.LineString(walk) for walk in walks], object)
-    packed, rows = (
-        PackedLines.joined([PackedLines.of(lines[:2]), PackedLines.of(lines[2:])]),
-        rng.permutation(count),
-    )
+    packed, rows = PackedLines.of(lines), rng.permutation(count)
     assert shapely.equals_exact(packed.take(rows)[np.arange(count)], lines[rows], 1e-5).all()
     assert packed.bounds == pytest.approx(shapely.bounds(lines), abs=1e-5)
-
-
-def test_a_result_read_in_parts_is_the_same(visits, planted, tmp_path, monkeypatch):
-    monkeypatch.setattr(stored, "_ROWS", {"cracks": 2, "stations": 40})
-    monkeypatch.setattr(comparison, "_CHUNK", 2)
-    monkeypatch.setattr("geocrack.change.output._PART", 3)
-    result = geocrack.compare(visits[0].folder, visits[1], tmp_path / "out")
-    assert_geodataframe_equal(result.changes, planted.changes, check_less_precise=True)
-    written = [
-        pyogrio.read_dataframe(r.folder / "changes.gpkg", "changes") for r in (result, planted)
-    ]
-    assert_geodataframe_equal(*written, check_less_precise=True)
-    pages = [read_page(each.folder / "map.html") for each in (result, planted)]
-    assert pages[0]["lines"] == pages[1]["lines"]
 
 
 def sunlit(folder, width_mm, sun, softness_px=0):
@@ -225,19 +191,18 @@ def sunlit(folder, width_mm, sun, softness_px=0):
 @pytest.mark.parametrize("is_large", [False, True])
 def test_a_groove_widens_though_its_shadow_does_not(tmp_path, monkeypatch, is_large):
     if is_large:  # its map then has full-size tiles only around cracks
-        monkeypatch.setattr("geocrack.results.imagery.write._GLANCE_PX", 20_000)
+        monkeypatch.setattr("geocrack.results.imagery.write.SCREEN_PX", 20_000)
     old, new = sunlit(tmp_path / "old", 12, 1.2), sunlit(tmp_path / "later", 22, 4.6)
     [row] = geocrack.compare(old, new, tmp_path / "a").changes.query("widened_m > 0").itertuples()
     assert (row.change, row.widened_m) == ("widened", pytest.approx(LONE.length_m, rel=0.1))
     assert row.width_error_mm < row.width_change_mm == pytest.approx(10, abs=3)
 
-    (old.folder / "map.html").unlink()
-    shutil.rmtree(old.folder / "map_tiles", ignore_errors=True)
+    shutil.rmtree(old.folder / "imagery")
     assert set(geocrack.compare(old, new, tmp_path / "b").changes["change"]) == {"unchanged"}
 
 
 def test_a_long_survey_fits_the_likeliest_walls_and_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr("geocrack.api.compare._THOROUGH_PX", 100)
+    monkeypatch.setattr("geocrack.change.stored_results._LONG_SURVEY_PX", 100)
     chosen, is_control = breadths._chosen(np.arange(1000.0), 0.03)
     assert set(chosen) - set(chosen[is_control]) == set(range(970, 1000))
     assert np.median(chosen[is_control]) == pytest.approx(500, abs=50)
@@ -245,17 +210,17 @@ def test_a_long_survey_fits_the_likeliest_walls_and_says_so(tmp_path, monkeypatc
     old, new = sunlit(tmp_path / "old", 12, 1.2), sunlit(tmp_path / "later", 22, 4.6)
     for thorough in (False, True):
         result = geocrack.compare(old, new, tmp_path / str(thorough), thorough=thorough)
-        assert (result.table["change"] == "widened").sum() == 1
+        assert (result.changes["change"] == "widened").sum() == 1
         assert any("--thorough" in notice for notice in result.summary["notices"]) != thorough
 
 
-def test_forked_workers_give_what_threads_do(tmp_path, monkeypatch):
+def test_processes_give_what_threads_do(tmp_path, monkeypatch):
     old, new = sunlit(tmp_path / "old", 12, 1.2), sunlit(tmp_path / "later", 22, 4.6)
-    by_threads = geocrack.compare(old, new, tmp_path / "threads", thorough=True)
-    monkeypatch.setattr("geocrack.api.compare._THOROUGH_PX", 100)
-    monkeypatch.setattr("geocrack.runner.usable_cores", lambda: 2)
-    forked = geocrack.compare(old, new, tmp_path / "forked", thorough=True)
-    assert_geodataframe_equal(forked.changes, by_threads.changes)
+    by_threads = geocrack.compare(old, new, tmp_path / "threads")
+    monkeypatch.setattr(comparison, "_FEWEST_TILES_FOR_PROCESSES", 1)
+    monkeypatch.setattr(comparison, "usable_cores", lambda: 2)
+    by_processes = geocrack.compare(old, new, tmp_path / "processes")
+    assert_geodataframe_equal(by_processes.changes, by_threads.changes)
 
 
 @pytest.mark.parametrize(("sun", "softness_px"), [(4.6, 0), (0.4, 0), (1.2, 1.2)])
@@ -272,5 +237,5 @@ def test_a_new_crack_that_runs_beside_an_old_one_is_not_its_extension():
     beside = sites.straight(2.6 + 2.006j, 3.6 + 2.006j)
     before, after = (sites.flight(rng, cracks, size) for cracks in (site, [*site, beside]))
     for flights, kind in (((before, after), "new"), ((after, before), "gone")):
-        [row] = sites.compared(*flights).rows.changes.query("change != 'unchanged'").itertuples()
+        [row] = sites.compared(*flights).tables.changes.query("change != 'unchanged'").itertuples()
         assert (row.change, abs(row.length_change_m)) == (kind, pytest.approx(1, abs=0.03))
