@@ -15,10 +15,13 @@ from geocrack.geo.scale import GSD_ERROR, Scale
 
 LARGEST_MISFIT = 0.01
 """How far control points may lie from a flat fit, as a share of the distance that they span."""
+_NOTABLE_ERROR = 0.03
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Georeference:
+    """A file's map coordinates, with the source of their scale and its relative 90% bound."""
+
     transform: Affine
     crs: CRS | None
     source: str = "georeference"
@@ -71,10 +74,14 @@ def frame_of_raster(
     notices = []
     if georeference.is_stand_in:
         frame = bare
-        notices.append("Its georeference is OpenDroneMap's stand-in, which is no place or scale.")
+        notices.append(
+            "Its georeference is only the stand-in that OpenDroneMap writes without GPS."
+        )
     elif frame.crs is not None and frame.on_earth:
         if not _is_measurable(frame):
-            notices.append(f"Its coordinates do not fit its CRS ({frame.crs.name}), set aside.")
+            notices.append(
+                f"Its CRS ({frame.crs.name}) is ignored: its coordinates lie outside it."
+            )
             frame = bare
     elif unit_m := _local_unit_m(frame.crs):
         frame = replace(frame, step_m=as_matrix(linear * unit_m))
@@ -92,7 +99,10 @@ def frame_of_raster(
             )
         step_m = as_matrix(step * scale.gsd_m)
         frame = replace(frame, step_m=step_m, scale_source="--gsd", scale_error=GSD_ERROR)
-    elif scale.distance_m is not None:
+        return frame, notices
+    if frame.scale_error > _NOTABLE_ERROR:
+        notices.append(f"Its scale (±{frame.scale_error:.0%}) comes from {frame.scale_source}.")
+    if scale.distance_m is not None:
         notices.append("--distance is for photos, and was not used.")
     return frame, notices
 

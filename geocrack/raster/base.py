@@ -39,14 +39,30 @@ class Raster:
     @property
     def paths(self) -> list[Location]:
         """Paths of local files, and URLs as strings."""
-        return [decoder.header.location for decoder in self.decoders]
+        return [each.header.origin or each.header.location for each in self.decoders]
+
+    @property
+    def resolution_px(self) -> float:
+        """The true resolution in its own pixels: over 1 where a mosaic enlarged its photos."""
+        return max(decoder.header.mosaic.resolution_px for decoder in self.decoders)
+
+    @property
+    def centre_line(self) -> str | None:
+        """The path of the vehicle that filmed it, as WKT in its CRS."""
+        return self.decoders[0].header.mosaic.centre_line if len(self.decoders) == 1 else None
+
+    @property
+    def strip_width_m(self) -> float | None:
+        """The usual width of the imagery along `centre_line`."""
+        return self.decoders[0].header.mosaic.strip_width_m
 
     @property
     def fingerprint(self) -> str:
         """Changes with any local file that holds its pixels, and with bands, frame or region."""
         facts: list[object] = [self.frame, self.region and self.region.wkb]
         for header in (decoder.header for decoder in self.decoders):
-            facts += [header.bands, header.georeference and header.georeference.transform[:6]]
+            facts += [header.page, header.bands]
+            facts.append(header.georeference and header.georeference.transform[:6])
             for file in (header.location, *header.companions):
                 if isinstance(file, Path):
                     facts += [file.resolve(), file.stat().st_size, file.stat().st_mtime_ns]

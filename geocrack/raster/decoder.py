@@ -13,7 +13,6 @@ A file is cut into cells that follow its layout, and cells are kept for the bloc
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -24,7 +23,7 @@ from geocrack.core.grid import Box
 from geocrack.core.pixels import Flags
 from geocrack.raster.bands import Values
 from geocrack.raster.caches import CACHES, Pixels
-from geocrack.raster.gdal import UntidyError, open_dataset, reading
+from geocrack.raster.gdal import HarmlessJpegError, Page, open_dataset, reading
 from geocrack.raster.header import Header
 from geocrack.raster.jpeg import read_jpeg
 
@@ -59,7 +58,7 @@ class Decoder:
         """Contiguous arrays that the caller may change."""
         try:
             return self._read(box)
-        except UntidyError:
+        except HarmlessJpegError:
             self._is_strict = False
             return self._read(box)
 
@@ -79,14 +78,14 @@ class Decoder:
         return Pixels(values, hidden if hidden is not None and hidden.any() else None)
 
     @contextmanager
-    def dataset(self, page: int = 1) -> Iterator[DatasetReader]:
-        """A handle that no other thread is using. Only a local TIFF has later pages."""
+    def dataset(self, page: Page = None) -> Iterator[DatasetReader]:
+        """Lend a handle that no other thread is using, on the header's page or on another."""
         location, driver = self.header.location, self.header.driver
+        page = page or self.header.page
         token = f"{self._token} {page}"
-        name = location if page == 1 else f"GTIFF_DIR:{page}:{Path(location).absolute()}"
         with (
             reading(location, strict=self._is_strict),
-            CACHES.handles.lend(token, lambda: open_dataset(name, driver)) as dataset,
+            CACHES.handles.lend(token, lambda: open_dataset(location, driver, page)) as dataset,
         ):
             yield dataset
 

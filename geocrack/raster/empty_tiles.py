@@ -37,7 +37,7 @@ class Blanks:
 
     def __init__(self, decoder: Decoder, *, by_mask: bool = False) -> None:
         """`by_mask` goes by the bytes of the mask's tiles, and not by those of the colours."""
-        self._decoder, self._page = decoder, _MASK_PAGE if by_mask else 1
+        self._decoder, self._page = decoder, _MASK_PAGE if by_mask else None
         self._sheets: dict[Box, Flags] = {}
         self._verdicts: dict[Content, bool] = {}
 
@@ -53,7 +53,7 @@ class Blanks:
             return False
         if self._page != _MASK_PAGE:
             return True
-        if not any(file.suffix.lower() == ".msk" for file in header.companions):
+        if not header.page and not any(file.suffix.lower() == ".msk" for file in header.companions):
             with suppress(GeocrackError), self._decoder.dataset(_MASK_PAGE) as page:
                 bits = page.tags(1, "IMAGE_STRUCTURE").get("NBITS")
                 layout = page.shape, page.block_shapes, bits

@@ -3,7 +3,6 @@
 import logging
 import re
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,13 +10,17 @@ from urllib.parse import unquote
 
 import rasterio
 from rasterio._err import CPLE_BaseError
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.errors import RasterioError
 from rasterio.io import DatasetReader
 
 from geocrack.core.errors import GeocrackError
+from geocrack.raster import heif
+from geocrack.raster.quiet import no_georeference_warning
 
 Location = Path | str
 """A local file, or a URL that the user typed."""
+Page = int | str | None
+"""One of several images in a file: the number of a TIFF's page, or a GeoPackage's table."""
 
 DRIVERS = {
     "GTiff": (".tif", ".tiff", ".btf", ".gtiff"),
@@ -26,19 +29,21 @@ DRIVERS = {
     "JP2OpenJPEG": (".jp2", ".j2k"),
     "WEBP": (".webp",),
     "BMP": (".bmp",),
+    "GPKG": (),  # most hold no raster, so they are not searched for as images are
     "VRT": (".vrt",),
 }
 """The only GDAL drivers that may open an input, and the suffixes that a folder is searched for."""
 
+IMAGE_SUFFIXES = {end for ends in (DRIVERS | heif.DRIVERS).values() for end in ends}
+
 _PIXEL_DRIVERS = [driver for driver in DRIVERS if driver != "VRT"]
-FORMATS = "Give a TIFF, JPEG, PNG, JPEG 2000, WebP, BMP or VRT file"
+FORMATS = "Give a TIFF, JPEG, PNG, HEIC, AVIF, JPEG 2000, WebP, BMP, VRT or raster GeoPackage"
 COPY_AGAIN = "Copy or export it again"
 _HARMLESS = re.compile(
     r"Invalid SOS parameters|unknown JFIF revision|extraneous bytes before marker 0x(c|d[abd]|e|fe)"
     r"|: \d extraneous bytes before marker 0xd9"
 )
 """Faults in a JPEG's header or padding. Some cameras write one into every photo."""
-_FILTERS_LOCK = threading.Lock()  # warning filters belong to the whole process
 _OPTIONS = {
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",  # or half a PNG reads in silence
     "GDAL_GEOREF_SOURCES": "PAM,INTERNAL,TABFILE",  # GDAL misreads untidy world files
@@ -48,8 +53,12 @@ _OPTIONS = {
 }
 
 
-class UntidyError(GeocrackError):
-    """libjpeg complains of something that harms no pixel."""
+class HarmlessJpegError(GeocrackError):
+    """libjpeg complains of something that harms no pixel, so the file can be read less strictly."""
+
+
+class UnknownFormatError(GeocrackError):
+    """The file holds no image that can be read."""
 
 
 class _Complaints(threading.local):
@@ -70,6 +79,7 @@ for _logger in ("rasterio._env", "rasterio._err"):
 
 
 def is_url(text: object) -> bool:
+    """Whether it is the address of a file on a server."""
     return isinstance(text, str) and bool(re.match(r"(https?|ftp|s3|gs|az)://", text, re.I))
 
 
@@ -81,6 +91,7 @@ def without_secrets(location: Location) -> str:
 
 
 def file_name(location: Location) -> str:
+    """The last part of a path or URL."""
     if isinstance(location, Path):
         return location.name
     return unquote(without_secrets(location).rstrip("/").rpartition("/")[2])
@@ -102,26 +113,7 @@ def reading(location: Location, *, strict: bool = True) -> Iterator[None]:
             if _COMPLAINTS.latest:
                 raise RasterioError(_COMPLAINTS.latest)
     except (RasterioError, CPLE_BaseError) as error:
-        root: BaseException = error
-        while root.__cause__:
-            root = root.__cause__
-        detail = str(root).replace(str(location), name)
-        if is_url(location) and "?" in str(location):
-            # libtiff names a file by all that follows its last slash, signature included.
-            tail = str(location).rpartition("/")[2]
-            detail = detail.replace(tail, file_name(location)) if tail else detail
-        detail = " ".join(detail.split()).rstrip(".")
-        if "not recognized as" in detail:
-            raise GeocrackError(name, "it is not a picture in a known format", FORMATS) from error
-        if strict and _HARMLESS.search(detail):
-            raise UntidyError(name, f"it is untidy ({detail})", COPY_AGAIN) from error
-        if "GDAL_ALLOW_LARGE_LIBJPEG_MEM_ALLOC" in detail:
-            cause = "as a progressive JPEG it needs over 500 MB to decode, which is past the limit"
-            raise GeocrackError(name, cause, "Export it as a tiled TIFF or a plain JPEG") from error
-        if is_url(location):
-            remedy = "Check the address, or download the file first"
-            raise GeocrackError(name, f"it cannot be read ({detail})", remedy) from error
-        raise GeocrackError(name, f"it is cut off or damaged ({detail})", COPY_AGAIN) from error
+        raise _explained(location, _detail(location, error), strict) from error
     except UnicodeEncodeError as error:
         name = name.encode(errors="replace").decode()
         raise GeocrackError(name, "its path is not valid UTF-8", "Rename it") from error
@@ -133,11 +125,48 @@ def reading(location: Location, *, strict: bool = True) -> Iterator[None]:
         raise GeocrackError(error.filename or name, cause, remedy) from error
 
 
-def open_dataset(location: Location, driver: str | None = None) -> DatasetReader:
-    """Open a file that `vet` has passed. Call inside `reading`."""
+def _detail(location: Location, error: BaseException) -> str:
+    """GDAL's own words for the first cause of an error, without any secret of a URL."""
+    while error.__cause__:
+        error = error.__cause__
+    detail = str(error).replace(str(location), without_secrets(location))
+    # libtiff names a file by all that follows its last slash, signature included.
+    if is_url(location) and (tail := str(location).rpartition("/")[2]):
+        detail = detail.replace(tail, file_name(location))
+    return " ".join(detail.split()).rstrip(".")
+
+
+def _explained(location: Location, detail: str, strict: bool) -> GeocrackError:
+    name = without_secrets(location)
+    if "not recognized as" in detail:
+        return UnknownFormatError(name, "it is not an image in a known format", FORMATS)
+    if strict and _HARMLESS.search(detail):
+        return HarmlessJpegError(name, f"its JPEG header has a fault ({detail})", COPY_AGAIN)
+    if "GDAL_ALLOW_LARGE_LIBJPEG_MEM_ALLOC" in detail:
+        cause = "as a progressive JPEG it needs over 500 MB to decode, which is past the limit"
+        return GeocrackError(name, cause, "Export it as a tiled TIFF or a plain JPEG")
+    if is_url(location):
+        remedy = "Check the address, or download the file first"
+        return GeocrackError(name, f"it cannot be read ({detail})", remedy)
+    return GeocrackError(name, f"it is cut off or damaged ({detail})", COPY_AGAIN)
+
+
+def open_dataset(
+    location: Location, driver: str | None = None, page: Page = None, *, with_pixels: bool = True
+) -> DatasetReader:
+    """Open a file that `check_file` has passed. Call it inside `reading`.
+
+    `with_pixels=False` spares decoding a HEIC or AVIF photo whose size and tags alone are wanted.
+    """
+    if driver in heif.DRIVERS:
+        return heif.open_heif(Path(location), driver, with_pixels=with_pixels)
     path = str(location.absolute()) if isinstance(location, Path) else location
-    with _FILTERS_LOCK, warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-        dataset = DatasetReader(path, driver=[driver] if driver else _PIXEL_DRIVERS, sharing=False)
+    if isinstance(page, int) and page > 1:  # only by its plain name does the first have its mask
+        path = f"GTIFF_DIR:{page}:{'/vsicurl/' if is_url(location) else ''}{path}"
+    options = {"TABLE": page} if isinstance(page, str) else {}
+    drivers = [driver] if driver else _PIXEL_DRIVERS
+    with no_georeference_warning():
+        dataset = DatasetReader(path, driver=drivers, sharing=False, **options)
     # GDAL follows this tag to any file or host as soon as it is asked for a mask.
     if dataset.get_tag_item("OVERVIEW_FILE", "OVERVIEWS"):
         dataset.close()
@@ -155,8 +184,10 @@ def block_extent(dataset: DatasetReader, row: int, column: int, band: int) -> tu
 
 
 def is_lossy(dataset: DatasetReader) -> bool:
+    """Whether its compression may have changed the pixels."""
     compression = dataset.tags(ns="IMAGE_STRUCTURE").get("COMPRESSION", "")
-    return bool({dataset.driver, *compression.split()} & {"JPEG", "WEBP", "JP2OpenJPEG", "JXL"})
+    lossy = {"JPEG", "WEBP", "JP2OpenJPEG", "JXL", "GPKG"}
+    return not lossy.isdisjoint([dataset.driver, *compression.split()])
 
 
 def decodes_in_order(dataset: DatasetReader) -> bool:

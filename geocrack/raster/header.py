@@ -15,6 +15,7 @@ from geocrack.raster.bands import Bands
 from geocrack.raster.exif import declares_linear_light, read_camera
 from geocrack.raster.gdal import (
     Location,
+    Page,
     decodes_in_order,
     file_name,
     is_lossy,
@@ -22,8 +23,9 @@ from geocrack.raster.gdal import (
     reading,
     without_secrets,
 )
+from geocrack.raster.mosaic_tags import MosaicTags
 from geocrack.raster.sidecars import read_georeference
-from geocrack.raster.validate import Vetted, vet
+from geocrack.raster.validate import Checked, check_file
 
 MOST_PIXELS = 500_000_000_000
 LONGEST_SIDE_PX = 20_000_000
@@ -37,9 +39,14 @@ COARSEST_PIXEL_MM = 20.0
 _RETILE = "Convert it with gdal_translate -co TILED=YES -co COMPRESS=DEFLATE -co BIGTIFF=YES"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Header:
+    """An image's layout, bands, place and camera."""
+
     location: Location
+    page: Page
+    origin: Path | None = None
+    """Where the user has it, if `location` is a copy that was unpacked from a zip."""
     companions: tuple[Path, ...]
     """Sidecars and VRT sources that hold its pixels."""
     driver: str
@@ -51,12 +58,15 @@ class Header:
     """The parts of a VRT that have a source. With none listed, any part may."""
     is_lossy: bool
     is_linear: bool
+    """Whether the file says that its values are proportional to light."""
     bands: Bands
     georeference: Georeference | None
     camera: Camera
+    mosaic: MosaicTags
 
     @property
     def name(self) -> str:
+        """The file's name, without its folder."""
         return file_name(self.location)
 
     @property
@@ -83,27 +93,37 @@ class Header:
         return frame, notices
 
 
-def read_header(location: Location, bands: Sequence[int] | None = None) -> Header:
+def read_header(
+    location: Location, bands: Sequence[int] | None = None, page: Page = None
+) -> Header:
+    """Check a file and read its header. `bands` are the numbers of those to use as colours."""
     name = without_secrets(location)
     with reading(location, strict=False):
-        vetted = vet(location) if isinstance(location, Path) else Vetted()
-        with open_dataset(location, vetted.driver) as dataset:
-            is_stream = vetted.is_stream or decodes_in_order(dataset)
+        checked = check_file(location) if isinstance(location, Path) else Checked()
+        with open_dataset(location, checked.driver, page, with_pixels=False) as dataset:
+            if not dataset.count:
+                raise GeocrackError(
+                    name, "it holds several rasters", "Export the one that you mean"
+                )
+            is_stream = checked.is_stream or decodes_in_order(dataset)
             chosen = Bands.of(name, dataset, bands)
             _check_limits(name, dataset, chosen.dtype, is_stream)
+            mosaic = MosaicTags.parse(dataset.tags())
             return Header(
                 location=location,
-                companions=vetted.companions,
-                driver=dataset.driver,
+                page=page,
+                companions=checked.companions,
+                driver=checked.driver or dataset.driver,
                 box=Box(0, 0, *dataset.shape),
                 block_shape=dataset.block_shapes[0],
                 is_stream=is_stream,
-                extents=vetted.extents,
-                is_lossy=vetted.has_lossy_source or is_lossy(dataset),
+                extents=checked.extents,
+                is_lossy=checked.has_lossy_source or is_lossy(dataset),
                 is_linear=declares_linear_light(dataset),
                 bands=chosen,
-                georeference=read_georeference(location, dataset),
+                georeference=read_georeference(location, page, dataset, mosaic),
                 camera=read_camera(dataset),
+                mosaic=mosaic,
             )
 
 

@@ -157,7 +157,7 @@ def _samples(
 def _settle_gain(sources: Sequence[Source]) -> None:
     for dtype in {s.header.bands.dtype for s in sources if s.header.bands.white is None}:
         alike = [source for source in sources if source.header.bands.dtype == dtype]
-        samples = starmap(Source.ground_values, _samples(alike, Source.looks_blank))
+        samples = starmap(Source.ground_values, _samples(alike, Source.looks_empty))
         varied = (values for values in samples if values.size and values.min() < values.max())
         found = list(islice(varied, _GAIN_SAMPLES))
         anywhere = starmap(Source.ground_values, _samples(alike, lambda *_: False))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import shapely
+from numpy.typing import ArrayLike
 from pyproj import CRS, Geod
 from rasterio.features import shapes
 from scipy.sparse import coo_array
@@ -15,7 +16,7 @@ from geocrack.geo.frame import Frame, transformer
 from geocrack.geo.polygons import polygons_of
 from geocrack.raster.base import outline
 from geocrack.raster.header import Header
-from geocrack.raster.image import Image, NoValidPixelsError, open_image, origin_in
+from geocrack.raster.image import Image, origin_in
 
 GRID_TOLERANCE_PX = 0.1
 """How far a tile's corners may lie from a grid, as rounding in world files moves them."""
@@ -59,33 +60,6 @@ def group_regions(frames: Sequence[Frame]) -> list[list[int]]:
     return [members for _, members in regions]
 
 
-def are_one_scene(tiles: Sequence[Header]) -> bool:
-    """Whether files agree where they overlap. Two facades may share local coordinates."""
-    boxes = _boxes(tiles)
-    for first, second in _touching(boxes).tolist():
-        shared = boxes[first].clipped(boxes[second])
-        if first >= second or not shared.area_px:
-            continue
-        row, column = (shared.top + shared.bottom) // 2, (shared.left + shared.right) // 2
-        probe = Box(row, column, row, column).grown(256).clipped(shared)
-        views, valid = [], np.ones(probe.shape, bool)
-        for index in (first, second):
-            try:
-                with open_image([tiles[index]]) as picture:
-                    patch = picture.read(probe.shifted(-boxes[index].top, -boxes[index].left))
-            except NoValidPixelsError:
-                break
-            views.append(patch.rgb[..., 1].astype(float))
-            valid &= True if patch.valid is None else patch.valid
-        else:
-            if not valid.any():
-                if shared.area_px > min(boxes[first].area_px, boxes[second].area_px) / 2:
-                    return False
-            elif np.std((views[0] - views[1])[valid]) > 0.5 * np.std(views[0][valid]):
-                return False
-    return True
-
-
 def share_ground(pictures: Sequence[Image]) -> None:
     """Take from each picture's region the ground that an earlier picture shows."""
     if len(pictures) == 1:
@@ -106,20 +80,21 @@ def share_ground(pictures: Sequence[Image]) -> None:
 
 
 def between(geometry: shapely.Geometry, source: Frame, target: Frame) -> shapely.Geometry:
-    """A geometry in the pixels of one frame, in the pixels of another. Empty if out of reach."""
-
-    def convert(xy: Floats) -> Floats:
-        places = source.to_map(xy)
-        if source.crs is not None and target.crs is not None and source.crs != target.crs:
-            places = np.column_stack(transformer(source.crs, target.crs).transform(*places.T))
-        with np.errstate(invalid="ignore"):
-            return target.to_pixels(places)
-
+    """Move a geometry from one frame's pixels to another's. It is empty if out of reach."""
     dense = shapely.segmentize(geometry, max(source.shape) / 16)
-    moved = convert(shapely.get_coordinates(dense))
+    moved = points_between(shapely.get_coordinates(dense), source, target)
     if not np.isfinite(moved).all():
         return shapely.Polygon()
     return polygons_of(shapely.transform(dense, lambda _: moved))
+
+
+def points_between(xy: ArrayLike, source: Frame, target: Frame) -> Floats:
+    """Return (n, 2) pixel coordinates of one frame as those of another."""
+    places = source.to_map(xy)
+    if source.on_earth and source.crs != target.crs:
+        places = np.column_stack(transformer(source.crs, target.crs).transform(*places.T))
+    with np.errstate(invalid="ignore"):
+        return target.to_pixels(places)
 
 
 def _footprint(picture: Image, within: shapely.Geometry) -> shapely.Geometry:

@@ -12,18 +12,23 @@ from rasterio.io import DatasetReader
 
 from geocrack.core.errors import GeocrackError
 from geocrack.geo import Georeference
-from geocrack.raster.gdal import Location, without_secrets
+from geocrack.raster.gdal import Location, Page, without_secrets
+from geocrack.raster.mosaic_tags import MosaicTags
 
-_HOLD_THEIR_OWN = ("GTiff", "JP2OpenJPEG", "VRT")
+_HOLD_THEIR_OWN = ("GTiff", "JP2OpenJPEG", "GPKG", "VRT")
 
 
-def read_georeference(location: Location, dataset: DatasetReader) -> Georeference | None:
+def read_georeference(
+    location: Location, page: Page, dataset: DatasetReader, mosaic: MosaicTags
+) -> Georeference | None:
+    """Return the file's own transform, or else a world file's, or a fit to its control points."""
     name = without_secrets(location)
-    transform, (points, points_crs) = dataset.transform, dataset.gcps
+    transform = dataset.transform
+    points, points_crs = dataset.gcps
     # A file that was placed by control points may keep the CRS of an earlier georeference.
     uses_points = points and transform.is_identity
     crs = _as_pyproj((points_crs or dataset.crs) if uses_points else (dataset.crs or points_crs))
-    if isinstance(location, Path):
+    if isinstance(location, Path) and page in (None, 1):
         suffix = location.suffix[1:]
         is_placed = dataset.driver in _HOLD_THEIR_OWN and (points or not transform.is_identity)
         world = _beside(location, f"{suffix[:1]}{suffix[-1:]}w", f"{suffix}w", "wld")
@@ -35,7 +40,9 @@ def read_georeference(location: Location, dataset: DatasetReader) -> Georeferenc
     if not transform.is_identity:
         if not np.isfinite(transform[:6]).all() or transform.is_degenerate:
             raise GeocrackError(name, "its georeference gives pixels no size", "Export it again")
-        return Georeference(transform=transform, crs=crs)
+        return Georeference(
+            transform=transform, crs=crs, source=mosaic.scale_source, error=mosaic.scale_error
+        )
     if points:
         table = np.array([(point.col, point.row, point.x, point.y) for point in points])
         return Georeference.fit(name, table[:, :2], table[:, 2:], crs)

@@ -32,7 +32,14 @@ class Reading(NamedTuple):
 
 
 class Source:
-    def __init__(self, header: Header, *, origin: tuple[int, int], linear: bool, alone: bool):
+    def __init__(
+        self,
+        header: Header,
+        *,
+        origin: tuple[int, int] = (0, 0),
+        linear: bool = False,
+        alone: bool = True,
+    ) -> None:
         self.header = header
         self.decoder = Decoder(header, alone=alone)
         self.box = header.box.shifted(*origin)
@@ -115,7 +122,7 @@ class Source:
             parts = [first, *tiles_under(box, rows, box)]
             return not any(dataset.read_masks(band, window=window_of(x)).any() for x in parts)
 
-    def looks_blank(self, box: Box) -> bool:
+    def looks_empty(self, box: Box) -> bool:
         """A guess at `is_empty` that needs no gain."""
         return self._is_gap(box) or self._likely_blanks.cover(box, None)
 

@@ -11,6 +11,7 @@ from defusedxml import ElementTree
 
 from geocrack.core.errors import GeocrackError
 from geocrack.core.grid import Box
+from geocrack.raster import heif
 from geocrack.raster.gdal import (
     COPY_AGAIN,
     FORMATS,
@@ -21,7 +22,7 @@ from geocrack.raster.gdal import (
     without_secrets,
 )
 
-UNDEVELOPED = {".dng", ".nef", ".arw", ".cr2", ".cr3", ".iiq", ".rw2", ".raf", ".heic", ".heif"}
+RAW_SUFFIXES = {".dng", ".nef", ".arw", ".cr2", ".cr3", ".iiq", ".rw2", ".raf"}
 """Cameras' own formats. GDAL opens some as TIFF, and gives their thumbnail for the picture."""
 
 _FLATTEN = "If you trust it, turn it into a GeoTIFF with gdal_translate"
@@ -30,9 +31,11 @@ _NOT_A_PATH = re.compile(r"^(/vsi|[\\/]{2}|\w{2,}:)|://|<")
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
-class Vetted(NamedTuple):
+class Checked(NamedTuple):
+    """What was learnt of a file while checking it."""
+
     driver: str | None = None
-    """VRT, or None for any driver that reads pixels from the file itself."""
+    """VRT, HEIF or AVIF. None stands for any GDAL driver that reads pixels from the file itself."""
     companions: tuple[Path, ...] = ()
     """The other files that its pixels come from."""
     has_lossy_source: bool = False
@@ -41,30 +44,37 @@ class Vetted(NamedTuple):
     extents: tuple[Box, ...] = ()
 
 
-def vet(path: Path, parents: tuple[Path, ...] = ()) -> Vetted:
-    """Refuse a file that is no picture, or that leads GDAL to something that is none."""
-    text = _head(path).partition(b"\0")[0]
-    if path.suffix.lower() in UNDEVELOPED:
-        raise GeocrackError(path, "raw and HEIC photos are not read", "Export it as TIFF or JPEG")
+def check_file(path: Path, parents: tuple[Path, ...] = ()) -> Checked:
+    """Refuse a file that is no image, or that leads GDAL to something that is none."""
+    head = _head(path)
+    text = head.partition(b"\0")[0]
+    if path.suffix.lower() in RAW_SUFFIXES:
+        raise GeocrackError(path, "raw photos are not read", "Export it as TIFF or JPEG")
+    if driver := heif.driver_of(head):
+        return Checked(driver, has_lossy_source=True, is_stream=True)
     sidecars = _sidecars(path)
     if b"<VRTDataset" not in text:
         if re.search(rb"<(!doctype )?html", text, re.I):
-            raise GeocrackError(path, "it is a web page, not a picture", "Download it again")
-        return Vetted(None, tuple(sidecars))
+            raise GeocrackError(path, "it is a web page, not an image", "Download it again")
+        return Checked(None, tuple(sidecars))
     if path.resolve() in parents or len(parents) == _DEEPEST_VRT:
         raise GeocrackError(path, "it refers to itself, or is nested too deeply", _FLATTEN)
+    return _check_vrt(path, sidecars, (*parents, path.resolve()))
+
+
+def _check_vrt(path: Path, sidecars: list[Path], parents: tuple[Path, ...]) -> Checked:
     root = _parse_vrt(path)
     if root.find("Metadata/MDI[@key='GEOCRACK_PLACED_PHOTO']") is not None:
-        cause = "it is only for viewing, and would pass a photo's rough place and scale for exact"
+        cause = "it only shows a photo at its rough place, and is not for measuring"
         raise GeocrackError(path, cause, f"Give the photo, {root.findtext('.//SourceFilename')}")
-    files, has_lossy_source, streams = sidecars, False, []
+    files, has_lossy_source, streams = [*sidecars], False, []
     for source in _vrt_sources(path, root):
-        inner = vet(source, (*parents, path.resolve()))
+        inner = check_file(source, parents)
         with reading(source, strict=False), open_dataset(source, inner.driver) as dataset:
             has_lossy_source |= inner.has_lossy_source or is_lossy(dataset)
             streams.append(inner.is_stream or decodes_in_order(dataset))
         files += [source, *inner.companions]
-    return Vetted("VRT", tuple(files), has_lossy_source, streams == [True], _vrt_extents(root))
+    return Checked("VRT", tuple(files), has_lossy_source, streams == [True], _vrt_extents(root))
 
 
 def _sidecars(path: Path) -> list[Path]:

@@ -1,4 +1,4 @@
-"""From what the user gave to the files that it means."""
+"""From the paths, folders, URLs and open datasets that the user gave to a list of files."""
 
 import atexit
 import os
@@ -8,8 +8,7 @@ import tempfile
 import unicodedata
 import urllib.request
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
 from http import HTTPStatus
 from http.client import HTTPException
 from pathlib import Path
@@ -19,31 +18,43 @@ import rasterio.shutil
 from rasterio.io import DatasetReader, DatasetReaderBase
 
 from geocrack.core.errors import GeocrackError, UsageError
-from geocrack.raster.gdal import DRIVERS, Location, file_name, is_url, reading, without_secrets
-from geocrack.raster.header import read_header
-from geocrack.raster.validate import UNDEVELOPED
+from geocrack.core.paths import user_path
+from geocrack.raster.gdal import (
+    DRIVERS,
+    FORMATS,
+    IMAGE_SUFFIXES,
+    Location,
+    file_name,
+    is_url,
+    reading,
+    without_secrets,
+)
+from geocrack.raster.validate import RAW_SUFFIXES
 from geocrack.results.manifest import MANIFEST, read_manifest
 
 Input: TypeAlias = str | os.PathLike[str] | DatasetReaderBase
 
-_SUFFIXES = {suffix for suffixes in DRIVERS.values() for suffix in suffixes}
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information"}
-_ELEVATION = re.compile(r"(.*[\W_])?d[st]m([\W_].*)?\.tiff?", re.I)
+_READ_WHOLE = {".zip", ".heic", ".heif", ".hif", ".avif"}
+"""GDAL does not read these from a server."""
 _RESERVED = re.compile(r"con|prn|aux|nul|com\d|lpt\d|index\.html|summary\.json|.*\.csv", re.I)
 _LONGEST_STEM_BYTES = 120
 
 
 class Found(NamedTuple):
+    """A file, and the folder that the user gave if the file was found in one."""
+
     location: Location
     folder: Path | None
-    """The folder that the user gave, if the file was found in one."""
 
 
-def find(inputs: Input | Iterable[Input]) -> list[Found]:
-    """Each file once, in the order given, with folders searched through."""
+def find(
+    inputs: Input | Iterable[Input], suffixes: Collection[str] = IMAGE_SUFFIXES
+) -> list[Found]:
+    """Return each file once, in the order given. Folders are searched for these suffixes."""
     found: dict[Location, Found] = {}
     for given in _listed(inputs):
-        for entry in _expand(given):
+        for entry in _expand(locate(given), suffixes):
             place = entry.location
             found.setdefault(os.path.realpath(place) if isinstance(place, Path) else place, entry)
     if not found:
@@ -51,31 +62,41 @@ def find(inputs: Input | Iterable[Input]) -> list[Found]:
     return list(found.values())
 
 
+def search(folder: Path, suffixes: Collection[str], skip: Collection[Path] = ()) -> Iterator[Path]:
+    """Yield the files at any depth, but none that is hidden or that an earlier run wrote."""
+    paths = sorted(folder.iterdir(), key=_natural_order)
+    skip = {*skip, *(folder / name for name in read_manifest(folder / MANIFEST))}
+    stems = {path.stem for path in paths if path.suffix.lower() in IMAGE_SUFFIXES}
+    for path in paths:
+        if path.name.startswith(".") or path.name in _SYSTEM_FOLDERS or path in skip:
+            continue
+        if path.is_dir():
+            if not path.is_symlink() and not _is_copied_result(path):
+                yield from search(path, suffixes, skip)
+        elif path.suffix.lower() in suffixes:
+            yield path
+        elif path.suffix.lower() in RAW_SUFFIXES and path.stem not in stems:
+            yield path  # to be listed as failed, and not left out in silence
+
+
 def anchored(inputs: Input | Iterable[Input]) -> list[Location]:
-    """For processes that have another working folder."""
+    """Return the inputs with absolute paths, for processes that have another working folder."""
     locations = map(locate, _listed(inputs))
     return [each.absolute() if isinstance(each, Path) else each for each in locations]
 
 
-def _listed(inputs: Input | Iterable[Input]) -> Iterable[Input]:
-    return [inputs] if isinstance(inputs, str) or not isinstance(inputs, Iterable) else inputs
-
-
 def locate(given: Input) -> Location:
-    """A path or URL that any thread or process can open."""
+    """Return a path or URL that any thread or process can open."""
     if isinstance(given, DatasetReaderBase):
         return _locate_dataset(given)
     if not isinstance(given, str | os.PathLike):
-        raise UsageError(
-            "INPUT",
-            f"{type(given).__name__} is not a kind of input",
-            "Give a path, a URL or an open rasterio dataset",
-        )
-    return _locate_url(str(given)) if is_url(given) else Path(given).expanduser()
+        cause = f"{type(given).__name__} is not a kind of input"
+        raise UsageError("INPUT", cause, "Give a path, a URL or an open rasterio dataset")
+    return _locate_url(str(given)) if is_url(given) else user_path(given)
 
 
 def folder_names(names: list[str]) -> list[str]:
-    """For each file name, a folder name that is safe on every system and equals no other."""
+    """Return for each file name a folder name that is safe on every system and equals no other."""
     stems = [_safe(Path(name).stem) for name in names]
     counts = Counter(map(_folded, stems))
     taken = {stem for stem, count in counts.items() if count == 1}
@@ -90,46 +111,28 @@ def folder_names(names: list[str]) -> list[str]:
     return stems
 
 
-def _expand(given: Input) -> Iterator[Found]:
-    location = locate(given)
+def scratch_file(name: str) -> Path:
+    """Return a path in a temporary folder of its own, which lasts as long as the process."""
+    folder = tempfile.mkdtemp(prefix="geocrack-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder, name)
+
+
+def _listed(inputs: Input | Iterable[Input]) -> Iterable[Input]:
+    return [inputs] if isinstance(inputs, str) or not isinstance(inputs, Iterable) else inputs
+
+
+def _expand(location: Location, suffixes: Collection[str]) -> list[Found]:
     if not isinstance(location, Path):
-        yield Found(location, None)
-        return
+        return [Found(location, None)]
     with reading(location):
         location.stat()  # a mistyped name stops the run before it starts
-        paths = list(_search(location)) if location.is_dir() else None
-    if paths is None:
-        yield Found(location, None)
-    elif paths:
-        yield from (Found(path, location) for path in paths)
-    else:
-        remedy = f"Give a folder with {', '.join(sorted(_SUFFIXES))} files"
-        raise GeocrackError(location, "the folder holds no pictures", remedy)
-
-
-def _search(folder: Path, written: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Pictures at any depth, without those that an earlier run wrote."""
-    paths = sorted(folder.iterdir(), key=_natural_order)
-    written |= {folder / name for name in read_manifest(folder / MANIFEST)}
-    developed = {path.stem for path in paths if path.suffix.lower() in _SUFFIXES}
-    for path in paths:
-        if path.name.startswith(".") or path.name in _SYSTEM_FOLDERS or path in written:
-            continue
-        if path.is_dir():
-            if not path.is_symlink() and not _is_copied_result(path):
-                yield from _search(path, written)
-        elif path.suffix.lower() in _SUFFIXES and not _is_elevation(path):
-            yield path
-        elif path.suffix.lower() in UNDEVELOPED and path.stem not in developed:
-            yield path  # to be listed as failed, and not left out in silence
-
-
-def _is_elevation(path: Path) -> bool:
-    """Photogrammetry programs write a surface model beside the orthomosaic."""
-    if _ELEVATION.fullmatch(path.name):
-        with suppress(GeocrackError):
-            return len(read_header(path).bands.colour) == 1
-    return False
+        if not location.is_dir():
+            return [Found(location, None)]
+        found = [Found(path, location) for path in search(location, suffixes)]
+    if not found:
+        raise GeocrackError(location, "the folder holds no images", FORMATS)
+    return found
 
 
 def _is_copied_result(folder: Path) -> bool:
@@ -165,7 +168,10 @@ def _locate_url(url: str) -> Location:
     if not url.lower().startswith("http"):
         return url
     try:
-        request = urllib.request.Request(url, headers={"Range": "bytes=0-0"})
+        is_read_whole = Path(file_name(url)).suffix.lower() in _READ_WHOLE
+        request = urllib.request.Request(
+            url, headers={} if is_read_whole else {"Range": "bytes=0-0"}
+        )
         response = urllib.request.urlopen(request, timeout=20)
     except (OSError, ValueError, HTTPException):
         return url  # opening it will say what is wrong
@@ -184,16 +190,9 @@ def _locate_url(url: str) -> Location:
     return copy
 
 
-def scratch_file(name: str) -> Path:
-    """A path in a folder of its own, which lasts as long as the process."""
-    folder = tempfile.mkdtemp(prefix="geocrack-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder, name)
-
-
 def _safe(stem: str) -> str:
     stem = re.sub(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]', "_", stem)
-    stem = stem.encode()[:_LONGEST_STEM_BYTES].decode(errors="ignore").strip(" .") or "picture"
+    stem = stem.encode()[:_LONGEST_STEM_BYTES].decode(errors="ignore").strip(" .") or "image"
     return f"{stem}_" if _RESERVED.fullmatch(stem) else stem
 
 

@@ -67,7 +67,7 @@ DAMAGED = "cut off or damaged"
 BAD = {
     "empty": (lambda p: changed(p, lambda _: b""), "empty"),
     "web page": (lambda p: changed(p, lambda _: b"\n<html><body>Sign in"), "web page"),
-    "text": (lambda p: changed(p, lambda _: b"1 2 3\n4 5 6\n"), "not a picture"),
+    "text": (lambda p: changed(p, lambda _: b"1 2 3\n4 5 6\n"), "not an image"),
     "header only": (lambda p: changed(write(p, rgb()), lambda data: data[:8]), DAMAGED),
     "half a TIFF": (lambda p: changed(write(p, rgb()), half), DAMAGED),
     "half a COG": (lambda p: changed(write(p, rgb(), driver="COG", blocksize=128), half), DAMAGED),
@@ -150,7 +150,7 @@ def test_overwrite_after_a_killed_run(plain, tmp_path):
     assert contents(output).items() >= before.items()
     assert_same(geocrack.segment(path, output, overwrite=True).cracks, plain)
     ours = {".geocrack-manifest.json", "cracks.geojson", "cracks.gpkg", "map.html", "summary.json"}
-    assert {file.name for file in output.iterdir()} == ours | {"notes.txt"}
+    assert {file.name for file in output.iterdir()} == ours | {"imagery", "notes.txt"}
 
 
 @pytest.fixture

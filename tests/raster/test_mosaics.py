@@ -19,6 +19,7 @@ from support.slabs import PIXEL_M, UTM
 import geocrack
 from geocrack.core.fields import LAYERS
 from geocrack.geo import Frame
+from geocrack.segmentation.crack_tables import CrackTables
 from geocrack.segmentation.jobs import plan
 from geocrack.segmentation.seams import stitch
 
@@ -146,7 +147,7 @@ def layers(lines, frame):
     cracks |= {"length_px": length_px, "length_m": length_px * PIXEL_M}
     stations = {"crack_id": numbers, "along_px": length_px / 4, "along_m": length_px * PIXEL_M / 4}
     points = shapely.line_interpolate_point(geometry, 0.25, normalized=True)
-    return (
+    return CrackTables(
         GeoDataFrame(cracks, geometry=geometry, crs=CRS),
         DataFrame(stations | {"x": shapely.get_x(points), "y": shapely.get_y(points)}),
     )
