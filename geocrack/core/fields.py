@@ -65,6 +65,7 @@ LAYERS = {
             "confidence": Field("float64", "Confidence"),
             "sealed": Field("bool", "Sealed"),
             **_REVIEW_FIELDS,
+            "edited": Field("bool", "Drawn or reshaped"),
             "width_reason": Field("str", "Why the width is unresolved"),
         },
     ),

@@ -51,6 +51,7 @@ def _measure_batch(traced: Traced, crack_id: Ints, frame: Frame) -> tuple[Column
         "width_mean_px": traced.width_px.mean,
         "confidence": traced.confidence,
         "sealed": traced.sealed,
+        "edited": np.zeros(len(traced), bool),
         # Shared vertices go through the same arithmetic, so branches still touch their parents.
         "geometry": shapely.linestrings(frame.to_map(xy), indices=owner),
     }

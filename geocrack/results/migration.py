@@ -16,16 +16,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from affine import Affine
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
-from geocrack.geo.frame import Frame, as_matrix, linear_part
 from geocrack.results.digests import digest_tables
 from geocrack.results.imagery.store import (
     ImagerySource,
     ImageryStore,
     file_count,
+    frame_from_summary,
     tile_files,
     tile_table,
 )
@@ -48,14 +47,16 @@ def imagery_of_0_5(folder: Path, summary: dict[str, Any], crs: CRS | None) -> Im
     tile_folder = folder / _TILE_FOLDER
     embedded, expected_files = _read_page(folder / "map.html")
     if expected_files is None:
-        is_mask_only = any(_MASK_ONLY_NOTICE in notice for notice in summary["notices"])
+        is_mask_only = any(_MASK_ONLY_NOTICE in notice for notice in summary.get("notices", []))
         expected_files = 0 if is_mask_only else 1
     table = tile_table({*tile_files(tile_folder), *embedded})
     indices = np.unique(table[:, 0]).tolist()
     sources = {}
     for index in indices:
         with suppress(CRSError):  # one of several inputs, in a CRS that has only a name
-            sources[index] = ImagerySource(index=index, frame=_frame(summary, index, crs))
+            sources[index] = ImagerySource(
+                index=index, frame=frame_from_summary(summary, index, crs)
+            )
     return ImageryStore(
         folder=tile_folder,
         sources=sources,
@@ -78,20 +79,6 @@ def _read_page(path: Path) -> tuple[dict[str, bytes], int | None]:
         return embedded, sum(file_count(np.array(level)) for level in levels)
     except (OSError, ValueError, KeyError, TypeError):
         return {}, None
-
-
-def _frame(summary: dict[str, Any], index: int, layer_crs: CRS | None) -> Frame:
-    """Rebuild an input's frame from the summary, which names a CRS but does not define it."""
-    source = summary["sources"][index]
-    transform = Affine(*source["transform"])
-    is_layer_crs = source["crs"] == summary["sources"][0]["crs"]
-    metres_per_unit = source.get("metres_per_unit")
-    return Frame(
-        shape=(source["height_px"], source["width_px"]),
-        transform=transform,
-        crs=layer_crs if is_layer_crs else CRS(source["crs"]),
-        step_m=metres_per_unit and as_matrix(metres_per_unit @ linear_part(transform)),
-    )
 
 
 def geopackage_digest_of_0_5(path: Path) -> str:

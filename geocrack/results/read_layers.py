@@ -46,7 +46,7 @@ _REVIEWS = {state: state for state in REVIEW_STATES} | dict.fromkeys(_BLANK, REV
 
 
 def read_layer(path: Path, name: str) -> Iterator[GeoDataFrame]:
-    """Yield one of a result's layers from its GeoPackage, in at least one part.
+    """Yield one of a result's layers from its GeoPackage, in one or more parts indexed by fid.
 
     A layer that was renamed is still found. Raises `GeocrackError` if there are two versions.
     """
@@ -62,6 +62,7 @@ def read_layer(path: Path, name: str) -> Iterator[GeoDataFrame]:
                 layer,
                 skip_features=start,
                 max_features=ROWS_AT_ONCE,
+                fid_as_index=True,
                 use_arrow=name == "stations",
             )
             yield part
@@ -69,14 +70,18 @@ def read_layer(path: Path, name: str) -> Iterator[GeoDataFrame]:
                 return
 
 
-def other_files_with_cracks(path: Path) -> list[str]:
-    """Return the names of the GeoPackages beside `path` that hold a copy of the layer `cracks`."""
+def notices_of_copies(path: Path) -> list[str]:
+    """Return a notice for each GeoPackage beside `path` that holds a copy of the layer `cracks`."""
     names = []
     for other in sorted(path.parent.glob("*.gpkg")):
         with suppress(GeocrackError), _opened(other, "cracks") as source:
             if other.name != path.name and _versions(source, "cracks"):
                 names.append(other.name)
-    return names
+    return [
+        f"{name} also holds cracks, but only cracks.gpkg was read. If your review is in {name}, "
+        "give that file in place of the folder."
+        for name in names
+    ]
 
 
 def with_standard_fields(table: GeoDataFrame, name: str, path: Path) -> GeoDataFrame:

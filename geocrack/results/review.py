@@ -1,14 +1,14 @@
 """Bringing a result's widths up to date with the lines that its reviewer left.
 
-A GIS copies a crack's fields when it is split, keeps one parent's when two are merged, and never
-touches the stations. So each row is traced back to its parent, the crack that geocrack measured.
-
 - A line that lies wholly on another is a copy, and is dropped.
 - A line that still has exactly its parent's stations keeps its widths.
-- Any other line takes its widths from the stations that lie on it now, and has none without any.
+- A drawn line is moved onto the crack under it, and measured in the imagery.
+- Any other line keeps the stations that lie on it, and is measured where it has none.
+- Without imagery, a line makes do with the stations near it, and has no width without any.
 - A value that was typed always stands.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,147 +17,101 @@ import pandas as pd
 import shapely
 from geopandas import GeoDataFrame
 
+from geocrack.core.crack_widths import SMALLEST_WIDTH_PX
 from geocrack.core.errors import GeocrackError
-from geocrack.core.pixels import Flags, Floats, Ints
+from geocrack.core.pixels import Flags, Ints
 from geocrack.core.runs import Runs
 from geocrack.geo.polylines import Geometries
+from geocrack.results.parents import ON_LINE_PX, Parents, place_stations
 from geocrack.results.typed_widths import (
     WIDTH_FIELDS,
-    differs,
     imaging_error_mm,
     typed_fields,
     widths_from_stations,
 )
 
+Measure = Callable[[Geometries, Flags], tuple[Geometries, pd.DataFrame]]
+"""Takes lines and which of them to snap. Returns the lines, and stations with the `row` of each."""
+
 # These tolerances were chosen by judgement.
 _SAME_LENGTH = {"rtol": 0.005, "atol": 0.005}
 """A line whose length is further from its `length_m` has been edited."""
-_ON_LINE_PX = 0.25
-"""Stations are written exactly on their lines. This allows for coordinates that were rounded."""
-_NEAR_LINE_PX = 3
-"""How far a line may be reshaped away from a station, and still keep it."""
+_STATION_REACH_PX = 24
+"""A station stands for this much of its line on either side, which is 1.5 usual spacings."""
 _COPY_TEST_SHARES = np.linspace(0, 1, 9)
 """Where along a line it must lie on another, to be a copy."""
 _UNKNOWN_ERROR_SHARE = 0.2
 """With no stored bound, a width is as doubtful as a mask's: by a pixel and this share of it."""
-_CRACKS_AT_ONCE = 50_000
+_OUTWARD = np.array([-1, -1, 1, 1])
 
 
 class ReviewedCracks(NamedTuple):
     """The cracks after their review, with the rejected ones still among them."""
 
     cracks: GeoDataFrame
-    """With widths brought up to date, and the flags `edited`, `width_typed` and `error_typed`."""
+    """With lines and widths brought up to date, and with these flags.
+
+    `width_typed` and `error_typed` mark what a reviewer typed, `is_copy` a line that is not to be
+    counted, and `is_changed` one whose stored widths or stations no longer hold.
+    """
     stations: pd.DataFrame
-    """`row` of `cracks`, `along_m` and `width_mm`. A crack whose width was typed has none."""
-    copies: int
-    """How many lines were dropped as copies."""
+    """Those that lie on a line, with its `row` in `cracks`."""
 
 
-def apply_review(cracks: GeoDataFrame, stations: pd.DataFrame, path: Path) -> ReviewedCracks:
+def apply_review(
+    cracks: GeoDataFrame, stations: pd.DataFrame, measure: Measure, path: Path
+) -> ReviewedCracks:
     """Work out what each line of `cracks` measures now, by the rules of this module.
 
     Both tables have their layer's fields, in ground metres, and `stations` has columns `x` and `y`.
     `cracks` also has each row's `pixel_mm` and `scale_error`. `path` is named in errors.
     """
     lines = np.asarray(cracks.geometry.array)
-    parents = _Parents(stations)
+    parents = Parents(stations)
     parent = parents.find(cracks)
     is_shared = (parent >= 0) & pd.Series(parent).duplicated(keep=False).to_numpy()
     is_resized = ~np.isclose(shapely.length(lines), cracks["length_m"], **_SAME_LENGTH)
-    cracks = cracks.assign(edited=is_resized | cracks["crack_id"].isna())
-    typed = typed_fields(
-        cracks.assign(edited=cracks["edited"] | is_shared), parents.measured(cracks, parent)
-    )
-    is_intact = ~is_shared & ~cracks["edited"].to_numpy() & parents.lie_along(cracks, parent)
+    is_resized |= cracks["crack_id"].isna().to_numpy()
+    has_no_width = cracks["width_mean_mm"].isna().to_numpy()
+    is_drawn = cracks["length_px"].isna().to_numpy() & (is_resized | has_no_width)
+    edited = cracks["edited"].to_numpy() | is_resized | is_drawn
+    typed = typed_fields(cracks.assign(edited=edited | is_shared), parents.measured(cracks, parent))
+
+    is_intact = ~is_shared & ~is_resized & parents.lie_along(cracks, parent)
     tree = shapely.STRtree(lines)
     is_copy = _find_copies(cracks, typed, np.flatnonzero(~is_intact), tree, path)
-    row, along_m = _place_stations(cracks, parents, parent, is_intact, is_copy, tree)
-
-    is_placed = row >= 0
-    count = np.bincount(row[is_placed], minlength=len(cracks))
-    is_own = is_placed & (np.append(parent, -1)[row] == parents.runs.owner)
+    placed = place_stations(cracks, parents, parent, is_intact, is_copy, tree)
+    row = placed["row"].to_numpy()
+    count = np.bincount(row[row >= 0], minlength=len(cracks))
+    is_own = (row >= 0) & (np.append(parent, -1)[row] == parents.runs.owner)
     own_count = np.bincount(row[is_own], minlength=len(cracks))
     is_changed = (count != own_count) | (own_count != np.append(parents.runs.sizes, 0)[parent])
-    is_changed |= cracks["edited"].to_numpy() & (count == 0)
+    is_changed |= is_resized & (count == 0)
+    is_changed[row[placed["gap_px"] > ON_LINE_PX]] = True
+    edited |= is_changed
+    is_changed |= has_no_width & (edited | (count > 0))  # a typed width may have been cleared
+    is_changed &= ~is_copy
 
-    placed = parents.stations.assign(row=row, along_m=along_m)
-    moved = placed[np.append(is_changed, False)[row]].sort_values(["row", "along_m"])
-    cracks = cracks.assign(
+    is_moved = np.append(is_changed, False)[row]
+    lines, moved = _measure_gaps(
+        cracks.assign(is_drawn=is_drawn, is_gauged=is_drawn & typed["width_mean_mm"])[is_changed],
+        placed[is_moved],
+        measure,
+        tree,
+    )
+    moved = _with_errors(moved, cracks, typed)
+    is_new = is_drawn & (cracks["review"] == "unreviewed").to_numpy()
+    cracks = cracks.set_geometry(lines).assign(
         **_widths_now(cracks, typed, moved, is_changed),
-        edited=cracks["edited"] | is_changed,
+        review=cracks["review"].mask(is_new, "accepted"),
+        edited=edited,
         width_typed=typed["width_mean_mm"],
         error_typed=typed["width_error_mm"] & cracks["width_error_mm"].notna(),
+        is_copy=is_copy,
+        is_changed=is_changed | ~is_intact & (count > 0),
     )
-    is_used = np.append(~typed["width_mean_mm"].to_numpy(), False)[row]
-    used = placed.loc[is_used, ["row", "along_m", "width_mm"]]
-    return ReviewedCracks(cracks[~is_copy], used, int(is_copy.sum()))
-
-
-class _Parents:
-    """The cracks as geocrack measured them, known by their stations. -1 stands for none."""
-
-    def __init__(self, stations: pd.DataFrame) -> None:
-        is_usable = (stations["width_mm"] > 0) & stations["crack_id"].notna()
-        stations = stations if is_usable.all() else stations[is_usable]
-        id_steps = np.diff(stations["crack_id"])
-        if not ((id_steps > 0) | (id_steps == 0) & (np.diff(stations["along_m"]) >= 0)).all():
-            stations = stations.sort_values(["crack_id", "along_m"])
-        self.stations = stations
-        first = np.flatnonzero(np.diff(stations["crack_id"], prepend=np.inf))
-        self.runs = Runs(np.diff(first, append=len(stations)))
-        self._ids = pd.Index(stations["crack_id"].to_numpy()[first])
-        batches = np.array_split(np.arange(len(first)), len(first) // _CRACKS_AT_ONCE + 1)
-        self._widths = pd.concat(
-            [
-                widths_from_stations(stations.iloc[items], runs)
-                for items, runs in map(self.runs.gather, batches)
-            ],
-            ignore_index=True,
-        )
-
-    def find(self, cracks: pd.DataFrame) -> Ints:
-        """Return each row's parent: by `crack_id`, or by `width_mean_px` if it has a new id."""
-        by_id = self._ids.get_indexer(cracks["crack_id"])
-        known_px = self._widths["width_mean_px"].astype(np.float32).dropna().drop_duplicates()
-        mean_px = cracks["width_mean_px"].astype(np.float32)
-        by_width = np.append(known_px.index, -1)[pd.Index(known_px).get_indexer(mean_px)]
-        # This is how tracing marks a crack that never had a station.
-        mean_mm = cracks["width_mean_mm"]
-        is_rough = (cracks["width_max_mm"] == mean_mm) & (cracks["width_error_mm"] > mean_mm)
-        has_new_id = (by_id < 0) | self._is_unlike(cracks, by_id)
-        return np.where(has_new_id & (by_width >= 0) & ~is_rough, by_width, by_id)
-
-    def measured(self, cracks: pd.DataFrame, parent: Ints) -> pd.DataFrame:
-        """Return the widths that each row was written with, or null where they are unknown.
-
-        They are unknown for a crack that was joined across a seam, which mixes its pieces' widths.
-        """
-        parent = np.where(self._is_unlike(cracks, parent), -1, parent)
-        widths = self._widths.reindex(parent).reset_index(drop=True)
-        of_scale_mm = widths["width_mean_mm"] * cracks["scale_error"]
-        # A lone station's error depends on the crack's shape, which may have changed.
-        has_several = np.append(self.runs.sizes, 0)[parent] > 1
-        error_mm = np.hypot(widths["width_error_mm"], of_scale_mm).where(has_several)
-        return widths.assign(width_error_mm=error_mm)
-
-    def lie_along(self, cracks: GeoDataFrame, parent: Ints) -> Flags:
-        """Return whether each parent's first and last stations lie where their `along_m` says."""
-        rows = np.flatnonzero(parent >= 0)
-        lines = np.asarray(cracks.geometry.array)[rows]
-        pixel_m = cracks["pixel_mm"].to_numpy()[rows] / 1000
-        fits = parent >= 0
-        for ends in (self.runs.first, self.runs.last):
-            station = self.stations.iloc[ends[parent[rows]]]
-            along_m = station["along_m"].to_numpy()
-            expected = shapely.line_interpolate_point(lines, np.nan_to_num(along_m))
-            gap_m = np.hypot(*(shapely.get_coordinates(expected) - station[["x", "y"]].values).T)
-            fits[rows] &= (gap_m <= _NEAR_LINE_PX * pixel_m) & (along_m <= shapely.length(lines))
-        return fits
-
-    def _is_unlike(self, cracks: pd.DataFrame, parent: Ints) -> Flags:
-        parent_px = np.append(self._widths["width_mean_px"], np.nan)[parent]
-        return differs(cracks["width_mean_px"].to_numpy(), parent_px)
+    unmoved = placed if (row >= 0).all() and not is_moved.any() else placed[(row >= 0) & ~is_moved]
+    return ReviewedCracks(cracks, pd.concat([unmoved, moved]) if len(moved) else unmoved)
 
 
 def _find_copies(
@@ -168,12 +122,14 @@ def _find_copies(
     A rejected copy does not strike out its twin. Of equal twins, the one most worked on is kept.
     """
     lines: Geometries = tree.geometries
-    reach_m = _ON_LINE_PX * cracks["pixel_mm"].to_numpy() / 1000
-    suspect, near = tree.query(lines[suspects], "dwithin", reach_m[suspects])
-    pairs = np.column_stack([suspects[suspect], near])
-    pairs = np.unique(np.vstack([pairs, pairs[:, ::-1]]), axis=0)
+    reach_m = ON_LINE_PX * cracks["pixel_mm"].to_numpy() / 1000
+    outward_m = shapely.bounds(lines) * _OUTWARD
+    grown_m = (outward_m[suspects] + reach_m[suspects, None]) * _OUTWARD
+    suspect, near = tree.query(shapely.box(*grown_m.T))
+    copy, twin = np.hstack([[suspects[suspect], near], [near, suspects[suspect]]])
+    fits_inside = (outward_m[copy] - outward_m[twin]).max(axis=1, initial=0) <= reach_m[copy]
+    copy, twin = np.unique(np.array([copy, twin])[:, fits_inside & (copy != twin)], axis=1)
     is_rejected = (cracks["review"] == "rejected").to_numpy()
-    copy, twin = pairs[(pairs[:, 0] != pairs[:, 1])].T
     for share in _COPY_TEST_SHARES:
         points = shapely.line_interpolate_point(lines[copy], share, normalized=True)
         lies_on = shapely.dwithin(points, lines[twin], reach_m[copy])
@@ -182,7 +138,8 @@ def _find_copies(
     is_typed = typed["width_mean_mm"].to_numpy()
     is_accepted = (cracks["review"] == "accepted").to_numpy()
     earlier = -np.arange(len(cracks))
-    rank = np.argsort(np.lexsort([earlier, is_accepted, typed.any(axis=1), is_typed, ~is_rejected]))
+    entries = typed.sum(axis=1) + cracks[["type", "severity", "note"]].count(axis=1)
+    rank = np.argsort(np.lexsort([earlier, is_accepted, entries, is_typed, ~is_rejected]))
     is_mutual = np.isin(twin * len(lines) + copy, copy * len(lines) + twin)
     yields = np.where(is_mutual, rank[copy] < rank[twin], is_rejected[copy] | ~is_rejected[twin])
     copy, twin, is_mutual = copy[yields], twin[yields], is_mutual[yields]
@@ -198,67 +155,87 @@ def _find_copies(
     return np.isin(np.arange(len(cracks)), copy)
 
 
-def _place_stations(
-    cracks: GeoDataFrame,
-    parents: _Parents,
-    parent: Ints,
-    is_intact: Flags,
-    is_copy: Flags,
-    tree: shapely.STRtree,
-) -> tuple[Ints, Floats]:
-    """Return the row that each station lies on now, or -1, and its distance along that line."""
-    row_of_parent = np.full(len(parents.runs), -1)
-    row_of_parent[parent[is_intact & ~is_copy]] = np.flatnonzero(is_intact & ~is_copy)
-    row = row_of_parent[parents.runs.owner]
-    along_m = parents.stations["along_m"].to_numpy(copy=True)
+def _measure_gaps(
+    changed: GeoDataFrame, stations: pd.DataFrame, measure: Measure, tree: shapely.STRtree
+) -> tuple[Geometries, pd.DataFrame]:
+    """Return all the lines of `tree` with the drawn ones snapped, and the stations of `changed`."""
+    lines = tree.geometries.copy()
+    is_drawn = stations["row"].map(changed["is_drawn"]).astype(bool)
+    standing = stations[(stations["gap_px"] <= ON_LINE_PX) & ~is_drawn]
+    reach_m = changed["pixel_mm"] / 1000 * _STATION_REACH_PX
+    shares = np.linspace(0, 1, 33)
+    probes = pd.DataFrame({"row": changed.index.repeat(len(shares))})
+    probes["along_m"] = np.outer(changed.length, shares).ravel()
+    rows = probes.loc[_is_in_a_gap(probes, standing, reach_m), "row"].unique()
+    if not len(rows):
+        return lines, standing
 
-    loose = np.flatnonzero(row < 0)
-    points = shapely.points(parents.stations[["x", "y"]].iloc[loose].to_numpy())
-    pixel_m = cracks["pixel_mm"].to_numpy() / 1000
-    point, line = tree.query(points, "dwithin", _NEAR_LINE_PX * pixel_m.max(initial=0))
-    geometries = tree.geometries[line]
-    pairs = pd.DataFrame(
-        {
-            "station": loose[point],
-            "parent": parents.runs.owner[loose[point]],
-            "row": line,
-            "along_m": shapely.line_locate_point(geometries, points[point]),
-            "gap_px": shapely.distance(geometries, points[point]) / pixel_m[line],
-            "is_rejected": (cracks["review"] == "rejected").to_numpy()[line],
-        }
+    is_snapped = changed.loc[rows, "is_drawn"].to_numpy()
+    snapped, fresh = measure(lines[rows], is_snapped)
+    for row, line in zip(rows[is_snapped], snapped[is_snapped], strict=True):
+        lines[row] = _with_joined_ends(line, row, tree, reach_m[row] / _STATION_REACH_PX)
+    fresh = fresh.assign(row=rows[fresh["row"]])
+    points = shapely.points(fresh[["x", "y"]].to_numpy())
+    fresh["along_m"] = shapely.line_locate_point(lines[fresh["row"]], points)
+    unmeasured = stations[stations["row"].isin(np.setdiff1d(rows, fresh["row"]))]
+    # Where a line was extended over sound surface, that must not make its crack narrower.
+    shows_nothing = (fresh["width_px"] < SMALLEST_WIDTH_PX) & fresh["row"].isin(standing["row"])
+    fresh = fresh[_is_in_a_gap(fresh, standing, reach_m / 2) & ~shows_nothing]
+    parts = [standing[~standing.index.isin(unmeasured.index)], unmeasured, fresh]
+    stations = pd.concat([part for part in parts if len(part)] or [standing], ignore_index=True)
+    return lines, stations[~stations["row"].map(changed["is_gauged"]).astype(bool)]
+
+
+def _is_in_a_gap(places: pd.DataFrame, stations: pd.DataFrame, reach_m: pd.Series) -> Flags:
+    """Return which places, given by `row` and `along_m`, have no station within a row's reach."""
+    columns = {"row": "int64", "along_m": "float64"}
+    places, stations = (
+        table[[*columns]].astype(columns).reset_index(drop=True).sort_values("along_m")
+        for table in (places, stations)
     )
-    # A station past a line's end was trimmed off. One that a line only crosses has no company.
-    is_beside = pairs["along_m"].between(0, shapely.length(geometries), inclusive="neither")
-    is_beside &= (pairs["gap_px"] <= _NEAR_LINE_PX) & ~is_intact[line]
-    has_company = is_beside.groupby([pairs["parent"], pairs["row"]]).transform("sum") > 1
-    is_beside &= has_company | (pairs["parent"] == parent[line])
-    pairs = pairs[(is_beside | (pairs["gap_px"] <= _ON_LINE_PX)) & ~is_copy[line]]
-    nearest = pairs.round({"gap_px": 3}).sort_values(["gap_px", "is_rejected", "row"])
-    nearest = nearest.drop_duplicates("station")
-    row[nearest["station"]] = nearest["row"]
-    along_m[nearest["station"]] = nearest["along_m"]
-    return row, along_m
+    stations["station_m"] = stations["along_m"]
+    nearest = pd.merge_asof(places, stations, "along_m", by="row", direction="nearest")
+    is_near = (nearest["along_m"] - nearest["station_m"]).abs() <= nearest["row"].map(reach_m)
+    return ~is_near.set_axis(places.index).sort_index().to_numpy()
 
 
-def _widths_now(
-    cracks: pd.DataFrame, typed: pd.DataFrame, stations: pd.DataFrame, is_changed: Flags
-) -> dict[str, np.ndarray]:
-    """Return `WIDTH_FIELDS` for all rows, given the sorted stations of those that changed."""
+def _with_joined_ends(
+    snapped: shapely.LineString, row: int, tree: shapely.STRtree, pixel_m: float
+) -> shapely.LineString:
+    """Put back each end that the reviewer had placed on another line, so that they still meet."""
+    xy = shapely.get_coordinates(snapped)
+    for end in (0, -1):
+        drawn_end = shapely.get_point(tree.geometries[row], end)
+        if (tree.query(drawn_end, "dwithin", ON_LINE_PX * pixel_m) != row).any():
+            xy[end] = drawn_end.coords[0]
+    return shapely.LineString(xy)
+
+
+def _with_errors(stations: pd.DataFrame, cracks: pd.DataFrame, typed: pd.DataFrame) -> pd.DataFrame:
+    """Return stations in order, with the error and the trust that format 1 did not store for them.
+
+    A crack's own bound is taken to grow with the width, and never to shrink.
+    """
+    stations = stations.sort_values(["row", "along_m"])
     row = stations["row"].to_numpy()
-    # Format 1 stored a bound for each crack, but none for its stations. The bound is then taken
-    # to grow with the width, and never to shrink.
     growth = np.fmax(stations["width_mm"] / cracks["width_mean_mm"].to_numpy()[row], 1)
     growth = growth.mask(typed["width_mean_mm"].to_numpy()[row], 1)
     inherited_mm = growth * imaging_error_mm(cracks).to_numpy()[row]
     unknown_mm = cracks["pixel_mm"].to_numpy()[row] + _UNKNOWN_ERROR_SHARE * stations["width_mm"]
-    has_own = stations["width_error_mm"].notna()
-    stations = stations.assign(
+    has_own = stations["width_error_mm"].notna() | stations["width_trusted"]
+    return stations.assign(
         width_error_mm=stations["width_error_mm"].fillna(inherited_mm).fillna(unknown_mm),
         width_trusted=np.where(
             has_own, stations["width_trusted"], cracks["width_resolved"].to_numpy()[row]
         ),
     )
-    now = widths_from_stations(stations, Runs.of(row, len(cracks)))
+
+
+def _widths_now(
+    cracks: pd.DataFrame, typed: pd.DataFrame, stations: pd.DataFrame, is_changed: Flags
+) -> dict[str, np.ndarray]:
+    """Return the fields of width for all rows, given the sorted stations of those that changed."""
+    now = widths_from_stations(stations, Runs.of(stations["row"].to_numpy(), len(cracks)))
     of_scale_mm = now["width_mean_mm"] * cracks["scale_error"].fillna(0)
     now["width_error_mm"] = np.hypot(now["width_error_mm"], of_scale_mm)
 
@@ -270,4 +247,8 @@ def _widths_now(
     }
     is_exceeded = ~typed["width_max_mm"] & (widths["width_mean_mm"] > widths["width_max_mm"])
     widths["width_max_mm"] = np.where(is_exceeded, widths["width_mean_mm"], widths["width_max_mm"])
+    widths["width_mean_px"] = np.where(is_changed, now["width_mean_px"], cracks["width_mean_px"])
+    reasons = stations.groupby("row")["width_reason"].agg(lambda each: each.mode().min())
+    reason = cracks["width_reason"].mask(is_changed, reasons.reindex(cracks.index))
+    widths["width_reason"] = np.where(widths["width_resolved"] | reason.isna(), None, reason)
     return widths

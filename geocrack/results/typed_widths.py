@@ -69,12 +69,13 @@ def typed_fields(cracks: pd.DataFrame, measured: pd.DataFrame) -> pd.DataFrame:
         tolerance = np.where(_is_round(values), _EXACT, _NEARLY) * expected + rounding
         is_equal = np.abs(values - expected) <= tolerance
         typed[field] = np.where(np.isnan(expected), looks_typed, ~is_equal)
+    typed["width_mean_mm"] &= cracks["width_mean_mm"].notna().to_numpy()
 
     # Without the stations' errors, a flag is known to be typed only if the row's numbers deny it.
-    resolved = cracks["width_resolved"].to_numpy()
     error_px = (imaging_error_mm(cracks) / cracks["pixel_mm"]).to_numpy()
     could_be = is_resolved(mean_px, error_px, np.ones(len(cracks)))
     is_known = measured["width_error_mm"].notna()
+    resolved = cracks["width_resolved"].to_numpy()
     expected = np.where(is_known, measured["width_resolved"].eq(True), resolved & could_be)
     return pd.DataFrame(typed | {"width_resolved": resolved != expected})
 

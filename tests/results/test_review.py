@@ -75,6 +75,10 @@ def part(result, row, start, end, **fields):
     return result.cracks.loc[[row]].set_geometry(geometry, crs=result.cracks.crs).assign(**fields)
 
 
+def without_imagery(result):
+    return replace(result, summary=result.summary | {"has_imagery": False})
+
+
 def remeasured(table):
     return table.assign(length_m=table.length)
 
@@ -144,9 +148,9 @@ def test_a_part_is_resolved_by_its_own_stations(traced):
 
 
 @pytest.mark.parametrize("edit", [lambda table: table, renumbered])
-def test_a_part_with_no_stations_has_no_width(result, edit):
+def test_without_imagery_a_part_with_no_stations_has_no_width(result, edit):
     parts = pd.concat([part(result, LEFT, 0, 0.005), part(result, LEFT, 0.005, 1)])
-    tip, rest = read(result, edit(parts)).cracks.itertuples()
+    tip, rest = read(without_imagery(result), edit(parts)).cracks.itertuples()
     assert np.isnan([tip.width_mean_mm, tip.width_max_mm, tip.width_error_mm]).all()
     assert not tip.width_resolved and rest.width_mean_mm == pytest.approx(8, abs=0.8)
 
@@ -175,7 +179,8 @@ def test_a_reversed_line_has_its_stations_from_its_new_start(result):
     assert back.cracks[WIDTHS].equals(forward.cracks[WIDTHS]) and not back.cracks["edited"].any()
 
 
-def test_a_drawn_line_takes_stations_that_it_follows_but_not_one_that_it_crosses(result):
+def test_without_imagery_a_drawn_line_takes_only_stations_that_it_follows(result):
+    result = without_imagery(result)
     station = result.stations.query(f"crack_id == {result.cracks.crack_id[RIGHT]}").geometry.iloc[5]
     across = shapely.LineString([(station.x + 0.001, station.y + dy) for dy in (-0.1, 0.1)])
     along = result.cracks.translate(0, 0.002)[LEFT]
@@ -218,7 +223,7 @@ def test_no_station_is_lost_or_counted_twice_by_splitting(traced, percents, rand
     cuts = np.array([0, *sorted(percents), 100]) / 100
     pairs = pairwise(cuts)
     parts = [part(traced, STEPPED, *(pair[:: random.choice([1, -1])])) for pair in pairs]
-    stored = read(traced, *parts)
+    stored = read(without_imagery(traced), *parts)
     own = traced.stations[traced.stations["crack_id"] == traced.cracks["crack_id"][STEPPED]]
     assert sorted(stored.stations["width_mm"]) == sorted(own["width_mm"])
 

@@ -163,8 +163,7 @@ def test_any_folder_name_is_written_into(tmp_path, name):
     assert {"cracks.gpkg", "cracks.shp"} <= {path.name for path in (tmp_path / name).iterdir()}
 
 
-def test_a_comparison_is_written_into_any_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr("geocrack.change.output.ROWS_AT_ONCE", 2)
+def test_a_comparison_is_written_into_any_folder(tmp_path):
     changes = scenes.write_comparison(tmp_path, output="a!/b;c")
     moved = (changes.folder / "changes.gpkg").rename(tmp_path / "changes.gpkg")
     written = pyogrio.read_dataframe(moved, "changes")

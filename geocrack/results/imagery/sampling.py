@@ -110,7 +110,7 @@ class ResultImagery:
         for source in reversed(self.store.levels):
             frame = self.store.sources[source].frame
             if frame.crs not in by_crs:
-                by_crs[frame.crs] = _reproject(in_layer, self._plane.crs, frame.crs)
+                by_crs[frame.crs] = reproject(in_layer, self._plane.crs, frame.crs)
             yield source, frame.to_pixels(by_crs[frame.crs])
 
     def _profiles_by_tile(
@@ -188,7 +188,8 @@ class ResultImagery:
         np.copyto(canvas, warped[..., :3], where=warped[..., 3:] == 255)
 
 
-def _reproject(xy: Floats, source: CRS | None, target: CRS | None) -> Floats:
+def reproject(xy: Floats, source: CRS | None, target: CRS | None) -> Floats:
+    """Return (n, 2) points in another CRS, or as they are unless both systems are on Earth."""
     if source == target or not (is_on_earth(source) and is_on_earth(target)):
         return xy
     return np.column_stack(transformer(source, target).transform(*xy.T))

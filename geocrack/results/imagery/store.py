@@ -25,7 +25,7 @@ from pyproj import CRS
 
 from geocrack.core.grid import Box
 from geocrack.core.pixels import Bytes, ImageWindow, Ints
-from geocrack.geo.frame import Frame, as_matrix
+from geocrack.geo.frame import IDENTITY, Frame, as_matrix, linear_part
 
 INDEX = "index.json"
 BASE_STEPS = (1, 2, 4)
@@ -207,6 +207,21 @@ def read_store(folder: Path) -> ImageryStore:
     except (OSError, ValueError, KeyError, TypeError):
         return ImageryStore(folder=folder, is_missing=True)
     return ImageryStore(folder=folder, sources=sources, table=table, is_missing=is_missing)
+
+
+def frame_from_summary(summary: dict[str, Any], index: int, layer_crs: CRS | None) -> Frame:
+    """Rebuild an input's frame from the summary, which names a CRS but does not define it."""
+    source = summary["sources"][index]
+    transform = Affine(*source["transform"])
+    is_layer_crs = index == 0 or source["crs"] == summary["sources"][0]["crs"]
+    metres_per_unit = source.get("metres_per_unit")
+    return Frame(
+        shape=(source["height_px"], source["width_px"]),
+        transform=transform,
+        crs=layer_crs if is_layer_crs else CRS(source["crs"]),
+        step_m=metres_per_unit and as_matrix(metres_per_unit @ linear_part(transform)),
+        stretch=IDENTITY if metres_per_unit else as_matrix(source.get("stretch", IDENTITY)),
+    )
 
 
 def _source_to_json(source: ImagerySource) -> dict[str, Any]:
