@@ -42,6 +42,11 @@ class Raster:
         return [each.header.origin or each.header.location for each in self.decoders]
 
     @property
+    def acquired(self) -> str | None:
+        """When it was photographed, in ISO 8601, if its first file says."""
+        return self.decoders[0].header.acquired
+
+    @property
     def resolution_px(self) -> float:
         """The true resolution in its own pixels: over 1 where a mosaic enlarged its photos."""
         return max(decoder.header.mosaic.resolution_px for decoder in self.decoders)

@@ -1,7 +1,10 @@
 """All that can be known of a file without decoding it, and the limits on its size."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -63,6 +66,8 @@ class Header:
     georeference: Georeference | None
     camera: Camera
     mosaic: MosaicTags
+    acquired: str | None
+    """When it was photographed, in ISO 8601 with no time zone."""
 
     @property
     def name(self) -> str:
@@ -124,7 +129,21 @@ def read_header(
                 georeference=read_georeference(location, page, dataset, mosaic),
                 camera=read_camera(dataset),
                 mosaic=mosaic,
+                acquired=_acquired(dataset),
             )
+
+
+def _acquired(dataset: DatasetReader) -> str | None:
+    tags = dataset.tags() | dataset.tags(ns="EXIF") | dataset.tags(ns="IMAGERY")
+    keys = ["EXIF_DateTimeOriginal", "ACQUISITIONDATETIME", "ACQUISITION_DATE"]
+    # Other programs write the time of the export there, and OpenDroneMap that of the flight.
+    if tags.get("TIFFTAG_SOFTWARE", "").startswith("ODM"):
+        keys.append("TIFFTAG_DATETIME")
+    for key in keys:
+        text = re.sub(r"^(\d{4}):(\d\d):", r"\1-\2-", tags.get(key, "").strip())
+        with suppress(ValueError):
+            return datetime.fromisoformat(text).replace(tzinfo=None).isoformat(timespec="seconds")
+    return None
 
 
 def _check_limits(name: str, dataset: DatasetReader, dtype: np.dtype, is_stream: bool) -> None:

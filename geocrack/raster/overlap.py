@@ -2,16 +2,17 @@
 
 Tiles, copies and neighbouring flights are joined into one result, in which one raster hides the
 other where they overlap. Two years' orthomosaics of a site must not be: the hidden year would be
-lost. So rasters that share much of their ground are compared there, pixel by pixel.
+lost. So rasters that share much of their ground are kept apart if samples of it differ, or if their
+paths name different years.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import suppress
 from difflib import SequenceMatcher
-from itertools import islice
-from typing import NamedTuple
+from functools import cache
+from itertools import compress, islice
 
 import cv2
 import numpy as np
@@ -32,16 +33,10 @@ _MOST_WITH_ALL = 2 / 3
 """Neighbouring flights share less of their ground than this, with one neighbour and with all."""
 _PROBES = 64
 _LARGEST_REDUCTION = 8
-"""A much finer raster is not read onto a coarse one. The coarse one is read onto it instead."""
+"""A probe of a coarse raster would cover too much of a far finer one to read it."""
 _LARGEST_DIFFERENCE = 20
 """In grey levels, after a blur of one pixel. JPEG and resampling leave less, and a crack more."""
 _YEAR = re.compile(r"(?<!\d)20[0-4]\d(?=\d{4}(?!\d)|\D|$)")
-
-
-class _Overlap(NamedTuple):
-    share: float
-    """Of the first raster's valid pixels, those that the second has too."""
-    differs: bool
 
 
 def separate_epochs(headers: Sequence[Header], titles: Sequence[str]) -> list[list[int]]:
@@ -68,27 +63,28 @@ def are_one_scene(tiles: Sequence[Header]) -> bool:
     """Return whether tiles of a local grid agree where they overlap, as two facades would not."""
     for index, shares in _extent_shares(tiles).items():
         for other, share in shares.items():
-            if index < other:
-                overlap = _compare(tiles[index], tiles[other], everywhere=False)
-                if overlap.differs or (not overlap.share and share > 0.5):
-                    return False
+            pair = tiles[index], tiles[other]
+            if index < other and (_differ(*pair) or (share > 0.5 and not _valid_share(*pair))):
+                return False
     return True
 
 
 def _rivals(headers: Sequence[Header], titles: Sequence[str]) -> dict[int, set[int]]:
     """For each raster that has any, the others that show much of its ground differently."""
+
+    @cache
+    def differ(index: int, other: int) -> bool:
+        years = [set(_YEAR.findall(titles[each])) for each in (index, other)]
+        return (all(years) and years[0] != years[1]) or _differ(headers[index], headers[other])
+
     rivals: dict[int, set[int]] = defaultdict(set)
     for index, extents in _extent_shares(headers).items():
         if not _is_much(list(extents.values())):
             continue
-        shares = {}
-        for other in extents.keys() - rivals.get(index, set()):
-            overlap = _compare(headers[index], headers[other], everywhere=True)
-            years = [set(_YEAR.findall(titles[each])) for each in (index, other)]
-            if overlap.differs or (all(years) and years[0] != years[1] and overlap.share):
-                shares[other] = overlap.share
-        if shares and _is_much(list(shares.values())):
-            for other in shares:
+        different = [other for other in extents if differ(*sorted([index, other]))]
+        shares = [_valid_share(headers[index], headers[other]) for other in different]
+        if shares and _is_much(shares):
+            for other in compress(different, shares):
                 rivals[index].add(other)
                 rivals[other].add(index)
     return dict(rivals)
@@ -121,32 +117,38 @@ def _extent_shares(headers: Sequence[Header]) -> dict[int, dict[int, float]]:
     return shares
 
 
-def _compare(first: Header, second: Header, *, everywhere: bool) -> _Overlap:
-    """Compare samples of the first raster: from all over it, or only from where the two overlap."""
+def _differ(first: Header, second: Header) -> bool:
+    """Whether two rasters show different things anywhere in samples of their overlap."""
+    with suppress(GeocrackError), open_image([first]) as one, open_image([second]) as other:
+        fine, coarse = sorted([one, other], key=lambda image: image.frame.pixel_mm or 0)
+        extent = _box_on(fine, coarse, coarse.box)
+        for box, grey, valid in islice(_probes(fine, extent), _PROBES):
+            if resampled := _resample(coarse, fine, box):
+                other_grey, other_valid, blur_px = resampled
+                if _views_differ(grey, other_grey, valid & other_valid, blur_px):
+                    return True
+    return False  # also for an empty or damaged raster, which is reported when it is read
+
+
+def _valid_share(first: Header, second: Header) -> float:
+    """Of the first raster's valid pixels, the share that the second has too, from samples."""
     valid_px = shared_px = 0
-    differs = False
-    try:
-        with ExitStack() as opened:
-            image, other = (opened.enter_context(open_image([x])) for x in (first, second))
-            extent = between(outline(other.box), other.frame, image.frame)
-            for box, grey, valid in islice(_probes(image, None if everywhere else extent), _PROBES):
-                valid_px += int(valid.sum())
-                if (resampled := _resample(other, image, box)) is not None:
-                    other_grey, other_valid, blur_px = resampled
-                    shared_px += int((valid & other_valid).sum())
-                    differs = differs or _differ(grey, other_grey, valid & other_valid, blur_px)
-    except GeocrackError:  # it is empty or damaged, which is reported when it is read
-        return _Overlap(0, False)
-    return _Overlap(shared_px / max(valid_px, 1), differs)
+    with suppress(GeocrackError), open_image([first]) as image, open_image([second]) as other:
+        for box, _, valid in islice(_probes(image, image.box), _PROBES):
+            valid_px += int(valid.sum())
+            if resampled := _resample(other, image, box):
+                shared_px += int((valid & resampled[1]).sum())
+    return shared_px / max(valid_px, 1)
 
 
-def _probes(image: Image, within: shapely.Geometry | None) -> Iterator[tuple[Box, Floats, Flags]]:
+def _probes(image: Image, within: Box) -> Iterator[tuple[Box, Floats, Flags]]:
     """Small windows that hold valid pixels. The first are spread over the whole image."""
 
     def skip(source: Source, box: Box) -> bool:
-        return (within is not None and (within & outline(box)).area < 1) or source.is_empty(box)
+        return not box.clipped(within).area_px or source.is_empty(box)
 
-    for box in image.sources[0].samples(skip):
+    for sample in image.sources[0].samples(skip):
+        box = sample.clipped(within)
         grey, valid = _read_grey(image, box)
         if valid.any():
             yield box, grey, valid
@@ -158,20 +160,24 @@ def _read_grey(image: Image, box: Box) -> tuple[Floats, Flags]:
     return grey, np.ones(box.shape, bool) if reading.invalid is None else ~reading.invalid
 
 
+def _box_on(image: Image, other: Image, box: Box) -> Box:
+    """The part of an image that lies around a box of another."""
+    corners = [(x, y) for x in (box.left, box.right) for y in (box.top, box.bottom)]
+    xy = np.rint(points_between(corners, other.frame, image.frame)).astype(int)
+    (left, top), (right, bottom) = xy.min(axis=0).tolist(), xy.max(axis=0).tolist()
+    return Box(top, left, bottom, right).grown(1).clipped(image.box)
+
+
 def _resample(image: Image, onto: Image, box: Box) -> tuple[Floats, Flags, float] | None:
     """Return an image's grey and valid pixels on a box of another, and its pixel's size there."""
     corners = np.array([(box.left, box.top), (box.right, box.top), (box.left, box.bottom)])
     origin, right, below = points_between(corners, onto.frame, image.frame)
-    xy = np.array([origin, right, below, right + below - origin])
-    (left, top), (far_x, far_y) = np.floor(xy.min(axis=0)), np.ceil(xy.max(axis=0))
-    part = Box(int(top), int(left), int(far_y), int(far_x)).grown(1).clipped(image.box)
+    part = _box_on(image, onto, box)
     steps = np.column_stack([(right - origin) / box.shape[1], (below - origin) / box.shape[0]])
     reduction = float(np.sqrt(abs(np.linalg.det(steps))))
     if not part.area_px or reduction > _LARGEST_REDUCTION:
         return None
     grey, valid = _read_grey(image, part)
-    if reduction > 1.1:
-        grey = cv2.GaussianBlur(grey, (0, 0), reduction / 3)
     # OpenCV counts from the centre of the first pixel.
     shift = origin - (part.left, part.top) + steps @ (0.5, 0.5) - 0.5
     matrix, flags = np.column_stack([steps, shift]), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
@@ -182,7 +188,7 @@ def _resample(image: Image, onto: Image, box: Box) -> tuple[Floats, Flags, float
     return grey, weight > 0.99, max(1, 1 / reduction)
 
 
-def _differ(first: Floats, second: Floats, valid: Flags, blur_px: float) -> bool:
+def _views_differ(first: Floats, second: Floats, valid: Flags, blur_px: float) -> bool:
     """Whether two views show different things, apart from their exposure and sharpness."""
     rim = np.ones((2 * round(2 * blur_px) + 1,) * 2, np.uint8)
     inner = cv2.erode(valid.view(np.uint8), rim, borderValue=(0,)) > 0

@@ -21,12 +21,12 @@ def list_pages(location: Location) -> list[Page]:
     with reading(location, strict=False):
         driver = check_file(location).driver if isinstance(location, Path) else None
         with open_dataset(location, driver, with_pixels=False) as dataset:
-            driver, names = dataset.driver, list(dataset.tags(ns="SUBDATASETS").items())
-        names = [name.split(":") for key, name in names if key.endswith("_NAME")]
+            driver, listed = dataset.driver, dataset.tags(ns="SUBDATASETS")
+        # As in GTIFF_DIR:2:path and GPKG:path:table.
+        names = [name.split(":") for key, name in listed.items() if key.endswith("_NAME")]
         pages: list[Page] = []
         if driver == "GPKG":
-            # GDAL lists them in capitals, and ignores the case of ASCII letters alone.
-            pages = [name[-1].encode().lower().decode() for name in names]
+            pages = [name[-1] for name in names]
         elif driver == "GTiff":
             pages = _without_reduced_copies(location, [int(name[1]) for name in names])
     return pages if len(pages) > 1 or (pages and pages[0] != 1) else [None]

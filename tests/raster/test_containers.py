@@ -62,7 +62,7 @@ def test_zips_that_hold_no_image(folder):
 
 
 def test_each_raster_of_a_geopackage_is_read_and_its_vectors_are_not(folder, tmp_path):
-    scenes = {"north": rgb(), "north again": rgb()[::-1]}
+    scenes = {"NORTH": rgb(), "NORTH AGAIN": rgb()[::-1]}
     for table, values in scenes.items():
         options = {"raster_table": table, "append_subdataset": "yes", "tile_format": "png"}
         source = write(tmp_path / "a.tif", values)
@@ -136,3 +136,20 @@ def test_a_mosaic_s_tags_reach_its_description(folder):
         assert (image.centre_line, image.strip_width_m) == ("LINESTRING (0 0, 3 4)", None)
     with plan(folder, gsd="3mm")[0].open()[0] as image:
         assert image.frame.scale_source == "--gsd"
+
+
+@pytest.mark.parametrize(
+    ("tags", "acquired"),
+    [
+        ({"ACQUISITION_DATE": "2024-05-14"}, "2024-05-14T00:00:00"),
+        ({"EXIF_DateTimeOriginal": "2016:06:23 16:31:59"}, "2016-06-23T16:31:59"),
+        ({"EXIF_DateTimeOriginal": "0000:00:00 00:00:00"}, None),
+        ({"TIFFTAG_SOFTWARE": "ODM 3.5.4"}, "2023-04-01T09:30:00"),
+        ({"TIFFTAG_SOFTWARE": "an editor"}, None),
+    ],
+)
+def test_the_date_is_that_of_the_flight_and_not_of_an_export(tags, acquired, folder):
+    with rasterio.open(write(folder / "a.tif", rgb()), "r+") as dataset:
+        dataset.update_tags(TIFFTAG_DATETIME="2023:04:01 09:30:00+00:00", **tags)
+    with plan(folder)[0].open()[0] as image:
+        assert image.acquired == acquired
