@@ -7,6 +7,7 @@ the image. Otherwise the photo has no scale, and the user is told why.
 
 import math
 from dataclasses import dataclass
+from datetime import datetime
 from typing import NamedTuple
 
 SQUARE_ON_DEG = 5.0
@@ -51,10 +52,16 @@ class Camera:
     """A photo's EXIF and XMP tags. Any of them may be missing."""
 
     make: str = ""
+    model: str = ""
     orientation: int = 1
     """As EXIF numbers them."""
     position: tuple[float, float] | None = None
     """Longitude and latitude."""
+    altitude_m: float | None = None
+    position_error_m: float | None = None
+    """The receiver's own standard deviation, which an RTK drone records."""
+    taken: datetime | None = None
+    """By the camera's clock, with a time zone only if it recorded one."""
     focal_mm: float | None = None
     focal_35mm: float | None = None
     focal_px: float | None = None

@@ -146,10 +146,15 @@ def _why_heading_is_lost(shape: tuple[int, int], camera: Camera) -> str | None:
     return None
 
 
+def utm_zone(lon: float, lat: float) -> CRS:
+    """Return the UTM zone of WGS 84 in which a place lies."""
+    return CRS.from_epsg((32601 if lat >= 0 else 32701) + int((lon + 180) // 6) % 60)
+
+
 def _placed(frame: Frame, position: tuple[float, float], heading_deg: float) -> Frame:
     """Centre the frame on `position` in its UTM zone, with the top edge towards `heading_deg`."""
     lon, lat = position
-    crs = CRS.from_epsg((32601 if lat >= 0 else 32701) + int((lon + 180) // 6) % 60)
+    crs = utm_zone(lon, lat)
     bearings_deg = [0, heading_deg + 90, heading_deg]
     lons, lats, _ = Geod(ellps="WGS84").fwd([lon] * 3, [lat] * 3, bearings_deg, [0, 1, 1])
     centre, metre_right, metre_up = np.transpose(transformer(_WGS84, crs).transform(lons, lats))

@@ -5,6 +5,7 @@ import io
 import math
 import re
 import warnings
+from datetime import datetime
 
 from rasterio.io import DatasetReader
 
@@ -49,8 +50,12 @@ def read_camera(dataset: DatasetReader) -> Camera:
     centre = _pair(tags, "drone-dji:CalibratedOpticalCenterX", "drone-dji:CalibratedOpticalCenterY")
     return Camera(
         make=tags.get("Make", "").strip(),
+        model=tags.get("Model", "").strip(),
         orientation=int(_number(tags, "Orientation") or 1),
         position=_position(tags, dataset),
+        altitude_m=_altitude_m(tags),
+        position_error_m=_positive(tags, "drone-dji:RtkStdLat", "Camera:GPSXYAccuracy"),
+        taken=_taken(tags),
         focal_mm=_positive(tags, "FocalLength"),
         focal_35mm=_positive(tags, "FocalLengthIn35mmFilm"),
         focal_px=_positive(tags, "drone-dji:CalibratedFocalLength") or _focal_px_by_pitch(tags),
@@ -133,6 +138,22 @@ def _position(tags: Tags, dataset: DatasetReader) -> tuple[float, float] | None:
     lon, lat = angles
     has_fix = (lon or lat) and tags.get("GPSStatus") != "V"  # without one, cameras write zeros
     return (lon, lat) if has_fix and abs(lon) <= 180 and abs(lat) <= 90 else None
+
+
+def _altitude_m(tags: Tags) -> float | None:
+    altitude_m = _number(tags, "GPSAltitude")
+    is_below_sea = tags.get("GPSAltitudeRef", "").strip() in ("1", "0x01")
+    return -altitude_m if altitude_m and is_below_sea else altitude_m
+
+
+def _taken(tags: Tags) -> datetime | None:
+    date, _, time = tags.get("DateTimeOriginal", "").strip().partition(" ")
+    fraction = tags.get("SubSecTime_Original", tags.get("SubSecTimeOriginal", "")).strip() or "0"
+    zone = tags.get("OffsetTimeOriginal", "").strip(" :")
+    try:
+        return datetime.fromisoformat(f"{date.replace(':', '-')}T{time}.{fraction}{zone}")
+    except ValueError:
+        return None
 
 
 def _unrounded_gps(dataset: DatasetReader, key: str) -> list[float]:
