@@ -1,4 +1,4 @@
-"""Which bands hold the picture, and how their values become sRGB bytes."""
+"""Which bands hold the image, and how their values become sRGB bytes."""
 
 import re
 from collections.abc import Sequence
@@ -26,6 +26,8 @@ _FLOAT_WHITES = [16.0**-3, 16.0**-2, 16.0**-1, 1.0, 4.0, 16.0, 100.0, *_INTEGER_
 
 @dataclass(frozen=True, kw_only=True)
 class Bands:
+    """What the bands of a file mean."""
+
     colour: tuple[int, ...]
     """The numbers of the red, green and blue bands, or of the one band."""
     dtype: np.dtype
@@ -38,16 +40,18 @@ class Bands:
     white: float | None
     """The value of white, where the file's type settles it."""
     is_guess: bool
+    """Whether the colours were taken from the first of several unlabelled bands."""
 
     @classmethod
     def of(cls, name: str, dataset: DatasetReader, chosen: Sequence[int] | None) -> "Bands":
+        """Read them from a dataset, whose colours are the `chosen` bands if any are."""
         if chosen and max(chosen) > dataset.count:
             raise GeocrackError(
                 name, f"it has no band {max(chosen)}", f"Give --bands from 1 to {dataset.count}"
             )
-        plain = [band for band in dataset.indexes if not _is_alpha(dataset, band)] or [1]
+        not_alpha = [band for band in dataset.indexes if not _is_alpha(dataset, band)] or [1]
         named = chosen or _named_rgb(dataset)
-        colour = tuple(named or plain[: 3 if len(plain) >= 3 else 1])
+        colour = tuple(named or not_alpha[: 3 if len(not_alpha) >= 3 else 1])
         types = {dataset.dtypes[band - 1] for band in colour}
         if len(types) > 1 or any("complex" in kind for kind in types):
             raise GeocrackError(
@@ -62,20 +66,23 @@ class Bands:
         return cls(
             colour=colour,
             dtype=dtype,
-            alpha=next((band for band in dataset.indexes if band not in (*plain, *colour)), None),
+            alpha=next(
+                (band for band in dataset.indexes if band not in (*not_alpha, *colour)), None
+            ),
             has_mask=not flags & {MaskFlags.all_valid, MaskFlags.alpha, MaskFlags.nodata},
             nodata=None if None in nodata else nodata,
             palette=palette,
             white=2.0**bits - 1 if dtype == np.uint8 or palette else None,
-            is_guess=not named and len(plain) not in (1, 3),
+            is_guess=not named and len(not_alpha) not in (1, 3),
         )
 
     @property
     def palette_rgba(self) -> Bytes | None:
+        """The palette as an (n, 4) array."""
         return np.frombuffer(self.palette, np.uint8).reshape(-1, 4) if self.palette else None
 
     def to_rgb(self, values: Values, white: float, linear: bool) -> Bytes:
-        """Scale by one gain, so that black stays zero."""
+        """Return stored values as sRGB bytes, scaled by one gain so that black stays zero."""
         if (palette := self.palette_rgba) is not None:
             values, white = palette[:, :3].take(values[..., 0], axis=0, mode="clip"), 255
         if values.dtype == np.uint8:

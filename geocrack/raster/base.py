@@ -1,4 +1,4 @@
-"""What pictures and masks have in common: a name, a place and open files."""
+"""What images and masks have in common: a name, a place and open files."""
 
 import hashlib
 import threading
@@ -21,7 +21,10 @@ _PREPARED_LOCK = threading.Lock()  # GEOS's prepared geometries are not safe to 
 
 @dataclass(kw_only=True, eq=False)
 class Raster:
-    """Picklable, and safe to read from several threads. Reading after `close` opens it again."""
+    """A grid of pixels with its place on the ground.
+
+    It pickles, and several threads may read it. Reading after `close` opens it again.
+    """
 
     name: str
     frame: Frame
@@ -34,6 +37,7 @@ class Raster:
 
     @property
     def box(self) -> Box:
+        """All its pixels."""
         return Box(0, 0, *self.frame.shape)
 
     @property
@@ -76,7 +80,7 @@ class Raster:
         return hashlib.sha256(repr(facts).encode()).hexdigest()
 
     def is_empty(self, box: Box) -> bool:
-        """Whether `box` can be skipped. False does not promise that it holds ground."""
+        """Whether `box` can be skipped. False does not promise that it holds valid pixels."""
         if self.region is None:
             return False
         with _PREPARED_LOCK:
@@ -84,7 +88,7 @@ class Raster:
             return not self.region.intersects(outline(box)) or self.region.touches(outline(box))
 
     def clip(self, flags: Flags, box: Box) -> None:
-        """Clear those of the flags of `box` that lie outside the region."""
+        """Clear, in a mask of `box`, the pixels that lie outside the region."""
         if self.region is None:
             return
         rows, columns = np.nonzero(flags)
@@ -94,6 +98,7 @@ class Raster:
             flags[rows, columns] = shapely.intersects_xy(self.region, x, y)
 
     def close(self) -> None:
+        """Close its files."""
         for decoder in self.decoders:
             decoder.close()
 
@@ -105,4 +110,5 @@ class Raster:
 
 
 def outline(box: Box) -> shapely.Polygon:
+    """Return a box as a polygon in pixel coordinates."""
     return shapely.box(box.left, box.top, box.right, box.bottom)

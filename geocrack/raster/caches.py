@@ -1,7 +1,7 @@
 """What a process keeps between reads: open files and decoded pixels, each within a fixed budget.
 
-They belong to the process and not to a picture, so a worker that is sent the same picture with
-each block still finds them, and thousands of pictures hold no more than one does.
+They belong to the process and not to an image, so a worker that is sent the same image with each
+tile still finds them, and thousands of images hold no more than one does.
 """
 
 import os
@@ -25,9 +25,11 @@ Key = tuple[str, Box]
 
 
 class Pixels(NamedTuple):
+    """A window of a file, as it is stored."""
+
     values: Values
     hidden: Flags | None
-    """Where the file says outright that there is no ground. None means nowhere."""
+    """Where the file says outright that it has no data. None means nowhere."""
 
     @property
     def size_bytes(self) -> int:
@@ -70,7 +72,7 @@ class Handles:
                 entry[1].close()
 
 
-class Memory:
+class MemoryCache:
     """Decoded pixels. The least recently used go first."""
 
     def __init__(self, budget_bytes: int) -> None:
@@ -149,12 +151,14 @@ class Spool:
 
 
 class Caches:
+    """All that is kept, by the token of the `Decoder` that it belongs to."""
+
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
         self.handles = Handles(most_idle=48)
-        self.memory = Memory(budget_bytes=160 << 20)
+        self.memory = MemoryCache(budget_bytes=160 << 20)
         self.spool = Spool(budget_bytes=2 << 30)
         self._locks = [threading.Lock() for _ in range(64)]
 

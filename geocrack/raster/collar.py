@@ -1,8 +1,8 @@
-"""Telling the fill around an orthomosaic from ground that happens to have the same colour.
+"""Telling the fill around an orthomosaic from imagery that happens to have the same colour.
 
-A crack can be pure black, and so equal to nodata. Fill counts as no ground only where it is
+A crack can be pure black, and so equal to nodata. Fill counts as invalid only where it is
 thicker than a crack. The rule looks a fixed distance around each pixel, so its answer is the
-same in whichever block the pixel is read.
+same in whichever window the pixel is read.
 """
 
 from collections.abc import Sequence
@@ -17,11 +17,11 @@ from geocrack.raster.bands import Values
 
 THICK_PX = 33
 """Fill that holds a square of this side is no crack."""
-_NOOK_PX = 8
+_CORNER_PX = 8
 """How far fill is followed from there, into corners where the square does not fit."""
 _FRINGE_PX = {False: 0, True: 2}
 """The rim that lossy compression has mixed with fill."""
-MARGIN_PX = THICK_PX + _NOOK_PX + _FRINGE_PX[True]
+MARGIN_PX = THICK_PX + _CORNER_PX + _FRINGE_PX[True]
 """How far around a box `thick_part` must see."""
 
 _PART_CELLS = 16
@@ -45,28 +45,28 @@ def matching(values: Values, colour: Sequence[float], tolerance: float) -> Flags
     return np.asarray((np.abs(values - np.array(colour, float)) <= tolerance).all(axis=2))
 
 
-def suspect_parts(samples: Flags, seen: Box, box: Box) -> list[Box]:
-    """The parts of `seen` whose fill may bear on `thick_part`, from the first pixel of each cell.
+def suspect_parts(samples: Flags, window: Box, box: Box) -> list[Box]:
+    """The parts of `window` whose fill may bear on `thick_part`, from the first pixel of each cell.
 
     A thick square holds four such pixels, unless it hangs over the raster's edge.
     """
     fours = cv2.erode(samples.view(np.uint8), _square(2)) > 0
-    fours[-1] |= seen.bottom < box.bottom + MARGIN_PX
-    fours[:, -1] |= seen.right < box.right + MARGIN_PX
-    return boxes_over(spread(fours, 3), seen, _PART_CELLS)
+    fours[-1] |= window.bottom < box.bottom + MARGIN_PX
+    fours[:, -1] |= window.right < box.right + MARGIN_PX
+    return boxes_over(spread(fours, 3), window, _PART_CELLS)
 
 
-def thick_part(fill: Flags, seen: Box, box: Box, lossy: bool) -> Flags:
-    """The fill in `box` that is no ground.
+def thick_part(fill: Flags, window: Box, box: Box, lossy: bool) -> Flags:
+    """Return the fill in `box` that is too thick to be a crack.
 
-    `fill` covers `seen`, which is `box` grown by `MARGIN_PX` as far as the raster goes. What lies
+    `fill` covers `window`, which is `box` grown by `MARGIN_PX` as far as the raster goes. What lies
     past the raster counts as fill, so a thin collar along the border is thick too.
     """
     grown = box.grown(3 * CELL_PX)
     plane = np.zeros(grown.shape, np.uint8)
-    for past in box.grown(MARGIN_PX).without(seen):
+    for past in box.grown(MARGIN_PX).without(window):
         plane[past.within(grown)] = 1
-    plane[seen.within(grown)] = fill
+    plane[window.within(grown)] = fill
     # A thick square holds at least one whole cell, and nine of them hold a thick square.
     is_full = per_cell(plane, np.minimum)
     is_sure = spread(cv2.erode(is_full, _square(3)), 1)[3:-3, 3:-3]
@@ -74,12 +74,13 @@ def thick_part(fill: Flags, seen: Box, box: Box, lossy: bool) -> Flags:
     thick = is_sure.repeat(CELL_PX, axis=1).repeat(CELL_PX, axis=0)[box.within(box)]
     for part in boxes_over(is_near & ~is_sure, box, _PART_CELLS):
         around = part.grown(MARGIN_PX)
-        found = _thick(plane[around.within(grown)], seen.clipped(around).within(around), lossy)
+        found = _thick(plane[around.within(grown)], window.clipped(around).within(around), lossy)
         thick[part.within(box)] = found[part.within(around)]
     return thick
 
 
 def _thick(plane: np.ndarray, inside: tuple[slice, slice], lossy: bool) -> np.ndarray:
+    """The rule itself: an opening by a square, followed a little way into corners."""
     cores = cv2.erode(plane, _square(THICK_PX), borderValue=(0,))
     thick, rest = np.zeros((2, *plane.shape), np.uint8)
     thick[inside] = cv2.dilate(cores, _square(THICK_PX))[inside]
@@ -93,11 +94,11 @@ def _thick(plane: np.ndarray, inside: tuple[slice, slice], lossy: bool) -> np.nd
 def _follow(thick: np.ndarray, rest: np.ndarray) -> None:
     """Let `thick` creep into `rest`, which is seldom more than a few pixels."""
     if np.count_nonzero(rest) > _FEW_PX:
-        rest &= cv2.dilate(thick, _square(2 * _NOOK_PX + 1))
+        rest &= cv2.dilate(thick, _square(2 * _CORNER_PX + 1))
     rest[[0, -1]] = rest[:, [0, -1]] = 0
     places = np.flatnonzero(rest.view(bool))
     steps = (np.arange(-1, 2)[:, None] * thick.shape[1] + np.arange(-1, 2)).reshape(-1, 1)
-    for _ in range(_NOOK_PX):
+    for _ in range(_CORNER_PX):
         reached = thick.view(bool).take(places + steps).any(axis=0)
         if not reached.any():
             return

@@ -1,13 +1,13 @@
-"""Any part of one file's stored values, with each pixel decoded about once.
+"""Any window of one file's stored values.
 
-A file is cut into cells that follow its layout, and cells are kept for the blocks next door:
+A tiled file is decoded where it is asked for. In any other, a window costs whole rows or the whole
+file, so what was decoded is cut into chunks and kept for the windows next door:
 
 | layout | decoded together | kept |
 |---|---|---|
-| tiles | the missing cells of a row | in memory, if the next read may want it |
 | a photo, or a small striped file | everything | in memory |
-| strips | a full-width row of cells | in a temporary file |
-| a large JPEG, PNG or single strip | everything, a row of cells at a time | in a temporary file |
+| strips | a full-width row of chunks | in a temporary file |
+| a large JPEG, PNG or single strip | everything, a row of chunks at a time | in a temporary file |
 """
 
 import uuid
@@ -30,52 +30,34 @@ from geocrack.raster.jpeg import read_jpeg
 WHOLE_BYTES = 150 << 20
 """Up to this size, a file that has no tiles is held whole."""
 
-_ROW_BYTES = 16 << 20
+_CHUNK_ROW_BYTES = 16 << 20
+_CHUNK_SHAPE = (64, 1024)
 
 
 class Decoder:
+    """Reads one file from any number of threads. It pickles, and holds no file open itself."""
+
     def __init__(self, header: Header, *, alone: bool = True) -> None:
         """`alone` is False for a tile of a mosaic, which must share memory with the others."""
         self.header = header
         self._token = uuid.uuid4().hex
         self._is_strict = True
         rows, columns = header.box.shape
-        block_rows, block_columns = header.block_shape
-        bands = header.bands
-        self._pixel_bytes = len(bands.colour) * bands.dtype.itemsize + 1
-        row_bytes = columns * self._pixel_bytes
-        self.is_tiled = header.is_tiled
-        self._is_whole = not self.is_tiled and alone and rows * row_bytes <= WHOLE_BYTES
-        if self.is_tiled:
-            self.cell_shape = (_whole_blocks(256, block_rows), _whole_blocks(256, block_columns))
-        elif self._is_whole:
-            self.cell_shape = (rows, columns)
-        else:
-            cell_rows = min(max(_ROW_BYTES // row_bytes, 1), 64)
-            self.cell_shape = (_whole_blocks(cell_rows, block_rows), 1024)
+        row_bytes = columns * (len(header.bands.colour) * header.bands.dtype.itemsize + 1)
+        self._is_whole = not header.is_tiled and alone and rows * row_bytes <= WHOLE_BYTES
+        chunk_rows = min(max(_CHUNK_ROW_BYTES // row_bytes, 1), _CHUNK_SHAPE[0])
+        strip_rows = header.block_shape[0]
+        self.chunk_shape = (-(-chunk_rows // strip_rows) * strip_rows, _CHUNK_SHAPE[1])
+        if self._is_whole:
+            self.chunk_shape = (rows, columns)
 
     def read(self, box: Box) -> Pixels:
-        """Contiguous arrays that the caller may change."""
+        """Return contiguous arrays that the caller may change."""
         try:
             return self._read(box)
         except HarmlessJpegError:
             self._is_strict = False
             return self._read(box)
-
-    def _read(self, box: Box) -> Pixels:
-        if self.is_tiled:
-            with self.dataset() as dataset:
-                return self._decode(dataset, box)
-        bands = self.header.bands
-        values = np.empty((*box.shape, len(bands.colour)), bands.dtype)
-        hidden = None
-        for cell, pixels in self._cells(box):
-            part = cell.clipped(box)
-            values[part.within(box)] = pixels.values[part.within(cell)]
-            if pixels.hidden is not None:
-                hidden = np.zeros(box.shape, bool) if hidden is None else hidden
-                hidden[part.within(box)] = pixels.hidden[part.within(cell)]
-        return Pixels(values, hidden if hidden is not None and hidden.any() else None)
 
     @contextmanager
     def dataset(self, page: Page = None) -> Iterator[DatasetReader]:
@@ -90,48 +72,60 @@ class Decoder:
             yield dataset
 
     def close(self) -> None:
+        """Close its handles, and drop the pixels that were kept."""
         CACHES.forget(self._token)
 
-    def _cells(self, box: Box) -> Iterator[tuple[Box, Pixels]]:
+    def _read(self, box: Box) -> Pixels:
+        if self.header.is_tiled:
+            with self.dataset() as dataset:
+                return self._decode(dataset, box)
+        values = np.empty((*box.shape, len(self.header.bands.colour)), self.header.bands.dtype)
+        hidden = None
+        for chunk in self._chunks_under(box):
+            pixels, part = self._chunk(chunk), chunk.clipped(box)
+            values[part.within(box)] = pixels.values[part.within(chunk)]
+            if pixels.hidden is not None:
+                hidden = np.zeros(box.shape, bool) if hidden is None else hidden
+                hidden[part.within(box)] = pixels.hidden[part.within(chunk)]
+        return Pixels(values, _unless_empty(hidden))
+
+    def _chunks_under(self, box: Box) -> Iterator[Box]:
         """Rows that another thread is decoding come last, so that this one decodes others."""
         later = []
-        for cell in tiles_under(box, self.cell_shape, self.header.box):
-            if CACHES.lock((self._token, self._span(cell))).locked():
-                later.append(cell)
+        for chunk in tiles_under(box, self.chunk_shape, self.header.box):
+            if CACHES.lock((self._token, self._decoded_with(chunk))).locked():
+                later.append(chunk)
             else:
-                yield cell, self._cell(cell)
-        yield from ((cell, self._cell(cell)) for cell in later)
+                yield chunk
+        yield from later
 
-    def _span(self, cell: Box) -> Box:
+    def _decoded_with(self, chunk: Box) -> Box:
         whole = self.header.box
-        return whole if self.header.is_stream else cell._replace(left=0, right=whole.right)
+        return whole if self.header.is_stream else chunk._replace(left=0, right=whole.right)
 
-    def _cell(self, cell: Box) -> Pixels:
-        span, key = self._span(cell), (self._token, cell)
+    def _chunk(self, chunk: Box) -> Pixels:
         cache = CACHES.memory if self._is_whole else CACHES.spool
-        if pixels := cache.get(key):
+        if pixels := cache.get((self._token, chunk)):
             return pixels
-        with CACHES.lock((self._token, span)):
-            if pixels := cache.get(key):
+        rows = self._decoded_with(chunk)
+        with CACHES.lock((self._token, rows)):
+            if pixels := cache.get((self._token, chunk)):  # another thread has just decoded it
                 return pixels
             with self.dataset() as dataset:
-                if self._is_whole:
-                    pixels = self._decode(dataset, cell)
-                    cache.put(key, pixels)
-                    return pixels
-                for part, decoded in self._decode_rows(dataset, span):
+                for part, decoded in self._decode_chunks(dataset, rows):
                     cache.put((self._token, part), decoded)
-                    pixels = decoded if part == cell else pixels
+                    pixels = decoded if part == chunk else pixels
         assert pixels is not None
         return pixels
 
-    def _decode_rows(self, dataset: DatasetReader, span: Box) -> Iterator[tuple[Box, Pixels]]:
-        for row in tiles_under(span, (self.cell_shape[0], span.right), span):
-            decoded = self._decode(dataset, row)
-            for cell in tiles_under(row, self.cell_shape, row):
-                yield cell, decoded.copy(cell.within(row))
+    def _decode_chunks(self, dataset: DatasetReader, rows: Box) -> Iterator[tuple[Box, Pixels]]:
+        for strip in tiles_under(rows, (self.chunk_shape[0], rows.right), rows):
+            decoded = self._decode(dataset, strip)
+            for chunk in tiles_under(strip, self.chunk_shape, strip):
+                yield chunk, decoded if chunk == strip else decoded.copy(chunk.within(strip))
 
     def _decode(self, dataset: DatasetReader, box: Box) -> Pixels:
+        """The colours, and all that alpha, mask, palette, VRT gaps and impossible values hide."""
         bands, window = self.header.bands, window_of(box)
         values, alpha = self._stored(dataset, box)
         shown = [] if alpha is None else [alpha > 0]
@@ -143,11 +137,10 @@ class Decoder:
             shown.append(np.zeros(box.shape, bool))
             for extent in self.header.extents:
                 shown[-1][extent.clipped(box).within(box)] = True
-        if (void := self._void(values)) is not None:
-            values[void] = 0
-            shown.append(~void)
-        hidden = ~np.logical_and.reduce(shown) if shown else None
-        return Pixels(values, hidden if hidden is not None and hidden.any() else None)
+        if (impossible := self._impossible(values)) is not None:
+            values[impossible] = 0
+            shown.append(~impossible)
+        return Pixels(values, _unless_empty(~np.logical_and.reduce(shown) if shown else None))
 
     def _stored(self, dataset: DatasetReader, box: Box) -> tuple[Values, Values | None]:
         """The colours, and any alpha."""
@@ -166,13 +159,13 @@ class Decoder:
         dataset.read(bands.colour, window=window, out=values.transpose(2, 0, 1))
         return values, dataset.read(bands.alpha, window=window) if bands.alpha else None
 
-    def _void(self, values: Values) -> Flags | None:
+    def _impossible(self, values: Values) -> Flags | None:
         """Values that no light could give: NaN, infinity, and nodata such as -9999."""
         nodata = self.header.bands.nodata
-        void = ~np.isfinite(values) if values.dtype.kind == "f" else None
+        found = ~np.isfinite(values) if values.dtype.kind == "f" else None
         if nodata and not 0 <= nodata[0] <= 65535:
-            void = (values == nodata[0]) if void is None else void | (values == nodata[0])
-        return np.asarray(void.any(axis=2)) if void is not None and void.any() else None
+            found = (values == nodata[0]) if found is None else found | (values == nodata[0])
+        return np.asarray(found.any(axis=2)) if found is not None and found.any() else None
 
 
 def tiles_under(box: Box, shape: tuple[int, int], whole: Box) -> Iterator[Box]:
@@ -187,11 +180,12 @@ def tiles_under(box: Box, shape: tuple[int, int], whole: Box) -> Iterator[Box]:
 
 
 def window_of(box: Box) -> Window:
+    """Return a box as rasterio takes it."""
     return Window(box.left, box.top, *box.shape[::-1])
 
 
-def _whole_blocks(least_px: int, block_px: int) -> int:
-    return -(-least_px // block_px) * block_px
+def _unless_empty(flags: Flags | None) -> Flags | None:
+    return flags if flags is not None and flags.any() else None
 
 
 def _interleaved(planes: Values) -> Values:

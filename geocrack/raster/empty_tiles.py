@@ -1,11 +1,13 @@
-"""Which tiles of a TIFF hold no ground. Blank ones are stored as the same few bytes."""
+"""Finding a TIFF's empty tiles without decoding them, as most of a road's orthomosaic is empty.
+
+Empty tiles are all stored as the same few bytes, so one of each kind is decoded and tested.
+"""
 
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +20,11 @@ from geocrack.raster.collar import THICK_PX
 from geocrack.raster.decoder import Decoder, tiles_under
 from geocrack.raster.gdal import block_extent
 
-_BLANK_SHARE = 0.03
-"""A blank tile compresses to less than this share of its size, and most ground does not."""
+_SMALL_SHARE = 0.03
+"""An empty tile compresses to less than this share of its size, and most imagery does not."""
 _MOST_SINGLES = 256
 """After so many tiles have been decoded, only those whose bytes repeat are."""
-_SHEET_TILES = 16
+_GROUP_TILES = 16
 """The side of the squares of tiles that are looked at together."""
 _MASK_PAGE = 2
 """Where GDAL puts a mask, unless overviews were added before it."""
@@ -32,21 +34,22 @@ Content = tuple[tuple[int, int], bytes]
 """A tile's shape, and its stored bytes or their digest."""
 
 
-class Blanks:
-    """It remembers its answers, so it must always be given the same test."""
+class EmptyTiles:
+    """The empty tiles of one file. It remembers its answers, so always give it the same test."""
 
     def __init__(self, decoder: Decoder, *, by_mask: bool = False) -> None:
         """`by_mask` goes by the bytes of the mask's tiles, and not by those of the colours."""
         self._decoder, self._page = decoder, _MASK_PAGE if by_mask else None
-        self._sheets: dict[Box, Flags] = {}
+        self._groups: dict[Box, Flags] = {}
         self._verdicts: dict[Content, bool] = {}
 
     def __getstate__(self) -> dict[str, object]:
-        """It is sent with each block, and a worker needs few of the sheets."""
-        return vars(self) | {"_sheets": {}}
+        """Leave out the answers, since it is sent with each task and a worker needs few."""
+        return vars(self) | {"_groups": {}}
 
     @cached_property
     def can_tell(self) -> bool:
+        """Whether the stored bytes of the file's tiles can be reached."""
         header = self._decoder.header
         is_local_tiff = header.driver == "GTiff" and isinstance(header.location, Path)
         if not (is_local_tiff and header.is_tiled and min(header.block_shape) >= THICK_PX):
@@ -65,41 +68,40 @@ class Blanks:
         if not self.can_tell:
             return False
         whole, (rows, columns) = self._decoder.header.box, self._decoder.header.block_shape
-        for sheet in tiles_under(box, (_SHEET_TILES * rows, _SHEET_TILES * columns), whole):
-            if sheet not in self._sheets:
-                self._sheets[sheet] = self._judged(sheet, test)
-            part = box.clipped(sheet).shifted(-sheet.top, -sheet.left)
-            flags = self._sheets[sheet][part.top // rows : -(-part.bottom // rows)]
-            if not flags[:, part.left // columns : -(-part.right // columns)].all():
+        for group in tiles_under(box, (_GROUP_TILES * rows, _GROUP_TILES * columns), whole):
+            if group not in self._groups:
+                self._groups[group] = self._judge(group, test)
+            part = box.clipped(group).shifted(-group.top, -group.left)
+            down = slice(part.top // rows, -(-part.bottom // rows))
+            across = slice(part.left // columns, -(-part.right // columns))
+            if not self._groups[group][down, across].all():
                 return False
         return True
 
-    def _judged(self, sheet: Box, test: Test | None) -> Flags:
+    def _judge(self, group: Box, test: Test | None) -> Flags:
+        """Whether each tile of a group is empty."""
         rows, columns = self._decoder.header.block_shape
-        flags = np.zeros((_SHEET_TILES, _SHEET_TILES), bool)
-        for (shape, stored), places in self._small_tiles(sheet).items():
+        flags = np.zeros((_GROUP_TILES, _GROUP_TILES), bool)
+        for (shape, stored), places in self._small_tiles(group).items():
             key = shape, hashlib.sha256(stored).digest()
             is_worth_decoding = len(places) > 1 or len(self._verdicts) < _MOST_SINGLES
             if test and key not in self._verdicts and is_worth_decoding:
                 row, column = places[0]
                 self._verdicts[key] = test(Box(0, 0, *shape).shifted(row * rows, column * columns))
             if self._verdicts.get(key, test is None):
-                flags[tuple(np.transpose(places) % _SHEET_TILES)] = True
+                flags[tuple(np.transpose(places) % _GROUP_TILES)] = True
         return flags
 
-    def _small_tiles(self, sheet: Box) -> dict[Content, list[tuple[int, int]]]:
-        """Their rows and columns among the file's tiles."""
+    def _small_tiles(self, group: Box) -> dict[Content, list[tuple[int, int]]]:
+        """The rows and columns of a group's small tiles, by their content."""
         header, alike = self._decoder.header, defaultdict(list)
         rows, columns = header.block_shape
-        down, across = (
-            [(at // side, min(side, end - at)) for at in range(start, end, side)]
-            for start, end, side in zip(sheet[:2], sheet[2:], (rows, columns), strict=True)
-        )
         with self._decoder.dataset(self._page) as dataset, Path(header.location).open("rb") as file:
             bands = dataset.indexes if dataset.interleaving == Interleaving.band else [1]
             pixel_bytes = dataset.count * np.dtype(dataset.dtypes[0]).itemsize
-            room = _BLANK_SHARE * pixel_bytes * rows * columns
-            for (row, height), (column, width) in product(down, across):
+            room = _SMALL_SHARE * pixel_bytes * rows * columns
+            for tile in tiles_under(group, header.block_shape, group):
+                row, column = tile.top // rows, tile.left // columns
                 stored = b""
                 for band in bands:
                     offset, size = block_extent(dataset, row, column, band)
@@ -108,5 +110,5 @@ class Blanks:
                     file.seek(offset)
                     stored += size.to_bytes(4) + file.read(size)
                 else:
-                    alike[(height, width), stored].append((row, column))
+                    alike[tile.shape, stored].append((row, column))
         return alike

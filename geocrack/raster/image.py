@@ -9,19 +9,21 @@ from affine import Affine
 
 from geocrack.core.errors import GeocrackError
 from geocrack.core.grid import Box
-from geocrack.core.pixels import ImageWindow
+from geocrack.core.pixels import Bytes, ImageWindow
 from geocrack.geo import Scale
 from geocrack.raster import collar
 from geocrack.raster.bands import white_level
 from geocrack.raster.base import Raster
 from geocrack.raster.gdal import without_secrets
 from geocrack.raster.header import Header
-from geocrack.raster.nodata_fill import REACH_PX, painted, with_rim
+from geocrack.raster.nodata_fill import REACH_PX, fill_nodata, with_rim
 from geocrack.raster.source import Reading, Source, scattered
 
-_GAIN_SAMPLES = 48
-_GROUND_PX = 15
-"""Anything thinner, on a blank background, is a drawn line and not ground inside a collar."""
+_WHITE_SAMPLES = 48
+_THINNEST_IMAGERY_PX = 15
+"""Anything thinner, on a black or white background, is a drawn line and not imagery in a collar."""
+_HIDDEN, _FILL, _RIM, _VALID = range(4)
+"""Where files overlap, the pixel of the highest rank is read."""
 
 
 class NoValidPixelsError(GeocrackError):
@@ -30,68 +32,79 @@ class NoValidPixelsError(GeocrackError):
 
 @dataclass(kw_only=True, eq=False)
 class Image(Raster):
+    """Imagery that is read as sRGB bytes, whatever its files hold."""
+
     sources: Sequence[Source] = field(repr=False)
-    """Where they overlap, the first that has ground is read."""
+    """Where they overlap, the first that has valid pixels is read."""
 
     def read(self, box: Box) -> ImageWindow:
-        """The pixels of a box that lies within `self.box`."""
-        if self.is_all_ground(box):
+        """Return a window within `self.box`. Its pixels do not depend on where its edges lie."""
+        if self.is_all_valid(box):
             return self._read(box)
         return self._read(box.grown(REACH_PX).clipped(self.box)).part(box)
 
-    def _read(self, box: Box) -> ImageWindow:
-        found = self._compose(box)
-        if found.fill is not None and found.fill.any() and len(self.sources) > 1:
-            # A black crack along the border of a tile looks like a collar from that tile alone.
-            seen = box.grown(collar.MARGIN_PX).clipped(self.box)
-            around = self._compose(seen).invalid
-            assert around is not None
-            found = found._replace(fill=found.fill & collar.thick_part(around, seen, box, True))
-        invalid = found.invalid
-        if invalid is None or not invalid.any():
-            return ImageWindow(box=box, rgb=found.rgb)
-        return painted(box, found.rgb, invalid)
-
     def is_empty(self, box: Box) -> bool:
+        """Return True only where it is certain, without decoding, that `box` can be skipped."""
         if super().is_empty(box):
             return True
         if len(self.sources) > 1:  # a sliver of fill at a tile's border may be a crack
             box = box.grown(collar.THICK_PX)
         return all(source.is_empty(own) for source, _, own in self._parts(box))
 
-    def is_all_ground(self, box: Box) -> bool:
-        """True only where that is certain without decoding."""
-        return any(part == box and source.is_all_ground for source, part, _ in self._parts(box))
+    def is_all_valid(self, box: Box) -> bool:
+        """Return True only where it is certain, without decoding, that every pixel is valid."""
+        return any(part == box and source.is_all_valid for source, part, _ in self._parts(box))
+
+    def _read(self, box: Box) -> ImageWindow:
+        reading = self._join(box)
+        if reading.fill is not None and reading.fill.any() and len(self.sources) > 1:
+            # A black crack along the border of a tile looks like a collar from that tile alone.
+            around = box.grown(collar.MARGIN_PX).clipped(self.box)
+            invalid = self._join(around).invalid
+            assert invalid is not None
+            thick = collar.thick_part(invalid, around, box, lossy=True)
+            reading = reading._replace(fill=reading.fill & thick)
+        invalid = reading.invalid
+        if invalid is None or not invalid.any():
+            return ImageWindow(box=box, rgb=reading.rgb)
+        return fill_nodata(box, reading.rgb, invalid)
 
     def _parts(self, box: Box) -> Iterator[tuple[Source, Box, Box]]:
-        """Each file under `box`, with the part it covers in mosaic pixels and in its own."""
+        """Each file under `box`, with the part it covers in the image's pixels and in its own."""
         for source in self.sources:
             if (part := box.clipped(source.box)).area_px:
                 yield source, part, part.shifted(-source.box.top, -source.box.left)
 
-    def _compose(self, box: Box) -> Reading:
+    def _join(self, box: Box) -> Reading:
+        """One reading from all the files under `box`."""
         parts = list(self._parts(box))
-        if len(parts) == 1 and parts[0][1] == box:
-            return parts[0][0].read(parts[0][2])
+        if len(parts) == 1:
+            source, part, own = parts[0]
+            if part == box:
+                return source.read(own)
         rgb = np.zeros((*box.shape, 3), np.uint8)
-        hidden, fill, rim, ground = range(4)
-        ranks = np.full(box.shape, hidden, np.uint8)
+        ranks = np.full(box.shape, _HIDDEN, np.uint8)
         for source, part, own in parts:
             index = part.within(box)
-            if ranks[index].min() == ground:
+            if ranks[index].min() == _VALID:
                 continue
-            found = source.read(own)
-            rank = np.full(part.shape, ground, np.uint8)
-            edge = None if found.invalid is None else with_rim(found.invalid)
-            for flags, level in ((edge, rim), (found.fill, fill), (found.hidden, hidden)):
-                if flags is not None:
-                    rank[flags] = level
+            reading = source.read(own)
+            rank = _ranks(reading)
             if ranks[index].any():
-                np.copyto(rgb[index], found.rgb, where=(rank > ranks[index])[..., None])
+                np.copyto(rgb[index], reading.rgb, where=(rank > ranks[index])[..., None])
             else:
-                rgb[index] = found.rgb
+                rgb[index] = reading.rgb
             np.maximum(ranks[index], rank, out=ranks[index])
-        return Reading(rgb, ranks == hidden, ranks == fill)
+        return Reading(rgb, ranks == _HIDDEN, ranks == _FILL)
+
+
+def _ranks(reading: Reading) -> Bytes:
+    ranks = np.full(reading.rgb.shape[:2], _VALID, np.uint8)
+    rim = None if reading.invalid is None else with_rim(reading.invalid)
+    for flags, rank in ((rim, _RIM), (reading.fill, _FILL), (reading.hidden, _HIDDEN)):
+        if flags is not None:
+            ranks[flags] = rank
+    return ranks
 
 
 def open_image(
@@ -101,7 +114,10 @@ def open_image(
     name: str | None = None,
     linear: bool = False,
 ) -> Image:
-    """Take a first look at one file, or at tiles of one grid, to settle gain and collar."""
+    """Open one file, or the tiles of one grid, as an image. The caller closes it.
+
+    `linear` declares that the values are proportional to light.
+    """
     first = headers[0]
     origins = np.rint([origin_in(first, header) for header in headers]).astype(int)
     top, left = origins.min(axis=0).tolist()
@@ -117,7 +133,7 @@ def open_image(
     if first.bands.is_guess:
         used = ",".join(map(str, first.bands.colour))
         notices.append(f"Its bands are not labelled, so {used} were read. Choose with --bands.")
-    picture = Image(
+    image = Image(
         name=name or first.name,
         frame=frame,
         notices=notices,
@@ -126,16 +142,16 @@ def open_image(
         sources=sources,
     )
     try:
-        _settle_gain(sources)
-        notices += _find_ground(sources)
+        _set_white(sources)
+        notices += _check_for_imagery(sources)
     except BaseException:
-        picture.close()
+        image.close()
         raise
-    return picture
+    return image
 
 
 def origin_in(grid: Header, tile: Header) -> tuple[float, float]:
-    """The row and column of a tile's first corner, in the pixels of another file."""
+    """Return the row and column of a tile's first corner, in the pixels of another file."""
     if grid.georeference is None or tile.georeference is None:
         return 0, 0
     shift = ~grid.georeference.transform @ tile.georeference.transform
@@ -154,30 +170,31 @@ def _samples(
             yield source, box
 
 
-def _settle_gain(sources: Sequence[Source]) -> None:
+def _set_white(sources: Sequence[Source]) -> None:
+    """Give all files of more than 8 bits one value of white, so that no seam shows."""
     for dtype in {s.header.bands.dtype for s in sources if s.header.bands.white is None}:
         alike = [source for source in sources if source.header.bands.dtype == dtype]
-        samples = starmap(Source.ground_values, _samples(alike, Source.looks_empty))
+        samples = starmap(Source.valid_values, _samples(alike, Source.looks_empty))
         varied = (values for values in samples if values.size and values.min() < values.max())
-        found = list(islice(varied, _GAIN_SAMPLES))
-        anywhere = starmap(Source.ground_values, _samples(alike, lambda *_: False))
-        found = found or list(islice(anywhere, _GAIN_SAMPLES))
+        found = list(islice(varied, _WHITE_SAMPLES))
+        anywhere = starmap(Source.valid_values, _samples(alike, lambda *_: False))
+        found = found or list(islice(anywhere, _WHITE_SAMPLES))
         white = white_level(np.concatenate(found))
         for source in alike:
             source.white = white
 
 
-def _find_ground(sources: Sequence[Source]) -> list[str]:
-    """Stop at the first ground, which is almost always in the first sample."""
+def _check_for_imagery(sources: Sequence[Source]) -> list[str]:
+    """Refuse an image with no valid pixel, and return any notice. One sample mostly settles it."""
     has_lines = False
     for source, box in _samples(sources, Source.is_empty):
-        if source.is_all_ground:
+        if source.is_all_valid:
             return []
         invalid = source.read(box).invalid
-        if invalid is None or collar.has_body(~invalid, _GROUND_PX):
+        if invalid is None or collar.has_body(~invalid, _THINNEST_IMAGERY_PX):
             return []
         has_lines |= not invalid.all()
-    if has_lines:
+    if has_lines:  # a drawing, whose background is no collar
         for source in sources:
             source.known_collars = ()
         return []

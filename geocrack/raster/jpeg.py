@@ -20,7 +20,7 @@ from geocrack.raster.header import Header
 _MOST_SCANS = 100
 """GDAL's limit. A small file with thousands would take minutes."""
 _RARE_RESTARTS = b"\xff\xdd\x00\x04\xff\xff"
-"""Declares a restart every 65,535 units of 8x8 pixels or more, so a smaller picture needs none.
+"""Declares a restart every 65,535 units of 8x8 pixels or more, so a smaller image needs none.
 
 With restarts, libjpeg-turbo leaves its quickest loop, which passes over bad Huffman codes.
 """
@@ -31,7 +31,7 @@ _SPACES = {("YCbCr JPEG", 3): "YCbCr", ("JPEG", 3): "RGB", ("JPEG", 4): "CMYK"}
 def read_jpeg(
     dataset: DatasetReader, header: Header, box: Box, blocks: Iterable[Box]
 ) -> Bytes | None:
-    """The colours of `box`, which lies on the file's `blocks`, and then any fourth band."""
+    """Return the bands of `box`, which lies on the file's `blocks`, or None to leave it to GDAL."""
     space = _space(dataset, header)
     with suppress(ValueError):
         if space and header.driver == "GTiff":
@@ -58,7 +58,7 @@ def _space(dataset: DatasetReader, header: Header) -> str | None:
 
 
 def _tables(dataset: DatasetReader) -> bytes:
-    """They and each block are whole JPEG streams, so one end and one start must go."""
+    """The JPEG tables that a TIFF's blocks share, without their end marker."""
     return bytes.fromhex(dataset.get_tag_item("JPEGTABLES", "TIFF", 1) or "ffd8ffd9")[:-2]
 
 
@@ -74,13 +74,12 @@ def _stored(dataset: DatasetReader, header: Header, blocks: list[Box]) -> Iterat
 def _read_blocks(
     dataset: DatasetReader, header: Header, box: Box, blocks: list[Box], space: str
 ) -> Bytes:
-    pixels, buffer = (
-        np.empty((*x, dataset.count), np.uint8) for x in (box.shape, header.block_shape)
-    )
-    tables, held = _tables(dataset), None
+    pixels = np.empty((*box.shape, dataset.count), np.uint8)
+    buffer = np.empty((*header.block_shape, dataset.count), np.uint8)
+    tables, previous = _tables(dataset), None
     for block, stored in zip(blocks, _stored(dataset, header, blocks), strict=True):
-        if stored != held:  # a collar repeats
-            decoded, held = _decode(tables + stored[2:], buffer, space), stored
+        if stored != previous:  # a collar repeats
+            decoded, previous = _decode(tables + stored[2:], buffer, space), stored
         if decoded.shape[1] != buffer.shape[1] or len(decoded) < block.shape[0]:
             raise ValueError("the block has another size")
         part = block.clipped(box)
@@ -94,7 +93,7 @@ def _most_bytes(shape: tuple[int, int]) -> int:
 
 
 def _decode(data: bytes, buffer: Bytes, space: str) -> Bytes:
-    """Raises ValueError at any complaint of libjpeg's, or if the picture does not fit."""
+    """Raises ValueError at any complaint of libjpeg's, or if the image does not fit."""
     if data.count(b"\xff\xda") > _MOST_SCANS:
         raise ValueError("too many scans")
     if simplejpeg.decode_jpeg_header(data)[2] != space:

@@ -9,7 +9,7 @@ import numpy as np
 
 from geocrack.core.errors import GeocrackError
 from geocrack.core.grid import Box
-from geocrack.core.pixels import Bytes, Flags, Ints
+from geocrack.core.pixels import Bytes, Flags, Floats, Ints
 from geocrack.geo import Scale
 from geocrack.raster.base import Raster
 from geocrack.raster.decoder import Decoder
@@ -29,10 +29,12 @@ _REMEDY = "Save it with 0 for background and 1 or 255 for crack, or as probabili
 
 @dataclass(kw_only=True, eq=False)
 class Mask(Raster):
+    """A binary, class or probability raster, whose values are read through a table."""
+
     table: Bytes = field(repr=False)
     """The probability of each level."""
     hides_background: bool = False
-    """Whether cracks are drawn on a transparent sheet, so that transparent is still ground."""
+    """Whether cracks are drawn on transparency, which then is valid background."""
 
     def read(self, box: Box) -> Bytes:
         """For each pixel of a box within `self.box`, the probability of a crack. 255 is certain."""
@@ -61,24 +63,25 @@ def open_mask(path: str | PathLike[str], scale: Scale | None = None) -> Mask:
     decoder = Decoder(header)
     try:
         counts = _count_levels(decoder)
-        is_sheet = (
+        hides_background = (
             np.count_nonzero(counts) == 1
             and not counts[0]
             and counts.sum() < header.box.area_px / 2
         )
-        if is_sheet:
+        if hides_background:
             counts[0] = header.box.area_px - counts.sum()
-        table = _table(decoder, counts, notices)
+        _refuse_ambiguous(decoder, counts)
+        table, about_values = _table(decoder, counts)
     except BaseException:
         decoder.close()
         raise
     return Mask(
         name=header.name,
         frame=frame,
-        notices=notices,
+        notices=notices + about_values,
         decoders=[decoder],
         table=table,
-        hides_background=is_sheet,
+        hides_background=hides_background,
     )
 
 
@@ -115,55 +118,58 @@ def _count_levels(decoder: Decoder) -> Ints:
     return counts
 
 
-def _table(decoder: Decoder, counts: Ints, notices: list[str]) -> Bytes:
-    bands, used = decoder.header.bands, np.flatnonzero(counts)
-    if not used.size:
+def _refuse_ambiguous(decoder: Decoder, counts: Ints) -> None:
+    bands, used = decoder.header.bands, np.flatnonzero(counts).tolist()
+    nodata = bands.nodata[0] if bands.nodata else 0
+    if not used:
         raise _fault(decoder, "it has no valid pixel")
-    highest, levels = int(used[-1]), np.arange(_LEVELS)
-    is_float, nodata = bands.dtype.kind == "f", bands.nodata[0] if bands.nodata else 0
-    if not highest and nodata in (1, 255) and counts[0] < decoder.header.box.area_px:
-        raise GeocrackError(
-            without_secrets(decoder.header.location),
-            f"it holds only 0 and its nodata value {nodata:g}, which may mean crack",
-            "If it does, remove the nodata value with gdal_edit -unsetnodata",
+    if used == [0] and nodata in (1, 255) and counts[0] < decoder.header.box.area_px:
+        cause = f"it holds only 0 and its nodata value {nodata:g}, which may mean crack"
+        raise _fault(
+            decoder, cause, "If it does, remove the nodata value with gdal_edit -unsetnodata"
         )
-    if not highest and counts[0] < decoder.header.box.area_px / 2:
-        notices.append("It is black wherever it is not transparent, and black is background.")
-    if used.tolist() == [0, 1, 255] and not is_float and not bands.palette:
-        raise GeocrackError(
-            without_secrets(decoder.header.location),
-            "it holds 0, 1 and 255, so 255 may mean either crack or unlabelled",
-            "If it means unlabelled, say so with gdal_edit -a_nodata 255",
-        )
-    if is_float and highest <= _FLOAT_STEPS * (1 + _OVERSHOOT):
-        share = levels / _FLOAT_STEPS
-        if 0 < highest < _FLOAT_STEPS / 2:
-            notices.append(f"Its values reach only {share[highest]:.2f}. Set --threshold to suit.")
-    elif used.size <= 2:
-        share = (levels > (used[0] if used.size == 2 else 0)).astype(float)
-    elif highest <= _MOST_CLASSES * (_FLOAT_STEPS if is_float else 1) or (
-        bands.palette and used.size <= _MOST_CLASSES
-    ):
-        if is_float and (used % _FLOAT_STEPS).any():
-            raise _fault(decoder, f"values up to {highest / _FLOAT_STEPS:.3g} are no probability")
-        share = (levels > 0).astype(float)
-        notices.append(f"It holds {used.size} classes. All but 0 were taken for cracks.")
-    else:
-        unit = _FLOAT_STEPS if is_float else 1
-        fulls = [100] if highest == 100 * unit else [255, 1000, 10_000, _LEVELS - 1]
-        full = next(full for full in fulls if full * unit >= highest)
-        share = levels / (full * unit)
-        if full != 255 or highest < full * unit / 2:
-            notices.append(f"Its values reach {highest / unit:g}, and {full} was taken as certain.")
+    if used == [0, 1, 255] and bands.dtype.kind != "f" and not bands.palette:
+        cause = "it holds 0, 1 and 255, so 255 may mean either crack or unlabelled"
+        raise _fault(decoder, cause, "If it means unlabelled, say so with gdal_edit -a_nodata 255")
+
+
+def _table(decoder: Decoder, counts: Ints) -> tuple[Bytes, list[str]]:
+    """The probability of each level as a byte, and notices of what had to be assumed."""
+    used = np.flatnonzero(counts)
+    share, notices = _probabilities(decoder, used)
     share = np.minimum(share, 1)
+    if not used[-1] and counts[0] < decoder.header.box.area_px / 2:
+        notices.append("It is black wherever it is not transparent, and black is background.")
     marked, certain = (counts[share >= level].sum() / counts.sum() for level in (0.25, 0.95))
     if certain > 0.7 and share[used[0]] < 0.1:
         notices.append("It is mostly white, so its dark parts were taken for cracks.")
         share = 1 - share
     elif marked > 0.5:
         raise _fault(decoder, f"{marked:.0%} of it is marked as crack, so it is no crack mask")
-    return np.rint(share * 255).astype(np.uint8)
+    return np.rint(share * 255).astype(np.uint8), notices
 
 
-def _fault(decoder: Decoder, cause: str) -> GeocrackError:
-    return GeocrackError(without_secrets(decoder.header.location), cause, _REMEDY)
+def _probabilities(decoder: Decoder, used: Ints) -> tuple[Floats, list[str]]:
+    """Read the levels that occur as probabilities, two values, classes or a scale of integers."""
+    bands, levels = decoder.header.bands, np.arange(_LEVELS)
+    is_float = bands.dtype.kind == "f"
+    unit = _FLOAT_STEPS if is_float else 1
+    highest = used[-1] / unit
+    if is_float and highest <= 1 + _OVERSHOOT:
+        notice = f"Its values reach only {highest:.2f}. Set --threshold to suit."
+        return levels / unit, [notice] if 0 < highest < 0.5 else []
+    if used.size <= 2:
+        return (levels > (used[0] if used.size == 2 else 0)).astype(float), []
+    if highest <= _MOST_CLASSES or (bands.palette and used.size <= _MOST_CLASSES):
+        if (used % unit).any():
+            raise _fault(decoder, f"values up to {highest:.3g} are no probability")
+        notice = f"It holds {used.size} classes. All but 0 were taken for cracks."
+        return (levels > 0).astype(float), [notice]
+    scales = [100] if highest == 100 else [255, 1000, 10_000, _LEVELS - 1]
+    full = next(scale for scale in scales if scale >= highest)
+    notice = f"Its values reach {highest:g}, and {full} was taken as certain."
+    return levels / (full * unit), [notice] if full != 255 or highest < full / 2 else []
+
+
+def _fault(decoder: Decoder, cause: str, remedy: str = _REMEDY) -> GeocrackError:
+    return GeocrackError(without_secrets(decoder.header.location), cause, remedy)

@@ -22,13 +22,14 @@ GRID_TOLERANCE_PX = 0.1
 """How far a tile's corners may lie from a grid, as rounding in world files moves them."""
 
 _REGION_M = 2_000_000
+"""Farther than this from its zone, a UTM projection starts to fail."""
 _SCAN_PX = 2048
 _STEP_PX = 4
 """The step of the outline between two rasters."""
 
 
 def group_tiles(headers: Sequence[Header]) -> list[list[Header]]:
-    """Sets of georeferenced files that share a grid, and touch or overlap."""
+    """Return the sets of georeferenced files that share a grid, and touch or overlap."""
     grids: list[list[Header]] = []
     for header in headers:
         grid = next((grid for grid in grids if _is_on_grid(grid[0], header)), None)
@@ -45,8 +46,9 @@ def group_tiles(headers: Sequence[Header]) -> list[list[Header]]:
 
 
 def group_regions(frames: Sequence[Frame]) -> list[list[int]]:
-    """The places in `frames` of those that lie close enough together to share any one's CRS."""
-    geod, regions = Geod(ellps="WGS84"), list[tuple[Floats, list[int]]]()
+    """Return the indices of the frames that lie close enough together to share any one's CRS."""
+    geod = Geod(ellps="WGS84")
+    regions: list[tuple[Floats, list[int]]] = []
     for place, frame in enumerate(frames):
         assert frame.crs is not None
         ends = frame.to_map([(0, 0), frame.shape[::-1]])
@@ -60,23 +62,22 @@ def group_regions(frames: Sequence[Frame]) -> list[list[int]]:
     return [members for _, members in regions]
 
 
-def share_ground(pictures: Sequence[Image]) -> None:
-    """Take from each picture's region the ground that an earlier picture shows."""
-    if len(pictures) == 1:
+def share_ground(images: Sequence[Image]) -> None:
+    """Take from each image's region the ground that an earlier image shows."""
+    if len(images) == 1:
         return
-    outlines = [between(outline(p.box), p.frame, pictures[0].frame) for p in pictures]
+    outlines = [between(outline(p.box), p.frame, images[0].frame) for p in images]
     tree = shapely.STRtree(outlines)
-    for place, picture in enumerate(pictures):
-        for owner in (
-            pictures[near] for near in sorted(tree.query(outlines[place])) if near < place
-        ):
-            extent = between(outline(picture.box), picture.frame, owner.frame)
+    for place, image in enumerate(images):
+        earlier = [images[near] for near in sorted(tree.query(outlines[place])) if near < place]
+        for owner in earlier:
+            extent = between(outline(image.box), image.frame, owner.frame)
             contested = extent.intersection(outline(owner.box))
             if contested.area < 1:
                 continue
-            owned = between(_footprint(owner, contested), owner.frame, picture.frame)
-            region = outline(picture.box) if picture.region is None else picture.region
-            picture.region = polygons_of(region.difference(owned))
+            owned = between(_footprint(owner, contested), owner.frame, image.frame)
+            region = outline(image.box) if image.region is None else image.region
+            image.region = polygons_of(region.difference(owned))
 
 
 def between(geometry: shapely.Geometry, source: Frame, target: Frame) -> shapely.Geometry:
@@ -97,13 +98,13 @@ def points_between(xy: ArrayLike, source: Frame, target: Frame) -> Floats:
         return target.to_pixels(places)
 
 
-def _footprint(picture: Image, within: shapely.Geometry) -> shapely.Geometry:
-    """The picture's ground, in the blocks that meet `within`."""
+def _footprint(image: Image, within: shapely.Geometry) -> shapely.Geometry:
+    """The outline of an image's valid pixels, in the squares that meet `within`."""
     parts = []
-    for box in picture.box.split(_SCAN_PX):
-        if not within.intersects(outline(box)) or picture.is_empty(box):
+    for box in image.box.split(_SCAN_PX):
+        if not within.intersects(outline(box)) or image.is_empty(box):
             continue
-        valid = None if picture.is_all_ground(box) else picture.read(box).valid
+        valid = None if image.is_all_valid(box) else image.read(box).valid
         if valid is None:
             parts.append(outline(box))
             continue

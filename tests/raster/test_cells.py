@@ -65,24 +65,24 @@ def test_a_collar_is_the_fill_that_a_thick_square_reaches(rows, columns, tile_px
         truth = cv2.dilate(truth, np.ones((3, 3))) & fill
     with tempfile.TemporaryDirectory() as scratch:
         path = write(Path(scratch, "a.tif"), np.uint8(100) * ~fill, nodata=0)
-        with opened(path) as picture:
-            for box in picture.box.split(tile_px):
-                found = picture.sources[0].read(box).fill
-                assert ((found is not None and found) == truth[box.within(picture.box)]).all()
+        with opened(path) as image:
+            for box in image.box.split(tile_px):
+                found = image.sources[0].read(box).fill
+                assert ((found is not None and found) == truth[box.within(image.box)]).all()
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_reduced_imagery_shows_only_ground_and_hides_the_rest(seed, tmp_path):
     valid = ~blots((301, 403), seed)
     path = write(tmp_path / "a.tif", np.dstack([np.uint8(200) * valid] * 3), mask=valid)
-    with opened(path) as picture:
-        patch = picture.read(picture.box)
-    patch.rgb[~patch.valid] = 0
+    with opened(path) as image:
+        window = image.read(image.box)
+    window.rgb[~window.valid] = 0
     view = Backdrop(0, "a", Box(0, 0, 2000, 2000), Frame(shape=(2000, 2000)))
-    files = tile_imagery(view, patch.box, patch, np.zeros((19, 26), bool))
+    files = tile_imagery(view, window.box, window, np.zeros((19, 26), bool))
 
     jpeg, png = (np.asarray(Image.open(io.BytesIO(x)).convert("RGBA")) for x in files.values())
-    shown = np.pad(patch.valid, (0, 1)).reshape(151, 2, 202, 2).any(axis=(1, 3))
+    shown = np.pad(window.valid, (0, 1)).reshape(151, 2, 202, 2).any(axis=(1, 3))
     assert np.array_equal(png[..., 3], 255 * shown)
     assert np.abs(jpeg[shown][:, :3] - 200.0).max() <= 2  # rounding, in the mean and in JPEG
 
@@ -100,9 +100,9 @@ def test_a_masked_file_s_empty_tiles_are_those_that_its_mask_hides(layout, tmp_p
     valid[700, 100] = valid[-1, -1] = True
     flat = write(tmp_path / "flat.tif", np.zeros((*valid.shape, 3), np.uint8), mask=valid)
     rasterio.shutil.copy(flat, tmp_path / "a.tif", **layout)
-    with opened(tmp_path / "a.tif") as picture:
-        assert picture.sources[0]._blanks.can_tell
-        boxes = picture.box.split(192 if layout["driver"] == "GTiff" else 128)
-        empty = [not valid[box.within(picture.box)].any() for box in boxes]
-        assert [picture.is_empty(box) for box in boxes] == empty
+    with opened(tmp_path / "a.tif") as image:
+        assert image.sources[0]._empty_tiles.can_tell
+        boxes = image.box.split(192 if layout["driver"] == "GTiff" else 128)
+        empty = [not valid[box.within(image.box)].any() for box in boxes]
+        assert [image.is_empty(box) for box in boxes] == empty
     assert any(empty)

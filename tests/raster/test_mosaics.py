@@ -51,9 +51,9 @@ def test_a_black_crack_along_the_border_of_tiles_is_not_nodata(tmp_path):
     values[187:193] = 0
     tile(tmp_path / "a.tif", 0, 0, 190, COLUMNS, values=values, nodata=0)
     tile(tmp_path / "b.tif", 190, 0, ROWS, COLUMNS, values=values, nodata=0)
-    with plan(tmp_path)[0].open()[0] as picture:
-        patch = picture.read(picture.box)
-    assert patch.valid is None and (patch.rgb == values).all()
+    with plan(tmp_path)[0].open()[0] as image:
+        window = image.read(image.box)
+    assert window.valid is None and (window.rgb == values).all()
 
 
 def test_tiles_share_one_gain(tmp_path):
@@ -61,8 +61,8 @@ def test_tiles_share_one_gain(tmp_path):
     values[:, 200:] //= 8
     tile(tmp_path / "sun.tif", 0, 0, ROWS, 200, values=values)
     tile(tmp_path / "shade.tif", 0, 200, ROWS, COLUMNS, values=values)
-    with plan(tmp_path)[0].open()[0] as picture:
-        assert np.abs(picture.read(picture.box).rgb - values * (255 / 4095)).max() <= 0.51
+    with plan(tmp_path)[0].open()[0] as image:
+        assert np.abs(image.read(image.box).rgb - values * (255 / 4095)).max() <= 0.51
 
 
 def test_a_collar_does_not_hide_the_tile_under_it(plain, segment, tmp_path):

@@ -58,11 +58,11 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_file_without_tiles_is_decoded_once(layout, decoded, tmp_path):
     values = np.tile(rgb(), (6, 5, 1))
-    with opened(LAYOUTS[layout](tmp_path / "a.tif", values)) as picture:
-        for core in decoder.tiles_under(picture.box, (512, picture.box.right), picture.box):
-            box = core.grown(HALO_PX).clipped(picture.box)
-            assert (picture.read(box).rgb == values[box.within(picture.box)]).all()
-    assert sum(box.area_px for box in decoded) == picture.box.area_px
+    with opened(LAYOUTS[layout](tmp_path / "a.tif", values)) as image:
+        for core in decoder.tiles_under(image.box, (512, image.box.right), image.box):
+            box = core.grown(HALO_PX).clipped(image.box)
+            assert (image.read(box).rgb == values[box.within(image.box)]).all()
+    assert sum(box.area_px for box in decoded) == image.box.area_px
 
 
 @pytest.fixture(scope="module")
@@ -71,17 +71,17 @@ def collared(tmp_path_factory):
     values[values.max(axis=2) < 90] = 0
     values[200:250, 300:350] = 0
     path = write(tmp_path_factory.mktemp("collar") / "a.tif", values, tiled=True)
-    with pickle.loads(pickle.dumps(opened(path))) as picture:
-        yield picture, picture.read(picture.box)
+    with pickle.loads(pickle.dumps(opened(path))) as image:
+        yield image, image.read(image.box)
 
 
 @given(st.integers(0, 22), st.integers(0, 26), st.integers(1, 200), st.integers(1, 200))
 def test_the_collar_does_not_depend_on_the_block(collared, row, column, rows, columns):
-    picture, whole = collared
-    core = Box(16 * row, 16 * column, 16 * row + rows, 16 * column + columns).clipped(picture.box)
+    image, whole = collared
+    core = Box(16 * row, 16 * column, 16 * row + rows, 16 * column + columns).clipped(image.box)
     for margin_px, field in [(RIM_PX, "valid"), (96, "rgb")]:
-        part = picture.read(core.grown(margin_px).clipped(picture.box))
-        found, expected = (getattr(patch, field) for patch in (part, whole))
+        part = image.read(core.grown(margin_px).clipped(image.box))
+        found, expected = (getattr(window, field) for window in (part, whole))
         found = True if found is None else found[core.within(part.box)]
         assert (found == expected[core.within(whole.box)]).all()
 
@@ -117,9 +117,9 @@ CORRIDORS = {
 
 @pytest.mark.parametrize("kind", CORRIDORS)
 def test_a_corridor_s_empty_blocks_are_not_decoded(kind, decoded, tmp_path):
-    with opened(CORRIDORS[kind](tmp_path / "a.tif")) as picture:
+    with opened(CORRIDORS[kind](tmp_path / "a.tif")) as image:
         decoded.clear()
-        kept = [core for core in picture.box.split(512) if not picture.is_empty(core)]
+        kept = [core for core in image.box.split(512) if not image.is_empty(core)]
     assert kept == [Box(start, start, start + 512, start + 512) for start in range(0, 3584, 512)]
     assert sum(box.area_px for box in decoded) <= 256**2
 
@@ -137,25 +137,25 @@ def test_a_flat_tile_is_ground_where_its_mask_says_so(level, place, tmp_path):
         if place == "after overviews":
             file.build_overviews([2])
         file.write_mask(np.tile(np.arange(1024) >= 512, (512, 1)))
-    with opened(path) as picture:
-        assert [picture.is_empty(box) for box in picture.box.split(512)] == [True, False]
-        assert picture.sources[0]._blanks.can_tell == (place == "second page")
+    with opened(path) as image:
+        assert [image.is_empty(box) for box in image.box.split(512)] == [True, False]
+        assert image.sources[0]._empty_tiles.can_tell == (place == "second page")
 
 
 def test_the_edge_of_a_mask_does_not_depend_on_black_pixels_far_away(tmp_path):
     values, mask = np.full((256, 1024, 3), 120, np.uint8), np.ones((256, 1024), bool)
     values[96:112, 896:912], mask[:, :100] = 0, False
     path = write(tmp_path / "a.tif", values, mask=mask, nodata=0, compress="jpeg", tiled=True)
-    with opened(path) as picture:
+    with opened(path) as image:
         left = Box(0, 0, 256, 256)
-        assert np.array_equal(picture.read(left).valid, picture.read(picture.box).part(left).valid)
+        assert np.array_equal(image.read(left).valid, image.read(image.box).part(left).valid)
 
 
 def test_five_gigapixels_open_on_a_few_tiles(decoded, tmp_path):
     profile = {"dtype": "uint16", "nodata": 0, "sparse_ok": True, "bigtiff": "yes"}
-    with opened(corridor(tmp_path / "a.tif", 71_680, **profile)) as picture:
-        assert picture.sources[0].white == 255
-    assert sum(box.area_px for box in decoded) < picture.box.area_px / 500
+    with opened(corridor(tmp_path / "a.tif", 71_680, **profile)) as image:
+        assert image.sources[0].white == 255
+    assert sum(box.area_px for box in decoded) < image.box.area_px / 500
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.integers(1, 900)), max_size=30))

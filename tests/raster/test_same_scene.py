@@ -66,9 +66,9 @@ def sidecar_mask(path):
 
 
 def indexed(path):
-    picture = Image.fromarray(rgb()).quantize(255, dither=Image.Dither.NONE)
-    colours = np.reshape(picture.getpalette(), (-1, 3)).tolist()
-    return write(path, np.array(picture), palette=dict(enumerate(map(tuple, colours))))
+    image = Image.fromarray(rgb()).quantize(255, dither=Image.Dither.NONE)
+    colours = np.reshape(image.getpalette(), (-1, 3)).tolist()
+    return write(path, np.array(image), palette=dict(enumerate(map(tuple, colours))))
 
 
 def with_world_file(path, suffix, world, prj=".prj"):
@@ -214,8 +214,8 @@ def test_infrared_that_gdal_calls_alpha_hides_nothing(segment, tmp_path):
 )
 def test_blue_first(labels, tmp_path):
     tinted = rgb() // np.uint8([1, 2, 3])
-    with plan(write(tmp_path / "a.tif", tinted[..., ::-1], **labels))[0].open()[0] as picture:
-        assert (picture.read(picture.box).rgb == tinted).all()
+    with plan(write(tmp_path / "a.tif", tinted[..., ::-1], **labels))[0].open()[0] as image:
+        assert (image.read(image.box).rgb == tinted).all()
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 400), (300, 5)])

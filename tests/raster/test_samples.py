@@ -55,8 +55,8 @@ def test_raster(name, shared, segment):
     assert source["pixel_sides_mm"] == (sides_mm and pytest.approx(sides_mm, rel=2e-3))
     assert ("--gsd" in notices) == (sides_mm is None) != (result.folder / "cracks.geojson").exists()
     assert ("too coarse" in notices) == (sides_mm is not None and name != "rgb_18mm.tif")
-    with plan(path)[0].open()[0] as picture:
-        invalid = picture.sources[0].read(picture.box).invalid
+    with plan(path)[0].open()[0] as image:
+        invalid = image.sources[0].read(image.box).invalid
     assert 1 - np.mean(0 if invalid is None else invalid) == pytest.approx(valid, abs=0.02)
 
 
@@ -67,26 +67,26 @@ def test_a_raster_with_no_valid_pixel(shared, tmp_path):
 
 def test_a_vrt_s_place_is_its_own(shared):
     for name, lon in {"sample.vrt": -95.953, "sample.tif": -110.325}.items():
-        with plan(shared / "samples/rasters" / name)[0].open()[0] as picture:
-            assert lon_lat(picture.frame, (492, 402))[0] == pytest.approx(lon, abs=1e-3)
+        with plan(shared / "samples/rasters" / name)[0].open()[0] as image:
+            assert lon_lat(image.frame, (492, 402))[0] == pytest.approx(lon, abs=1e-3)
 
 
 def test_a_drone_photo_that_a_viewer_saved_is_measured_but_not_placed(shared):
     # It was turned over there: on the orthomosaic, its forest is on the other side.
-    with plan(shared / "samples/photos/DJI_0025.JPG")[0].open()[0] as picture:
-        facts = describe(picture)
+    with plan(shared / "samples/photos/DJI_0025.JPG")[0].open()[0] as image:
+        facts = describe(image)
     assert 17.0 <= facts["pixel_mm"] <= 18.0 and facts["scale_source"] == "flight height"
     assert not facts["on_earth"] and "measured but not placed" in " ".join(facts["notices"])
     assert facts["position"] == pytest.approx((-91.993826, 46.842774), abs=1e-6)
 
 
 def test_drone_photo(shared):
-    with plan(shared / "samples/photos/DJI_0018.JPG")[0].open()[0] as picture:
-        facts, frame = describe(picture), picture.frame
+    with plan(shared / "samples/photos/DJI_0018.JPG")[0].open()[0] as image:
+        facts, frame = describe(image), image.frame
     assert 17.0 <= facts["pixel_mm"] <= 18.0 and facts["scale_source"] == "flight height"
     centre, top = (lon_lat(frame, xy) for xy in [(2000, 1125), (2000, 0)])
     assert centre == pytest.approx((-91.994560, 46.842607), abs=1e-6) and facts["approximate"]
     assert pyproj.Geod(ellps="WGS84").inv(*centre, *top)[0] == pytest.approx(45, abs=0.1)
     with plan(shared / "samples/rasters/odm_alpha.tif")[0].open()[0] as ortho:
-        footprint = between(outline(picture.box), frame, ortho.frame)
+        footprint = between(outline(image.box), frame, ortho.frame)
     assert (footprint & outline(ortho.box)).area > 0.3 * footprint.area
