@@ -15,17 +15,21 @@ if TYPE_CHECKING:
     from geocrack.api.export import export
     from geocrack.api.info import info
     from geocrack.api.models import models
+    from geocrack.api.mosaic import mosaic
     from geocrack.api.segment import segment
     from geocrack.api.survey import Survey, survey
     from geocrack.api.trace import trace
     from geocrack.api.train import train
     from geocrack.change.output import Changes
+    from geocrack.mosaicking.output import Mosaic, Mosaics
     from geocrack.results.result import Batch, Result
 
 __all__ = [
     "Batch",
     "Changes",
     "GeocrackError",
+    "Mosaic",
+    "Mosaics",
     "Result",
     "Survey",
     "UsageError",
@@ -34,6 +38,7 @@ __all__ = [
     "export",
     "info",
     "models",
+    "mosaic",
     "networks",
     "segment",
     "survey",
@@ -44,6 +49,8 @@ __all__ = [
 _CLASS_MODULES = {
     "Batch": "results.result",
     "Changes": "change.output",
+    "Mosaic": "mosaicking.output",
+    "Mosaics": "mosaicking.output",
     "Result": "results.result",
     "Survey": "api.survey",
 }

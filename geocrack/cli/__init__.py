@@ -8,6 +8,7 @@ from geocrack.cli.compare import compare
 from geocrack.cli.console import make_output_safe
 from geocrack.cli.cracks import info, segment, trace
 from geocrack.cli.models import COMMANDS as MODEL_COMMANDS
+from geocrack.cli.mosaic import mosaic
 from geocrack.cli.survey import survey
 from geocrack.core.errors import GeocrackError, UsageError
 
@@ -31,7 +32,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[segment, trace, info, survey, compare, *MODEL_COMMANDS],
+    commands=[mosaic, segment, trace, info, survey, compare, *MODEL_COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="geocrack")
