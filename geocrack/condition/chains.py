@@ -12,9 +12,10 @@ import shapely
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from geocrack.condition.lines import connected_groups
-from geocrack.core.pixels import Flags, Floats, Ints
-from geocrack.core.runs import dot, unit
+from geocrack.condition.lines import ends_of
+from geocrack.core.groups import connected_groups
+from geocrack.core.pixels import Flags, Ints
+from geocrack.core.runs import dot
 
 JOIN_M = 0.05
 """Ends that are this close together meet."""
@@ -29,7 +30,7 @@ def chained(lines: NDArray) -> tuple[NDArray, Ints]:
 
     A line that is drawn twice counts once. One that follows on from no other keeps its order.
     """
-    ends, _ = _ends(lines)
+    ends, _ = ends_of(lines, _UNSNAPPED_M)
     keys = pd.DataFrame(np.sort((ends @ [1, 1j]).reshape(-1, 2)))
     keys["length_m"] = shapely.length(lines).round(3)
     rows = np.flatnonzero(~keys.duplicated())
@@ -57,23 +58,16 @@ def chained(lines: NDArray) -> tuple[NDArray, Ints]:
 
 def straight_joints(lines: NDArray) -> tuple[Ints, Flags]:
     """Return the (n, 2) lines that run straight on into each other, and if no third meets them."""
-    ends, outward = _ends(lines)
+    ends, outward = ends_of(lines, _UNSNAPPED_M)
     pairs = KDTree(ends).query_pairs(JOIN_M, output_type="ndarray")
     is_alone = (np.bincount(pairs.ravel(), minlength=len(ends))[pairs] == 1).all(axis=1)
     is_straight = dot(outward[pairs[:, 0]], -outward[pairs[:, 1]]) >= _STRAIGHT_ON
     return pairs[is_straight] // 2, is_alone[is_straight]
 
 
-def _ends(lines: NDArray) -> tuple[Floats, Floats]:
-    """The coordinates of every end, and the unit vector that points out of its line."""
-    ends = shapely.get_coordinates(shapely.get_point(lines[:, None], [0, -1]))
-    inside = shapely.line_interpolate_point(lines[:, None], [_UNSNAPPED_M, -_UNSNAPPED_M])
-    return ends, unit(ends - shapely.get_coordinates(inside))
-
-
 def _following_ends(lines: NDArray) -> list[list[int]]:
     """For each end, those that meet it or, failing that, lie close by or face it across a gap."""
-    ends, outward = _ends(lines)
+    ends, outward = ends_of(lines, _UNSNAPPED_M)
     following = [sorted(near) for near in KDTree(ends).query_ball_point(ends, JOIN_M)]
     counts = np.array([len(near) for near in following])
     loose = np.flatnonzero(counts == 1)

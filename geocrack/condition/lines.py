@@ -11,11 +11,9 @@ import numpy as np
 import pandas as pd
 import shapely
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from geocrack.core.pixels import Floats, Ints
-from geocrack.core.runs import Runs, distinct
+from geocrack.core.runs import Runs, distinct, unit
 from geocrack.geo.polylines import Polylines
 from geocrack.runner import Pool
 
@@ -27,7 +25,7 @@ _CHUNK_M = 40_000
 
 
 class Areas:
-    """Polygons that do not overlap, indexed for cutting and placing many lines from any thread."""
+    """Polygons that are indexed for cutting and placing many lines from any thread."""
 
     def __init__(self, polygons: NDArray) -> None:
         self.polygons = polygons
@@ -38,12 +36,12 @@ class Areas:
     def holding(self, xy: Floats) -> Ints:
         """Return the index of the polygon that each point lies in, or -1."""
         found = np.full(len(xy), -1, np.int32)
-        if len(self.polygons):
-            xy = xy + _NUDGE_M
-            point, polygon = self.tree.query(shapely.points(xy))
+        for first in range(0, len(xy) if len(self.polygons) else 0, _CHUNK_VERTICES):
+            chunk = xy[first : first + _CHUNK_VERTICES] + _NUDGE_M
+            point, polygon = self.tree.query(shapely.points(chunk))
             with self._lock:
-                inside = shapely.intersects_xy(self.polygons[polygon], *xy[point].T)
-            found[point[inside]] = polygon[inside]
+                inside = shapely.intersects_xy(self.polygons[polygon], *chunk[point].T)
+            found[first + point[inside]] = polygon[inside]
         return found
 
     def crossings(self, lines: Polylines) -> Floats:
@@ -81,6 +79,18 @@ def corners(lines: Polylines, tolerance_m: float) -> Floats:
     return np.unique(np.concatenate([lines.start, lines.end, turns]))
 
 
+def ends_of(geometries: NDArray, inset_m: float) -> tuple[Floats, Floats]:
+    """Return the ends of line i at 2i and 2i + 1, and the unit vectors that point out of it there.
+
+    A direction is taken over the last `inset_m` of its line.
+    """
+    lines = Polylines(geometries)
+    insets_m = np.minimum(inset_m, lines.lengths)
+    inside = np.column_stack([lines.start + insets_m, lines.end - insets_m]).ravel()
+    ends = lines.xy[lines.runs.ends]
+    return ends, unit(ends - lines.points_at(inside))
+
+
 def divided(start: Floats, end: Floats, longest_m: Floats | float) -> tuple[Ints, Floats, Floats]:
     """Divide intervals into equal steps, and return each step's interval, start and end."""
     runs = Runs(np.maximum(np.ceil((end - start) / longest_m), 1).astype(int))
@@ -94,23 +104,6 @@ def run_starts(*keys: NDArray) -> Ints:
     changed = np.ones(len(keys[0]), bool)
     changed[1:] = np.any([key[1:] != key[:-1] for key in keys], axis=0)
     return np.flatnonzero(changed)
-
-
-def connected_groups(first: Ints, second: Ints, count: int) -> Ints:
-    """Return the connected group of each of `count` things, given the pairs that are linked."""
-    links = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
-    return connected_components(links, directed=False)[1]
-
-
-def crossing_shares(one: Floats, other: Floats) -> Floats:
-    """Return how far along each of a pair of (n, 2, 2) segments their lines meet, as (2, n).
-
-    The segments themselves cross if both shares are between 0 and 1.
-    """
-    a, b = one.transpose(1, 0, 2)
-    c, d = other.transpose(1, 0, 2)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.array([cross(c - a, d - c), cross(c - a, b - a)]) / cross(b - a, d - c)
 
 
 def cross(a: Floats, b: Floats) -> Floats:

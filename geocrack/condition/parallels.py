@@ -25,6 +25,7 @@ _SAME_CRACK_M = 0.02
 """Lines that are closer than this are one crack, drawn twice or in two parts."""
 _HEADING_STEP_M = 2.0
 """How often a crack's direction is compared with the road's."""
+_PARALLEL_DEG = 30
 _TOLERANCE_M = 0.005
 _PATHS_PER_SECTION = 256
 """A wheel path's number is its section times this, plus twice its lane, plus 1 on the right."""
@@ -59,7 +60,7 @@ def _sample(
     unit = layout.areas.holding(middle)
     section = layout.units["section"].to_numpy()[unit]
     angle_deg = heading(chord[leg], road.locate(middle, section).direction)
-    is_along = (unit >= 0) & (angle_deg <= standard.geometry.angle_deg)
+    is_along = (unit >= 0) & (angle_deg <= min(standard.geometry.angle_deg, _PARALLEL_DEG))
 
     step, start, end = divided(start[is_along], end[is_along], 2 * _BIN_M)
     section = section[is_along][step]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from geocrack.condition.axes import Place, heading
 from geocrack.condition.layout import Layout
 from geocrack.condition.lines import Areas, corners, cross, divided, in_chunks, run_starts
+from geocrack.condition.patterns import PATTERN_TYPES
 from geocrack.condition.patterns import find_patterns as find_patterns
 from geocrack.condition.standard import (
     DIAGONAL,
@@ -31,6 +32,9 @@ _STEP_M = 0.5
 """A crack's type and lane are judged in steps of at most this length."""
 _MARGIN_M = 0.03
 """The cracks that bound a pattern lie within this of it, and belong to it."""
+_EDGE_DEG = 30
+"""An edge crack runs within this angle of the edge. One that never leaves the strip along the edge
+may curve further, as a crescent does, but not to within this angle of straight across."""
 _SLIVER_M = 1e-5
 _CHUNK_PIECES = 30_000
 
@@ -42,10 +46,14 @@ def cut(
     patterns: pd.DataFrame,
     standard: Standard,
     pool: Pool,
+    *,
+    typed: Ints | None = None,
 ) -> pd.DataFrame:
     """Cut cracks into pieces that each have one unit, pattern, type, lane and wheel path.
 
     The pieces add up to the cracks. `vouched` marks the cracks that a reviewer has confirmed.
+    `typed` is the type that a reviewer gave each crack, or -1. Unless that is a pattern's type, the
+    crack has it from end to end, and belongs to no pattern.
 
     Returns a row for each piece, with these columns:
         crack, unit, pattern: Its rows in `cracks`, `layout.units` and `patterns`, or -1.
@@ -61,9 +69,16 @@ def cut(
     pattern_areas = Areas(np.concatenate([*pool.map(grow, outlines)]))
     pattern_types = np.append(patterns["type"], -1)  # so that pattern -1 has an entry too
     is_either = np.append(patterns["either"], False)
+    has_fringe = np.isin(pattern_types, PATTERN_TYPES)
+    line_types = np.full(len(cracks), -1)
+    if typed is not None:
+        line_types = np.where(np.isin(typed, PATTERN_TYPES), -1, typed)
 
     def cut_chunk(first_crack: int, lines: Polylines) -> pd.DataFrame:
         steps = _steps(lines, layout, pattern_areas, standard)
+        steps["pattern"] = _with_loose_ends(steps, has_fringe, standard)
+        steps["typed"] = line_types[first_crack + steps["crack"]]
+        steps["pattern"][steps["typed"] >= 0] = -1
         pieces = _pieces(lines, steps, layout, pattern_types, standard)
         pieces["crack"] += first_crack
         pieces["seen"] |= vouched[pieces["crack"]] & (pieces["unit"] >= 0)
@@ -87,6 +102,7 @@ def _steps(
     leg = np.searchsorted(turns, (start + end) / 2) - 1
     span, start, end = divided(start, end, _STEP_M)
     return {
+        "crack": lines.line_at(start).astype(np.int32),
         "start": start,
         "end": end,
         "unit": unit[span],
@@ -95,6 +111,20 @@ def _steps(
         "leg": leg[span],
         "leg_chord": np.diff(lines.points_at(turns), axis=0)[leg[span]],
     }
+
+
+def _with_loose_ends(steps: dict[str, NDArray], has_fringe: Flags, standard: Standard) -> Ints:
+    """Each step's pattern. A crack that strays from one by under a piece's side stays in it."""
+    heads, tails = _runs_of(steps["crack"], steps["pattern"])
+    crack = steps["crack"][heads]
+    pattern = steps["pattern"][heads]
+    offered = np.where(has_fringe[pattern], pattern, -1)
+    before = np.where(np.diff(crack, prepend=-1) == 0, np.roll(offered, 1), -1)
+    after = np.where(np.diff(crack, append=-1) == 0, np.roll(offered, -1), -1)
+    side_m = standard.alligator.largest_piece_m2**0.5 if standard.alligator else 0
+    is_loose_end = (pattern < 0) & (steps["end"][tails] - steps["start"][heads] <= side_m)
+    pattern[is_loose_end] = np.maximum(before, after)[is_loose_end]
+    return np.repeat(pattern, tails - heads + 1)
 
 
 def _pieces(
@@ -112,7 +142,9 @@ def _pieces(
     place = layout.axis.locate((first + last) / 2, section)
     kind = _line_types(steps, place, section, layout, standard)
     kind = np.where(steps["pattern"] >= 0, pattern_types[steps["pattern"]], kind)
-    lane = side = np.zeros(len(start), np.int8)
+    kind = np.where(steps["typed"] >= 0, steps["typed"], kind)
+    lane: Ints = np.zeros(len(start), np.int8)
+    side = lane
     in_wheel_path = np.zeros(len(start))
     if layout.road:
         lane, side = layout.road.lane_at(place.across_m, section)
@@ -120,7 +152,7 @@ def _pieces(
         in_wheel_path = seen * layout.road.wheel_path_share(place.across_m, reach_m, section)
 
     keys = {
-        "crack": lines.line_at(start).astype(np.int32),
+        "crack": steps["crack"],
         "unit": unit,
         "pattern": steps["pattern"],
         "type": np.where(unit >= 0, kind, -1).astype(np.int8),
@@ -158,7 +190,8 @@ def _line_types(
         inset_m = layout.road.width_m[section] / 2 - abs(place.across_m)
         is_near = inset_m <= standard.geometry.edge_m
         stays_near = np.bincount(steps["leg"], ~is_near)[steps["leg"]] == 0
-        kind[(is_near & (kind == LONGITUDINAL)) | (stays_near & (kind == DIAGONAL))] = EDGE
+        is_along = angle_deg <= min(limit_deg, _EDGE_DEG)
+        kind[(is_near & is_along) | (stays_near & (angle_deg < 90 - _EDGE_DEG))] = EDGE
     return kind
 
 

@@ -4,7 +4,9 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from geocrack.core.pixels import Ints
+from geocrack.core.groups import connected_groups
+from geocrack.core.pixels import Floats, Ints
+from geocrack.core.runs import turned
 
 SLIVER_M2 = 1e-4
 """An area under a square centimetre is left over from rounding, and is no ground."""
@@ -32,6 +34,56 @@ def dissolved(polygons: NDArray, group: Ints, count: int) -> NDArray:
     for index in np.flatnonzero(sizes > 1):
         unions[index] = shapely.union_all(polygons[order[bounds[index] : bounds[index + 1]]])
     return unions
+
+
+def merged(polygons: NDArray) -> NDArray:
+    """Return the union of each set of polygons that touch or overlap."""
+    polygons = polygons[~shapely.is_empty(polygons)]
+    pairs = shapely.STRtree(polygons).query(polygons)
+    pairs = pairs[:, pairs[0] < pairs[1]]
+    one, other = pairs[:, shapely.intersects(polygons[pairs[0]], polygons[pairs[1]])]
+    group = connected_groups(one, other, len(polygons))
+    return dissolved(polygons, group, group.max(initial=-1) + 1)
+
+
+def without(geometries: NDArray, polygons: NDArray) -> NDArray:
+    """Return the part of each geometry that lies outside all the polygons."""
+    row, polygon = shapely.STRtree(polygons).query(geometries, predicate="intersects")
+    rows, group = np.unique(row, return_inverse=True)
+    rest = geometries.copy()
+    rest[rows] = shapely.difference(rest[rows], dissolved(polygons[polygon], group, len(rows)))
+    return rest
+
+
+def span(geometries: NDArray) -> Floats:
+    """Return the diagonal of each geometry's bounding box."""
+    west, south, east, north = shapely.bounds(geometries).T
+    return np.hypot(east - west, north - south)
+
+
+def halved(polygons: NDArray, longest_m: float) -> tuple[NDArray, Ints]:
+    """Cut polygons across until none is longer than `longest_m`. Also return each part's row."""
+    parts = polygons.copy()
+    owner = np.arange(len(polygons))
+    rows = np.flatnonzero(span(parts) > longest_m)
+    while len(rows):
+        corners = shapely.get_coordinates(shapely.oriented_envelope(parts[rows])).reshape(-1, 5, 2)
+        sides = corners[:, [1, 3]] - corners[:, :1]
+        lengths_m = np.linalg.norm(sides, axis=2)
+        is_long = lengths_m.max(axis=1) > longest_m
+        along = sides[np.arange(len(rows)), lengths_m.argmax(axis=1)][is_long]
+        middle = corners[is_long, :4].mean(axis=1)
+        rows = rows[is_long]
+        left = middle + turned(along)
+        right = middle - turned(along)
+        ahead = shapely.polygons(np.stack([left, right, right + along, left + along], axis=1))
+        others = polygonal(shapely.difference(parts[rows], ahead))
+        parts[rows] = polygonal(shapely.intersection(parts[rows], ahead))
+        owner = np.r_[owner, owner[rows]]
+        rows = np.r_[rows, len(parts) + np.arange(len(others))]
+        parts = np.concatenate([parts, others])
+        rows = rows[span(parts[rows]) > longest_m]
+    return parts, owner
 
 
 def disjoint(polygons: NDArray, priority: NDArray) -> NDArray:

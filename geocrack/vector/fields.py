@@ -39,7 +39,12 @@ def as_labels(values: pd.Series) -> pd.Series:
     """Return a field as whole numbers if all its values are, or else as text. Blanks are null."""
     if pd.api.types.is_numeric_dtype(values) and (values.dropna() % 1 == 0).all():
         return values.astype("Int64")
-    return values.astype("string").str.strip().replace("", None)
+    return (
+        values.astype("string")
+        .str.replace("[\\s\xa0]+", " ", regex=True)
+        .str.strip()
+        .replace("", None)
+    )
 
 
 def refuse_undecoded(labels: pd.Series, name: str) -> None:

@@ -67,7 +67,7 @@ def _vertices(wkb: bytes, offset: int) -> tuple[Floats, int]:
         width = 4 if dimensions == _XYZM else 3
         values = np.frombuffer(wkb, "<f8", count * width, offset).reshape(-1, width)
         return values[:, [0, 1, -1]], offset + values.nbytes
-    parts = [np.empty((0, 3))]
+    parts: list[Floats] = [np.empty((0, 3))]
     for index in range(count):
         part, offset = _vertices(wkb, offset)
         repeats_a_vertex = kind == _COMPOUND_CURVE and index > 0

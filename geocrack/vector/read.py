@@ -60,7 +60,7 @@ def read_vector(
     Layers of one name in several datasets are told apart by the datasets' paths.
     """
     path = user_path(path)
-    layers = []
+    layers: list[VectorLayer] = []
     with tempfile.TemporaryDirectory() as scratch, _reporting_errors(path):
         for dataset, name in find_datasets(path, path, Path(scratch)):
             with _reporting_errors(name):
@@ -91,8 +91,9 @@ def _read_dataset(
             if path.suffix.lower() == ".shp":
                 has_cpg = any(path.with_suffix(suffix).exists() for suffix in (".cpg", ".CPG"))
                 table, is_in_doubt = read_shapefile(read, has_cpg)
-            else:
-                table, is_in_doubt = read(), False
+            else:  # pyogrio would read a CSV file in the system's code page
+                table = read(encoding="UTF-8" if path.suffix == ".csv" else None)
+                is_in_doubt = False
             if measures:
                 table[MEASURES] = read_measures(source, index, table.geometry.array, **options)
             # Older GDAL, as in QGIS 3.22, gives a GeoPackage layer with no CRS this one.

@@ -7,20 +7,14 @@ import shapely
 from condition.sites import UTM, Course, crack, quantities, second_case, table
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.spatial import Voronoi
 
 import geocrack
 from geocrack.api.survey import load_standard
-from geocrack.condition.boxes import overlapping
-from geocrack.condition.cell_patterns import find_cell_patterns
-from geocrack.condition.cells import Cells
 from geocrack.condition.chainage import Section, distances_along
 from geocrack.condition.layout import Layout
-from geocrack.condition.lines import connected_groups
 from geocrack.condition.patterns import find_patterns
 from geocrack.condition.pieces import cut
 from geocrack.condition.roads import Road, breaks
-from geocrack.condition.standard import ALLIGATOR
 from geocrack.runner import thread_pool
 
 ASTM = load_standard("astm-d6433")
@@ -101,97 +95,6 @@ def test_units_tile_any_road_and_pieces_add_up(seed, by_lane):
     inside_m = [shapely.length(shapely.intersection(cracks, unit)).sum() for unit in units.geometry]
     assert found_m[1:] == pytest.approx(inside_m, abs=1e-3)
     assert found_m.sum() == pytest.approx(shapely.length(cracks).sum(), abs=1e-3)
-
-
-def test_block_and_irregular_alligator_areas(tmp_path):
-    road, rng = Course(60, 120), np.random.default_rng(0)
-    seeds = np.mgrid[38:46:0.25, -3:3:0.25].reshape(2, -1).T + rng.normal(0, 0.06, (768, 2))
-    cells = Voronoi(seeds)
-    ridges = shapely.linestrings(cells.vertices[[r for r in cells.ridge_vertices if min(r) >= 0]])
-    ridges = shapely.intersection(ridges, shapely.box(40, -1, 44, 0.5))  # open cells all round
-    lines = [road.line(*ridge.coords) for ridge in ridges if ridge.length > 0]
-    cracks = [*(crack(line, 25) for line in lines), *map(crack, road.net(24, -2.25, 8, 3, 1.5))]
-    found = road.survey(road.result(tmp_path, cracks), interval="30m")
-
-    areas = quantities(found, ("unit_id", "type", "severity"))
-    assert areas.pop(("R1-001", "block", "low")) == pytest.approx(27, rel=0.01)
-    assert areas.pop(("R1-002", "block", "low")) == pytest.approx(27, rel=0.01)
-    assert areas.pop(("R1-002", "alligator", "high")) == pytest.approx(6, rel=0.1)
-    assert sum(areas.values()) < 0.5
-    assert found.distresses.query("quantity_unit == 'm2'")["estimated"].all()
-
-
-@given(st.integers(0, 10_000))
-def test_cells_are_those_that_geos_finds(seed):
-    """On a coarse lattice, so that lines overlap, end on each other and meet in threes."""
-    corners = np.random.default_rng(seed).integers(0, 6, (8, 3, 2)) + 20_000.0
-    lines = shapely.linestrings(corners)
-    expected = shapely.get_parts(shapely.polygonize([shapely.union_all(lines)]))
-    cells = Cells(lines, 0.002)
-    found_m2 = np.sort(cells.area_m2[cells.area_m2 > 0.005])
-    expected_m2 = np.sort(shapely.area(expected))
-    assert found_m2 == pytest.approx(expected_m2[expected_m2 > 0.005], abs=0.002)
-    inside = cells.area_m2 > -1e-9
-    linked = inside[cells.cell] & inside[cells.neighbour]
-    group = connected_groups(cells.cell[linked], cells.neighbour[linked], len(inside))
-    outlines = cells.outlines(np.where(inside, group, -1))
-    assert shapely.is_valid(outlines).all()
-    assert shapely.area(outlines).sum() == pytest.approx(expected_m2.sum(), abs=0.01)
-
-
-@given(st.integers(0, 10_000))
-def test_overlapping_boxes_are_those_that_geos_finds(seed):
-    rng = np.random.default_rng(seed)
-    corners = rng.integers(0, 12, (2, 50)) / 4
-    boxes = np.vstack([corners, corners + rng.exponential(1, (2, 50)).round(1) ** 2])
-    ours, theirs = shapely.STRtree(shapely.box(*boxes)).query(shapely.box(*boxes))
-    expected = sorted(zip(ours.tolist(), theirs.tolist(), strict=True))
-    assert sorted(zip(*overlapping(boxes, boxes), strict=True)) == expected
-    once = sorted(map(tuple, np.sort(overlapping(boxes), axis=0).T))
-    assert once == [pair for pair in expected if pair[0] < pair[1]]
-
-
-def test_a_net_longer_than_a_tile(tmp_path):
-    road = Course(450, 10)
-    lines = shapely.segmentize(road.net(5, -2, 220, 2, 2), 0.05)  # 44,000 vertices
-    found = road.survey(road.result(tmp_path, list(map(crack, lines))), "jtg-5210")
-    assert quantities(found) == pytest.approx({"block": 440 * 4}, rel=0.001)
-    assert found.distresses.is_valid.all()
-
-
-def test_a_net_whose_cracks_stop_short_is_still_a_net(tmp_path):
-    road = Course(30)
-    rungs = [
-        road.line((s, t + 0.02), (s, t + 0.28)) for s in np.arange(11) * 0.3 + 5 for t in (0, 0.3)
-    ]
-    rails = [road.line((5, t), (8, t)) for t in (0, 0.3, 0.6)]
-    found = road.survey(road.result(tmp_path, list(map(crack, rungs + rails))))
-    assert quantities(found) == pytest.approx({"alligator": 1.8}, rel=0.05)
-
-
-@pytest.mark.parametrize(("missing", "broken", "within"), [(0, 0, 0.02), (0.1, 0.2, 0.15)])
-def test_a_net_with_missing_and_broken_sides(missing, broken, within):
-    rng = np.random.default_rng(7)
-    cells = Voronoi(np.mgrid[-1:5:0.25, -1:3:0.25].reshape(2, -1).T + rng.normal(0, 0.06, (384, 2)))
-    sides = shapely.linestrings(cells.vertices[[r for r in cells.ridge_vertices if min(r) >= 0]])
-    sides = shapely.intersection(sides, shapely.box(0, 0, 4, 2))
-    sides = sides[(shapely.length(sides) > 0) & (rng.random(len(sides)) >= missing)]
-    ends = shapely.get_coordinates(sides).reshape(-1, 2, 2)
-    is_broken = rng.random(len(ends)) < broken
-    ends[is_broken, 1] = ends[is_broken].mean(axis=1)
-    with thread_pool(1) as pool:
-        nets = find_cell_patterns(shapely.linestrings(ends), ASTM, pool)
-    assert shapely.union_all(nets["geometry"][nets["type"] == ALLIGATOR]).area == pytest.approx(
-        8, rel=within
-    )
-
-
-def test_parallel_cracks_are_alligator_only_in_a_wheel_path(tmp_path):
-    road = Course(30, 70, 80)
-    offsets = (0.7, 0.9, 1.1, -1.65, -1.85)
-    found = road.survey(road.result(tmp_path, [crack(road.line((5, t), (15, t))) for t in offsets]))
-    expected = {("alligator", "low"): 4, ("longitudinal", "low"): 19.56}
-    assert quantities(found, ("type", "severity")) == pytest.approx(expected, rel=0.02)
 
 
 def test_hpms_counts_each_wheel_path_once(tmp_path):

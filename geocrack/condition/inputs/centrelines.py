@@ -19,10 +19,10 @@ from geocrack.condition.chainage import (
     sections_of,
 )
 from geocrack.condition.chains import JOIN_M, straight_joints
-from geocrack.condition.lines import connected_groups
 from geocrack.condition.roads import Road
 from geocrack.condition.standard import Standard
 from geocrack.core.errors import GeocrackError, UsageError
+from geocrack.core.groups import connected_groups
 from geocrack.core.positions import parse_position
 from geocrack.core.units import METRES, NUMBER, format_length, parse_length
 from geocrack.results.read import StoredResult
@@ -145,7 +145,7 @@ def _lengths_m(
     field = find_field(lines, field, name)
     ending = re.split(r"[\W_]+", field.lower().rstrip(")]"))[-1].replace("feet", "ft")
     texts = as_labels(lines[field]).astype("string")
-    is_bare = texts.str.fullmatch(f"-?{NUMBER}").fillna(False)
+    is_bare = texts.str.fullmatch(f"-?{NUMBER}", case=False).fillna(False)
     texts = texts.mask(is_bare, texts + (ending if ending in METRES else "m"))
     try:
         lengths_m = texts.map(lambda text: parse(text, field), na_action="ignore").astype(float)

@@ -1,0 +1,107 @@
+"""The outlines of alligator cracking, drawn round cracks that lie close together.
+
+Early alligator cracking has closed few pieces, and a picture never shows every crack. So the
+pattern is found by how much crack there is around each point, as well as by its closed pieces.
+All sizes are multiples of `side_m`, the side of the standard's largest alligator piece. They were
+chosen by eye, on the labelled drone pictures of UAV-CrackX.
+"""
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from scipy.spatial import Delaunay, KDTree
+
+from geocrack.condition.lines import cross
+from geocrack.core.groups import connected_groups
+from geocrack.core.pixels import Flags, Floats, Ints
+from geocrack.core.runs import distinct, dot, norm
+from geocrack.geo.polygons import polygonal
+
+_DENSE = 2.1
+"""Metres of crack a square metre, times the side. A net of the largest pieces has 2."""
+_LEAST_CORE = 2
+"""A pattern has at least this many sides' length of crack in its core."""
+_WIDEST_OPENING = 1.5
+"""The outline spans openings between cracks of up to this many sides."""
+LARGEST_ENCLOSED = 4
+"""Uncracked ground of up to this many pieces' area belongs to the pattern around or beside it."""
+_TOLERANCE_M = 0.02
+"""Finer zigzags do not add to the amount of crack."""
+
+
+def alligator_outlines(
+    cracks: NDArray, pieces: NDArray, side_m: float, by_density: bool
+) -> NDArray:
+    """Return the polygons of alligator cracking among LineStrings.
+
+    A pattern's core is its closed `pieces` and, with `by_density`, any dense cracking. Its outline
+    also takes in the cracks within one side of the core, which are its loose ends.
+    """
+    xy, length_m = _sample(cracks, side_m / 2)
+    pairs = KDTree(xy, balanced_tree=False).query_pairs(side_m, output_type="ndarray").T
+    is_core = (_density(xy, length_m, pairs, side_m) * side_m >= _DENSE) & by_density
+    is_core[~is_core] = _is_at_a_piece(xy[~is_core], pieces)
+    is_member = is_core.copy()
+    is_member[pairs[:, is_core[pairs].any(axis=0)]] = True
+    if not is_member.any():
+        return np.empty(0, object)
+    return _outlines(xy[is_member], (length_m * is_core)[is_member], side_m)
+
+
+def _sample(cracks: NDArray, step_m: float) -> tuple[Floats, Floats]:
+    """Points at the corners of cracks and between them, and the length that each stands for."""
+    simple = shapely.simplify(cracks, _TOLERANCE_M, preserve_topology=False)
+    xy, crack = shapely.get_coordinates(shapely.segmentize(simple, step_m), return_index=True)
+    steps_m = norm(np.diff(xy, axis=0)) * (np.diff(crack) == 0)
+    return xy, (np.r_[0, steps_m] + np.r_[steps_m, 0]) / 2
+
+
+def _density(xy: Floats, length_m: Floats, pairs: Ints, radius_m: float) -> Floats:
+    """Metres of crack a square metre around each point, by an Epanechnikov kernel."""
+    one, other = pairs
+    apart = xy.take(one, axis=0) - xy.take(other, axis=0)
+    weight = 1 - dot(apart, apart) / radius_m**2
+    nearby_m = length_m + np.bincount(one, weight * length_m[other], len(xy))
+    nearby_m += np.bincount(other, weight * length_m[one], len(xy))
+    return nearby_m / (np.pi * radius_m**2 / 2)
+
+
+def _is_at_a_piece(xy: Floats, pieces: NDArray) -> Flags:
+    near = shapely.STRtree(pieces).query(shapely.points(xy), "dwithin", 2 * _TOLERANCE_M)[0]
+    return np.bincount(near, minlength=len(xy)) > 0
+
+
+def _outlines(xy: Floats, core_m: Floats, side_m: float) -> NDArray:
+    """The ground between points that lie close together, as the union of Delaunay triangles."""
+    far = shapely.box(*xy.min(axis=0) - 10 * side_m, *xy.max(axis=0) + 10 * side_m)
+    xy = np.vstack([xy, shapely.get_coordinates(far)[:4]])  # so that no pattern reaches the hull
+    mesh = Delaunay(xy - xy[0])
+    count = len(mesh.simplices)
+    triangle = np.repeat(np.arange(count), 3)
+    beyond = mesh.neighbors.ravel()
+    edges = mesh.simplices[:, [[1, 2], [2, 0], [0, 1]]].reshape(-1, 2)  # in the order of `beyond`
+    steps = xy.take(edges[:, 1], axis=0) - xy.take(edges[:, 0], axis=0)
+    area_m2 = abs(cross(steps[::3], steps[1::3])) / 2
+
+    # Triangles that share a wide opening are one stretch of ground, which is in or out as a whole.
+    is_open = (norm(steps) > _WIDEST_OPENING * side_m) & (beyond >= 0)
+    ground = connected_groups(triangle[is_open], beyond[is_open], count)
+    is_inside = np.bincount(ground, area_m2)[ground] <= LARGEST_ENCLOSED * side_m**2
+    is_within = is_inside[triangle] & is_inside[beyond]
+    pattern = connected_groups(triangle[is_within], beyond[is_within], count)
+
+    rows = np.flatnonzero(is_inside[triangle])
+    pattern_point = distinct(pattern[triangle[rows]].astype(np.int64) * len(xy) + edges[rows, 0])
+    owner, point = np.divmod(pattern_point, len(xy))
+    is_large = np.bincount(owner, core_m[point], count) >= _LEAST_CORE * side_m
+    rim = np.flatnonzero(is_large[pattern[triangle]] & ~is_within)
+    return _enclosed(xy[edges[rim]], pattern[triangle[rim]])
+
+
+def _enclosed(segments: Floats, group: Ints) -> NDArray:
+    """The area that each group of (n, 2, 2) segments encloses."""
+    order = np.argsort(group, kind="stable")
+    groups, index = np.unique(group[order], return_inverse=True)
+    rims = np.empty(len(groups), object)
+    shapely.multilinestrings(shapely.linestrings(segments[order]), indices=index, out=rims)
+    return polygonal(shapely.build_area(rims))
