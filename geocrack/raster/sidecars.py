@@ -1,5 +1,6 @@
 """A raster's georeference, from the file itself or from the world file and .prj beside it."""
 
+import json
 import math
 from pathlib import Path
 
@@ -59,11 +60,13 @@ def _beside(path: Path, *suffixes: str) -> Path | None:
 
 
 def _read_text(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig", errors="replace")
+    """In UTF-8 or UTF-16. Another encoding can only spoil a letter in a CRS's name."""
+    content = path.read_bytes()
+    return content.decode(json.detect_encoding(content), errors="replace")
 
 
 def _read_world_file(path: Path) -> Affine:
-    remedy = "Export it again, as six numbers in plain UTF-8 text, one on each line"
+    remedy = "Export it again, as six numbers in plain text, one on each line"
     numbers, text = [], _read_text(path)
     if "," in text and "." in text:
         raise GeocrackError(path, "its commas could mark decimals or thousands", remedy)

@@ -19,6 +19,8 @@ SURFACE_MODEL = "surface model"
 TEXTURE = "3D model's texture"
 WEB_TILE = "web map tile"
 WORKING_FILE = "photogrammetry project's working file"
+VIDEO = "video"
+VIDEO_SUFFIXES = {".mp4", ".mov", ".m4v", ".avi", ".mkv", ".mts", ".webm"}
 
 _WEB_TILE_SHAPES = {(side, side) for side in (256, 512, 1024)}
 _DEEPEST_ZOOM = 30
@@ -28,7 +30,7 @@ _MODEL_HEAD_BYTES = 1 << 20
 _PROJECT_SIGNS = re.compile(
     r"odm_(orthophoto|texturing\w*|georeferencing|dem)|opensfm"  # OpenDroneMap
     r"|1_initial|2_densification|3_dsm_ortho|2_mosaic"  # Pix4D
-    r"|terra_\w+|gsddsm\.tif"  # DJI Terra
+    r"|terra_(obj|ply|las|osgbs|b3dms)|gsddsm\.tif"  # DJI Terra
 )
 
 
@@ -42,7 +44,9 @@ class ByProducts:
         self._is_metashape_store = cache(_is_metashape_store)
 
     def by_path(self, path: Path) -> str | None:
-        """Judge the kinds that come in thousands, without opening each."""
+        """Judge videos, and the kinds that come in thousands, without opening each."""
+        if path.suffix.lower() in VIDEO_SUFFIXES:
+            return VIDEO
         path = path.absolute()
         if any(map(self._is_metashape_store, path.parents)):
             return WORKING_FILE
@@ -127,7 +131,8 @@ def _models_in(folder: Path) -> list[tuple[str, bytes]]:
 def _is_project(folder: Path) -> bool:
     if any(_PROJECT_SIGNS.fullmatch(path.name) for path in folder.iterdir()):
         return True
-    return (folder / "map/result.tif").is_file() or (folder / "report/map_report.json").is_file()
+    is_terra_map = (folder / "result.tif").is_file() and (folder / "report").is_dir()
+    return is_terra_map or (folder / "map/result.tif").is_file()
 
 
 def _is_metashape_store(folder: Path) -> bool:

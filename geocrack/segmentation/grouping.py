@@ -4,12 +4,18 @@ Orthomosaics that lie in one region do, unless they are different pictures of th
 do the tiles of a local grid. Any other image is a result by itself.
 """
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import shapely
+
+from geocrack.core.grid import Box
 from geocrack.geo import Scale
 from geocrack.raster import Header
-from geocrack.raster.mosaic import group_regions, group_tiles
+from geocrack.raster.base import outline
+from geocrack.raster.mosaic import between, group_regions, group_tiles
 from geocrack.raster.overlap import are_one_scene, separate_epochs
 from geocrack.segmentation.inventory import InputFile
 
@@ -17,6 +23,10 @@ Grid = tuple[InputFile, ...]
 """Files on one grid of pixels, which are read as one raster."""
 Group = tuple[Grid, ...]
 """The grids of one result."""
+
+_PHOTOS_CHECKED = 20
+_FEWEST_PLACED = 3
+_FEWEST_UNPLACED = 5
 
 
 def group_files(files: Sequence[InputFile]) -> list[Group]:
@@ -45,6 +55,18 @@ def group_files(files: Sequence[InputFile]) -> list[Group]:
     single = [((file,),) for file in files if file.header not in placed]
     order = {file: index for index, file in enumerate(files)}
     return sorted([*joined, *single], key=lambda group: order[group[0][0]])
+
+
+def photos_may_overlap(files: Sequence[InputFile], scale: Scale) -> bool:
+    """Return whether photos look like a flight: placed ones overlap, or one camera took many."""
+    photos = [file.header for file in files if file.header and not file.header.georeference]
+    photos = [photo for photo in photos if photo.camera.make][:_PHOTOS_CHECKED]
+    frames = [photo.frame(replace(scale, face_slope=None), photo.box.shape)[0] for photo in photos]
+    placed = [frame for frame in frames if frame.on_earth]
+    if len(placed) < _FEWEST_PLACED:
+        return max(Counter(x.camera.make for x in photos).values(), default=0) >= _FEWEST_UNPLACED
+    outlines = [between(outline(Box(0, 0, *frame.shape)), frame, placed[0]) for frame in placed]
+    return shapely.union_all(outlines).area < 0.9 * shapely.area(outlines).sum()
 
 
 def _without_vrt_sources(files: Sequence[InputFile]) -> list[InputFile]:

@@ -19,7 +19,13 @@ from geocrack.raster.gdal import (
 )
 from geocrack.raster.pages import list_pages
 from geocrack.segmentation.archives import unpack
-from geocrack.segmentation.by_products import SURFACE_MODEL, WORKING_FILE, ByProducts
+from geocrack.segmentation.by_products import (
+    SURFACE_MODEL,
+    VIDEO,
+    VIDEO_SUFFIXES,
+    WORKING_FILE,
+    ByProducts,
+)
 from geocrack.segmentation.discover import Input, find, search
 
 _SUFFIXES = {*IMAGE_SUFFIXES, ".gpkg", ".zip"}
@@ -58,28 +64,29 @@ def take_inventory(
     """
     given = _titled(inputs)
     by_products = ByProducts()
-    files = list(_unzipped(given, by_products))
-    left_out: dict[str, list[InputFile]] = defaultdict(list)
-    images = []
-    for file in files:
+    kinds: dict[InputFile, str | None] = {}
+    for file in _unzipped(given, by_products):
         kind = by_products.by_path(file.location) if isinstance(file.location, Path) else None
         for page in [file] if kind or file.error else _pages(file, bands):
-            found = kind or (page.header and by_products.by_content(page.header))
-            is_image = not found or (found == SURFACE_MODEL and bands)
-            (images if is_image else left_out[str(found)]).append(page)
-    in_folders = [(x.header, x.folder) for x in images if x.header and x.folder and not x.origin]
-    unpacked = [(x.header, _unpacked_folder(x)) for x in images if x.header and x.origin]
-    working = by_products.working_files(in_folders + unpacked)
-    left_out[WORKING_FILE] += [image for image in images if image.header in working]
-    images = [image for image in images if image.header not in working]
-    left_out = {kind: files for kind, files in left_out.items() if files}
+            found = by_products.by_content(page.header) if page.header else kind
+            kinds[page] = None if found == SURFACE_MODEL and bands else found
+    searched = [(x.header, _searched(x)) for x in kinds if x.header and x.folder and not kinds[x]]
+    working = by_products.working_files(searched)
+
+    images = []
+    left_out = defaultdict(list)
+    for file, kind in kinds.items():
+        if kind or file.header in working:
+            left_out[kind or WORKING_FILE].append(file)
+        else:
+            images.append(file)
     if not images:
         raise _no_imagery(given[0], left_out)
     return images, [_notice(kind, files) for kind, files in left_out.items()]
 
 
 def _titled(inputs: Input | Iterable[Input]) -> list[InputFile]:
-    found = find(inputs, _SUFFIXES)
+    found = find(inputs, _SUFFIXES | VIDEO_SUFFIXES)
     titles = [
         Path(location).relative_to(folder).as_posix() if folder else file_name(location)
         for location, folder in found
@@ -132,7 +139,10 @@ def _unzipped(
         yield from _unzipped(content, by_products, depth + 1)
 
 
-def _unpacked_folder(file: InputFile) -> Path:
+def _searched(file: InputFile) -> Path:
+    """The folder that was searched for a file: the user's, or that of an unpacked zip."""
+    if file.folder and not file.origin:
+        return file.folder
     return next(each for each in Path(file.location).parents if each.suffix.lower() == ".zip")
 
 
@@ -167,6 +177,9 @@ def _no_imagery(first: InputFile, left_out: dict[str, list[InputFile]]) -> Geocr
     if not left_out:
         return GeocrackError(name, "it holds no images", FORMATS)
     kind, files = next(iter(left_out.items()))
+    if kind == VIDEO:
+        remedy = "Make an orthomosaic of it first, with `geocrack mosaic`"
+        return GeocrackError(files[0].location, "it is a video", remedy)
     cause = f"it is a {kind}, not imagery"
     if files[0].folder:
         cause = f"it holds no imagery, only files such as {files[0].label}, a {kind}"

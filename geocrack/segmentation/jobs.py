@@ -16,12 +16,17 @@ from geocrack.raster.gdal import Location, file_name
 from geocrack.raster.image import NoValidPixelsError
 from geocrack.raster.mosaic import share_ground
 from geocrack.segmentation.discover import Input, folder_names, locate
-from geocrack.segmentation.grouping import Grid, Group, group_files
+from geocrack.segmentation.grouping import Grid, Group, group_files, photos_may_overlap
 from geocrack.segmentation.inventory import InputFile, take_inventory
 from geocrack.vector.aoi import Aoi, read_aoi
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
+
+_OVERLAPPING_PHOTOS = (
+    "Where photos overlap, a crack is counted in each of them. "
+    "`geocrack mosaic` joins them into one orthomosaic."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,6 +115,8 @@ def plan(
     bands = None if options.bands is None else parse_bands(options.bands)
     aoi = None if options.aoi is None else read_aoi(options.aoi)
     files, notices = take_inventory(inputs, bands)
+    if photos_may_overlap(files, scale):
+        notices.append(_OVERLAPPING_PHOTOS)
     groups = group_files(files)
     # One photo outside --aoi is no fault. If all are, each will say so.
     groups = [group for group in groups if not _is_outside(group, aoi, scale)] or groups

@@ -71,11 +71,11 @@ def indexed(path):
     return write(path, np.array(image), palette=dict(enumerate(map(tuple, colours))))
 
 
-def with_world_file(path, suffix, world, prj=".prj"):
+def with_world_file(path, suffix, world, prj=".prj", encoding="utf-8"):
     path = path.with_suffix(suffix)
     Image.fromarray(rgb()).save(path, **({"quality": 95} if suffix == ".JPG" else {}))
-    path.with_suffix(world).write_text(world_file(UTM))
-    path.with_suffix(prj).write_text(pyproj.CRS(CRS).to_wkt("WKT1_ESRI"))
+    path.with_suffix(world).write_text(world_file(UTM), encoding)
+    path.with_suffix(prj).write_text(pyproj.CRS(CRS).to_wkt("WKT1_ESRI"), encoding)
     return path
 
 
@@ -122,7 +122,7 @@ WHOLE = {
     "VRT": halves,
     "PNG": lambda p: with_world_file(p, ".png", ".pgw"),
     "JPEG": lambda p: with_world_file(p, ".JPG", ".JGW", ".PRJ"),
-    "TIFF and world file": lambda p: with_world_file(p, ".tif", ".tfw"),
+    "TIFF and world file": lambda p: with_world_file(p, ".tif", ".tfw", encoding="utf-16"),
     "control points": control_points,
     "south up": lambda p: write(
         p, rgb()[::-1], transform=UTM @ Affine.translation(0, ROWS) @ Affine.scale(1, -1)

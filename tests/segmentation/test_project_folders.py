@@ -164,3 +164,13 @@ def test_metashape_s_own_store_is_left_out(tmp_path):
     (tmp_path / "dam.files/project.zip").write_bytes(b"PK")
     ortho(tmp_path / "dam.tif")
     assert names(tmp_path) == [["dam.tif"]]
+
+
+def test_a_video_and_overlapping_photos_point_to_mosaic(shared, tmp_path):
+    (tmp_path / "drive.MP4").write_bytes(b"\0\0\0\x18ftypmp42")
+    for given in (tmp_path, tmp_path / "drive.MP4"):
+        with pytest.raises(geocrack.GeocrackError, match=r"MP4: it is a video.*geocrack mosaic"):
+            plan(given)
+    [notice] = plan(shared / "samples/flight")[0].notices
+    assert "geocrack mosaic" in notice
+    assert not plan(shared / "samples/flight", gsd="0.1mm")[0].notices  # too small to meet
