@@ -40,6 +40,7 @@ def open_heif(path: Path, driver: str, *, with_pixels: bool) -> DatasetWriter:
             raise RasterioError(str(error)) from None
     with no_georeference_warning():
         dataset = rasterio.open("", "w+", "MEM", *photo.size, len(mode), dtype="uint8")
+        dataset.transform = rasterio.Affine.identity()  # which means none, unlike the default
     dataset.descriptions = ("red", "green", "blue", "alpha")[: len(mode)]
     if pixels is None:
         _copy_tags(photo, dataset)

@@ -102,6 +102,8 @@ def test_an_avif_photo_has_the_pixels_and_tags_of_its_jpeg(folder):
     camera = read_header(folder / "a.avif").camera
     assert camera == read_header(folder / "b.jpg").camera
     assert (camera.focal_mm, camera.position, camera.pitch_deg) == (5.7, (-91.25, 46.5), -90)
+    with plan(folder / "a.avif", gsd="2mm")[0].open()[0] as image:
+        assert image.position == camera.position and image.notices == []
     assert np.abs(pixels(plan(folder)[0]) - rgb().astype(int)).mean() < 3
 
     (folder / "a.avif").write_bytes((folder / "a.avif").read_bytes()[:-3000])
