@@ -41,7 +41,7 @@ _USER_TABLES = """
 """
 
 
-def digest(path: Path, _: object = None) -> str:
+def digest(path: Path) -> str:
     """Return the digest of a file's bytes, or of its tables if it is a GeoPackage."""
     if path.suffix == ".gpkg":
         return TABLES_PREFIX + digest_tables(path, _encode_table)

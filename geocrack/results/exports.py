@@ -1,7 +1,8 @@
-"""Writing a result's cracks in formats other than GeoPackage."""
+"""Writing a result's cracks and areas in formats other than GeoPackage."""
 
 import importlib.util
 import io
+import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from geocrack.results.disk import write_error
 from geocrack.results.files import reporting_gdal_errors, template, write_csv, write_text
 from geocrack.results.findings import LINES_AT_ONCE, ResultLayers
 from geocrack.results.geopackage import write_layer
+from geocrack.results.legend import SEALED, UNMEASURED, Symbol, area_symbol
 from geocrack.results.webmap.plane import WGS84
 from geocrack.vector.paths import pyogrio_path
 
@@ -39,26 +41,32 @@ _NOT_IN_XML = dict.fromkeys(set(range(32)) - set(b"\t\n\r"), "?")
 
 
 def write_geojson(path: Path, result: ResultLayers) -> None:
-    """Write the cracks in longitude and latitude, as RFC 7946 specifies.
+    """Write the cracks, and any areas, in longitude and latitude, as RFC 7946 specifies.
 
     pandas encodes the fields and Shapely the lines. For 100,000 cracks that takes 1.5 s, and
     GDAL's GeoJSON driver 4.6 s.
     """
-    with path.open("w", encoding="utf-8", newline="") as file:
-        file.write('{"type":"FeatureCollection","name":"cracks","features":[')
-        separator = "\n"
-        for cracks in _parts_in_degrees(result):
-            fields = cracks.drop(columns="geometry").to_json(orient="records", lines=True)
-            lines = shapely.to_geojson(cracks.geometry.array)
-            for record, line in zip(fields.splitlines(), lines, strict=True):
-                file.write(separator)
-                file.write(f'{{"type":"Feature","properties":{record},"geometry":{line}}}')
-                separator = ",\n"
-        file.write("\n]}\n")
+    for name, table in _tables(result).items():
+        with path.with_stem(name).open("w", encoding="utf-8", newline="") as file:
+            file.write(f'{{"type":"FeatureCollection","name":"{name}","features":[')
+            separator = "\n"
+            for part in _parts_in_degrees(table, result):
+                fields = part.drop(columns="geometry").to_json(orient="records", lines=True)
+                shapes = shapely.to_geojson(shapely.orient_polygons(part.geometry.array))
+                for record, shape in zip(fields.splitlines(), shapes, strict=True):
+                    file.write(separator)
+                    file.write(f'{{"type":"Feature","properties":{record},"geometry":{shape}}}')
+                    separator = ",\n"
+            file.write("\n]}\n")
 
 
-def _parts_in_degrees(result: ResultLayers) -> Iterator[GeoDataFrame]:
-    """Yield the cracks a few at a time, in rounded longitudes and latitudes."""
+def _tables(result: ResultLayers) -> dict[str, GeoDataFrame]:
+    """Return the layers to be exported, by name: the cracks, and the areas if there are any."""
+    return {"cracks": result.cracks} | ({"areas": result.areas} if len(result.areas) else {})
+
+
+def _parts_in_degrees(table: GeoDataFrame, result: ResultLayers) -> Iterator[GeoDataFrame]:
+    """Yield one of a result's layers a few rows at a time, in rounded longitudes and latitudes."""
     # Nine decimals of a degree are 0.11 mm, which would lengthen lines from finer pixels.
     decimals = 9 if result.finest_pixel_mm >= 0.5 else 11
     to_degrees = transformer(result.crs, WGS84).transform
@@ -66,86 +74,112 @@ def _parts_in_degrees(result: ResultLayers) -> Iterator[GeoDataFrame]:
     def rounded_degrees(xy: Floats) -> Floats:
         return np.column_stack(to_degrees(*xy.T)).round(decimals)
 
-    for start in range(0, len(result.cracks), LINES_AT_ONCE):
-        cracks = result.cracks.iloc[start : start + LINES_AT_ONCE]
-        lines = shapely.transform(np.asarray(cracks.geometry.array), rounded_degrees)
-        yield cracks.set_geometry(lines, crs=WGS84)
+    for start in range(0, len(table), LINES_AT_ONCE):
+        part = table.iloc[start : start + LINES_AT_ONCE]
+        shapes = shapely.transform(np.asarray(part.geometry.array), rounded_degrees)
+        yield part.set_geometry(shapes, crs=WGS84)
 
 
 def _write_shapefile(path: Path, result: ResultLayers) -> None:
-    table = result.cracks.rename(columns=SHAPEFILE_NAMES)
-    write_layer(table, path, geometry_type="LineString", encoding="UTF-8")
-    with reporting_gdal_errors(path), pyogrio_path(path) as written:  # it too fails in silence
-        if pyogrio.read_dataframe(written).geometry.count() != len(table):
-            raise write_error(path, "rows are missing")
+    for name, table in _tables(result).items():
+        file = path.with_stem(name)
+        kind = "LineString" if name == "cracks" else "Polygon"
+        write_layer(
+            table.rename(columns=SHAPEFILE_NAMES), file, geometry_type=kind, encoding="UTF-8"
+        )
+        with reporting_gdal_errors(file), pyogrio_path(file) as written:  # it too fails in silence
+            if pyogrio.read_dataframe(written).geometry.count() != len(table):
+                raise write_error(file, "rows are missing")
 
 
 def _write_csv(path: Path, result: ResultLayers) -> None:
-    """Write the fields and each crack's midpoint. A whole line would overflow a cell."""
-    middles = shapely.line_interpolate_point(result.cracks.geometry.array, 0.5, normalized=True)
-    fields = result.cracks.drop(columns="geometry")
-    write_csv(path, fields.assign(x=shapely.get_x(middles), y=shapely.get_y(middles)))
+    """Write the fields, and a point in the middle of each row. A shape would overflow a cell."""
+    for name, table in _tables(result).items():
+        shapes = np.asarray(table.geometry.array)
+        if name == "cracks":
+            middles = shapely.line_interpolate_point(shapes, 0.5, normalized=True)
+        else:
+            middles = shapely.point_on_surface(shapes)
+        x, y = shapely.get_coordinates(middles).T
+        write_csv(path.with_stem(name), table.drop(columns="geometry").assign(x=x, y=y))
+
+
+def _write_parquet(path: Path, result: ResultLayers) -> None:
+    for name, table in _tables(result).items():
+        texts = [field for field, kind in LAYERS[name].fields.items() if kind.dtype == "str"]
+        content = io.BytesIO()  # Arrow cannot open every name that Python can
+        table.astype(dict.fromkeys(texts, "string")).to_parquet(content, index=False)
+        path.with_stem(name).write_bytes(content.getbuffer())
 
 
 def _write_kml(path: Path, result: ResultLayers) -> None:
-    fields = LAYERS["cracks"].fields
-    rows = result.cracks[list(fields)].astype(object)
-    records = rows.where(rows.notna(), None).to_dict("records")
-    lines = (
-        " ".join(f"{longitude},{latitude}" for longitude, latitude in line.coords)
-        for cracks in _parts_in_degrees(result)
-        for line in cracks.geometry
-    )
+    """Write a placemark for each crack, and for the outline of each area."""
+    placemarks = []
+    for name, table in _tables(result).items():
+        fields = LAYERS[name].fields
+        for part in _parts_in_degrees(table, result):
+            rows = part[list(fields)].astype(object).where(part.notna(), None).to_dict("records")
+            for row, symbol, shape in zip(rows, _symbols(part, result), part.geometry, strict=True):
+                values = [(key, fields[key].label, row[key]) for key in row if row[key] is not None]
+                lines = [" ".join(f"{x},{y}" for x, y in line.coords) for line in _lines(shape)]
+                placemarks.append((values, symbol, lines))
+    symbols = {symbol: number for number, symbol in enumerate({each[1]: 0 for each in placemarks})}
     text = template("cracks.kml").render(
-        name=result.summary["name"],
-        fields=fields,
-        symbols=result.legend.symbols,
-        cracks=zip(records, result.legend.classify(result.cracks), lines, strict=True),
+        name=result.summary["name"], symbols=symbols, placemarks=placemarks
     )
     write_text(path, text.translate(_NOT_IN_XML))
 
 
 def _write_dxf(path: Path, result: ResultLayers) -> None:
-    """Write polylines on a CAD layer for each class of the legend."""
+    """Write polylines on a CAD layer for each class of the legend, and for each type of area."""
     from ezdxf.filemanagement import new
 
-    cracks = result.cracks
-    if len(cracks) and cracks.crs is not None and cracks.crs.is_geographic:
-        cracks = cracks.to_crs(cracks.estimate_utm_crs())  # CAD cannot measure in degrees
-    has_unit = result.is_scaled and cracks.crs is not None
-    unit_m = round(cracks.crs.axis_info[0].unit_conversion_factor, 5) if has_unit else 0
+    crs = result.crs
+    if crs is not None and crs.is_geographic and len(result.coverage):
+        crs = result.coverage.estimate_utm_crs()  # CAD cannot measure in degrees
+    unit_m = round(crs.axis_info[0].unit_conversion_factor, 5) if crs and result.is_scaled else 0
     drawing = new("R2010", units=_DXF_UNITS.get(unit_m, 0))
-    if cracks.crs is not None:
-        drawing.header.custom_vars.append("CRS", cracks.crs.name)
+    if crs is not None:
+        drawing.header.custom_vars.append("CRS", crs.name)
 
-    symbols = result.legend.symbols
-    classes = result.legend.classify(cracks)
-    unresolved = ~cracks["width_resolved"].to_numpy() & (classes < len(result.legend.widths))
-    for line, index, is_unresolved in zip(cracks.geometry, classes, unresolved, strict=True):
-        words = f"cracks {symbols[index].label}" + (" unresolved" if is_unresolved else "")
-        layer = words.upper().replace(" ", "_")
-        if layer not in drawing.layers:
-            drawing.layers.add(layer, true_color=int(symbols[index].colour[1:], 16))
-        points = shapely.get_coordinates(line).tolist()
-        drawing.modelspace().add_lwpolyline(points, format="xy", dxfattribs={"layer": layer})
-    if len(cracks):
-        low, high = np.reshape(cracks.total_bounds, (2, 2))
-        drawing.set_modelspace_vport(height=1.1 * max(high - low), center=tuple((low + high) / 2))
+    for name, table in _tables(result).items():
+        table = table if crs == result.crs else table.to_crs(crs)
+        is_resolved = table.get("width_resolved", [True] * len(table))
+        for shape, symbol, resolved in zip(
+            table.geometry, _symbols(table, result), is_resolved, strict=True
+        ):
+            ending = "" if resolved or symbol in (SEALED, UNMEASURED) else " unresolved"
+            layer = re.sub(r"[^\w.]", "_", f"{name} {symbol.label}{ending}".upper())
+            if layer not in drawing.layers:
+                drawing.layers.add(layer, true_color=int(symbol.colour[1:], 16))
+            for line in _lines(shape):
+                points = shapely.get_coordinates(line).tolist()
+                drawing.modelspace().add_lwpolyline(points, "xy", dxfattribs={"layer": layer})
+        if name == "cracks" and len(table):
+            low, high = np.reshape(table.total_bounds, (2, 2))
+            drawing.set_modelspace_vport(1.1 * max(high - low), center=tuple((low + high) / 2))
     drawing.saveas(path)
 
 
-def _write_parquet(path: Path, result: ResultLayers) -> None:
-    content = io.BytesIO()  # Arrow cannot open every name that Python can
-    texts = [name for name, field in LAYERS["cracks"].fields.items() if field.dtype == "str"]
-    result.cracks.astype(dict.fromkeys(texts, "string")).to_parquet(content)
-    path.write_bytes(content.getbuffer())
+def _symbols(table: GeoDataFrame, result: ResultLayers) -> list[Symbol]:
+    """Return the symbol of each row of cracks or of areas."""
+    if "area_id" in table:
+        return [area_symbol(kind) for kind in table["type"]]
+    symbols = result.legend.symbols
+    return [symbols[index] for index in result.legend.classify(table)]
+
+
+def _lines(shape: shapely.Geometry) -> Iterable[shapely.LineString]:
+    """Return a line itself, or the rings of an area."""
+    return [shape] if shape.geom_type == "LineString" else shapely.get_parts(shape.boundary)
 
 
 class ExportFormat(NamedTuple):
     """A format that `--format` can ask for."""
 
     description: str
-    write: Callable[[Path, ResultLayers], None]
+    write: Callable[[Path, ResultLayers], None] | None
+    """None for the picture, which needs the imagery too."""
     package: str | None = None
     """What it needs from the `formats` extra."""
     needs_earth: bool = False
@@ -157,6 +191,7 @@ EXPORTS = {
     "csv": ExportFormat("CSV", _write_csv),
     "kml": ExportFormat("KML", _write_kml, needs_earth=True),
     "parquet": ExportFormat("GeoParquet", _write_parquet, package="pyarrow"),
+    "png": ExportFormat("PNG", None),
 }
 """By name, which is also the suffix of the file."""
 

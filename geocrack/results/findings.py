@@ -1,6 +1,6 @@
 """A result's layers and summary in memory, in the form that its writers take."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 from geopandas import GeoDataFrame
@@ -8,7 +8,7 @@ from pyproj import CRS
 
 from geocrack.core.fields import LAYERS, Layer
 from geocrack.geo.plane import is_on_earth
-from geocrack.results.files import Summary
+from geocrack.results.files import Summary, plain
 from geocrack.results.legend import MILLIMETRES, PIXELS, Legend
 
 LINES_AT_ONCE = 1000
@@ -50,6 +50,37 @@ class ResultLayers:
     def legend(self) -> Legend:
         """The classes of width by which the cracks are coloured."""
         return MILLIMETRES if self.is_scaled else PIXELS
+
+    def without_rejected(self) -> "ResultLayers":
+        """Return the layers without their rejected rows. Those rows' stations remain."""
+        cracks, areas = (
+            table[table["review"] != "rejected"] if (table["review"] == "rejected").any() else table
+            for table in (self.cracks, self.areas)
+        )
+        return replace(self, cracks=cracks, areas=areas)
+
+    def totals(self) -> Summary:
+        """Return the summary's totals. Those in metres are None if there is no scale."""
+        cracks = self.cracks
+        resolved = cracks[cracks["width_resolved"] & ~cracks["sealed"]]
+        length = cracks["length_m" if self.is_scaled else "length_px"]
+        is_reviewed = (cracks["review"] == "accepted") | cracks["edited"]
+        metric = {
+            "length_m": length.sum(),
+            "sealed_length_m": length[cracks["sealed"]].sum(),
+            "widest_mm": resolved["width_mean_mm"].max(),
+            "area_m2": self.coverage["area_m2"].sum(),
+        }
+        totals = {
+            "cracks": len(cracks),
+            "networks": cracks["network_id"].nunique(),
+            "areas": len(self.areas),
+            "length_px": cracks["length_px"].sum(),
+            "widest_px": resolved["width_mean_px"].max(),
+            "widths_resolved": cracks["width_resolved"].sum(),
+            "reviewed_share": length[is_reviewed].sum() / length.sum() if length.sum() else None,
+        }
+        return plain(totals | (metric if self.is_scaled else dict.fromkeys(metric)))
 
 
 def empty_layer(name: str, crs: CRS | None) -> GeoDataFrame:

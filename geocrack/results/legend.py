@@ -1,6 +1,6 @@
 """How cracks are classed and coloured, alike in QGIS, on the map, in DXF and in KML."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -33,6 +33,21 @@ SEALED = Symbol("Sealed", "#56b4e9", _DARK, 3)
 UNMEASURED = Symbol("No width", _DARK, _LIGHT, 2)
 REJECTED = Symbol("Rejected", "#8c8c8c", _LIGHT, 1.5, (2, 4))
 COVERAGE = Symbol("Ground surveyed", "", "#009e73", 1.2)
+POOR_COVERAGE = Symbol("Fine cracks would be missed", "#e69f00", "#e69f00", 0.5)
+POOR_COVERAGE_PX = 2
+"""Coverage is shown as poor where only a crack wider than this would be found. By judgement."""
+
+AREA_SYMBOLS = {
+    "alligator": Symbol("Alligator cracking", "#d55e00", "#d55e00", 2),
+    "block": Symbol("Block cracking", "#0072b2", "#0072b2", 2),
+}
+OTHER_AREA = Symbol("Other distress", "#00c2c7", "#00c2c7", 2)
+
+
+def area_symbol(kind: str) -> Symbol:
+    """Return the symbol of the areas of one `type`."""
+    label = kind.replace("_", " ").capitalize()
+    return AREA_SYMBOLS.get(kind) or replace(OTHER_AREA, label=label)
 
 
 @dataclass(frozen=True, slots=True)

@@ -84,13 +84,3 @@ def _read(path: Path) -> tuple[OutputKind | None, Digests]:
             f"Move the folder away, or {CHOOSE_ANOTHER_FOLDER}",
         ) from error
     return kind, files
-
-
-def digest_of(content: bytes) -> str:
-    """Return the digest of a file with this content."""
-    import hashlib
-
-    return hashlib.sha256(content).hexdigest()[:32]
-
-
-Manifest = Digests

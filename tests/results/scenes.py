@@ -49,6 +49,19 @@ CRACKS = [
 ]
 
 
+def areas(frame):
+    """Alligator cracking with a hole in it, a pothole, and a rejected patch."""
+    ring = shapely.box(40, 330, 240, 470) - shapely.box(120, 380, 160, 420)
+    shapes = [ring, shapely.box(560, 380, 660, 480), shapely.box(0, 0, 50, 50)]
+    fields = {
+        "type": ["alligator", "pothole", "patch"],
+        "area_m2": shapely.area(shapes) * ((frame.pixel_mm or np.nan) / 1000) ** 2,
+        "review": ["unreviewed", "accepted", "rejected"],
+        "note": [None, HOSTILE, None],
+    }
+    return GeoDataFrame(fields, geometry=shapely.transform(shapes, frame.to_map), crs=frame.crs)
+
+
 def frame_of(kind, shape=SHAPE):
     return Frame(shape=shape, **FRAMES[kind])
 
@@ -74,6 +87,7 @@ def layers(frame, cracks=CRACKS, name="road.tif"):
                 "orientation_deg": 37.0,
                 "confidence": 0.9,
                 "sealed": False,
+                "edited": False,
                 "review": "unreviewed",
                 "geometry": line,
             }
@@ -96,17 +110,12 @@ def layers(frame, cracks=CRACKS, name="road.tif"):
             pd.DataFrame(values, columns=columns), geometry="geometry", crs=frame.crs
         )
         tables[layer] = table.set_geometry(table.geometry.transform(frame.to_map))
-    length_px = sum(row["length_px"] for row in rows)
-    totals = {
-        "cracks": len(rows),
-        "length_px": length_px,
-        "length_m": length_px * pixel_mm / 1000 if frame.scaled else None,
-        "area_m2": area_m2 if frame.scaled else None,
-    }
     scale = dict.fromkeys(["pixel_mm", "smallest_width_mm"], frame.pixel_mm)
-    source = {"metres_per_unit": [[0.001, 0], [0, 0.001]] if frame.crs == LOCAL_MM else None}
+    source = {"name": name, "height_px": frame.shape[0], "width_px": frame.shape[1]}
+    source["transform"] = list(frame.transform[:6])
+    source["metres_per_unit"] = [[0.001, 0], [0, 0.001]] if frame.crs == LOCAL_MM else None
     summary = {"format_version": FORMAT_VERSION, "name": name, "sources": [source], **scale}
-    return tables | {"summary": summary | {"totals": totals, "notices": [name]}}
+    return tables | {"summary": summary | {"notices": [name]}}
 
 
 def cut(folder, source, rgb, valid=None, cracks=CRACKS, tile_px=512):
@@ -124,13 +133,13 @@ def cut(folder, source, rgb, valid=None, cracks=CRACKS, tile_px=512):
             (folder / name).write_bytes(content)
 
 
-def write(folder, kind="utm", cracks=CRACKS, name="road.tif", rgb=None, valid=None, formats=()):
+def write(folder, kind="utm", cracks=CRACKS, name="road.tif", rgb=None, valid=None, **options):
     """Write a result, over `rgb` if given, and return its frame."""
     frame = frame_of(kind, SHAPE if rgb is None else rgb.shape[:2])
     imagery = [] if rgb is None else [ImagerySource(index=0, frame=frame)]
     for source in imagery:
         cut(folder, source, rgb, valid, cracks)
-    write_result(folder, **layers(frame, cracks, name), imagery=imagery, formats=formats)
+    write_result(folder, **layers(frame, cracks, name), imagery=imagery, **options)
     return frame
 
 

@@ -1,11 +1,13 @@
 """map.html and index.html in Chromium, opened from the disk."""
 
 import io
+import json
 import shutil
 
 import cv2
 import numpy as np
 import pytest
+import shapely
 from affine import Affine
 from PIL import Image, ImageColor
 from pyproj import CRS
@@ -36,6 +38,7 @@ def browser():
 def page(browser):
     """A tab with no network. It notes what it was asked to fetch, and must see no script error."""
     tab = browser.new_page(viewport={"width": 1200, "height": 800}, offline=True)
+    tab.set_default_timeout(15_000)
     errors, tab.fetched = [], []
     tab.on("pageerror", lambda error: errors.append(error.stack))
     tab.on("dialog", lambda dialog: errors.append(dialog.message))
@@ -116,9 +119,11 @@ def test_filter_text_and_basemap(page, tmp_path):
     assert scenes.HOSTILE in page.inner_text(".crack")
 
     page.fill("#width-min", "10")
-    assert page.inner_text("#showing") == "Showing 2 of 5: 1.00 m"
-    page.fill("#length-max", "0.5")
-    assert page.inner_text("#showing") == "Showing 1 of 5: 0.40 m"
+    assert page.inner_text("#showing") == "Showing 1 of 4: 0.40 m"  # not the 40 mm of sealant
+    assert page.locator("#legend .count").all_inner_texts() == list("00000100")
+    page.fill("#width-min", "")
+    page.fill("#length-max", "0,5")
+    assert page.inner_text("#showing") == "Showing 2 of 4: 0.60 m"
     page.wait_for_selector(".crack", state="detached")
     with pytest.raises(AssertionError, match="not shown"):
         spot(screen(page), ImageColor.getrgb("#9c179e"))
@@ -130,6 +135,74 @@ def test_filter_text_and_basemap(page, tmp_path):
     page.goto("about:blank")
     assert all("openstreetmap.org/19/" in url for url in page.fetched)
     page.fetched.clear()
+
+
+def test_the_keyboard_finds_and_opens_any_crack(page, tmp_path):
+    reason = {"width_resolved": False, "width_reason": "too fine"}
+    cracks = [*scenes.CRACKS[:1], (scenes.CRACKS[1][0], 0.4, reason), *scenes.CRACKS[2:]]
+    scenes.write(tmp_path, cracks=cracks, rgb=marked_picture())
+    visit(page, tmp_path / "map.html")
+    whole = page.evaluate("leafletMap.getBounds().toBBoxString()")
+    assert page.inner_text("#widest") == "24.0 mm"
+
+    page.focus("#search")
+    for number in (3, 1, 2):  # widest first
+        page.keyboard.press("ArrowDown")
+        page.wait_for_selector(f".crack h2:text-is('Crack {number}')")
+    assert page.inner_text(".crack .notice").startswith("Unresolved: too fine.")
+    page.fill("#search", "#4")
+    page.keyboard.press("Enter")
+    page.wait_for_selector(".crack h2:text-is('Crack 4')")
+
+    page.uncheck("#show-cracks")  # which leaves nothing over the selected crack
+    assert np.ptp(screen(page)[380:420, 500:700]) < 10
+    page.click("#whole-view")
+    assert page.evaluate("leafletMap.getBounds().toBBoxString()") == whole
+
+
+def test_areas_and_poor_coverage_show_by_default(page, tmp_path):
+    frame = scenes.frame_of("utm")
+    source = ImagerySource(index=0, frame=frame)
+    scenes.cut(tmp_path, source, marked_picture())
+    layers = scenes.layers(frame, [])
+    strips = shapely.transform(shapely.box([0, 680], 0, [680, 740], 600), frame.to_map)
+    coverage = layers["coverage"].iloc[[0, 0]].set_geometry(strips, crs=frame.crs)
+    layers["coverage"] = coverage.assign(smallest_width_mm=[2, 9])
+    write_result(tmp_path, **layers, areas=scenes.areas(frame), imagery=[source])
+    visit(page, tmp_path / "map.html")
+    shot = screen(page)
+    red, green = spot(shot, (255, 0, 0)), spot(shot, (0, 255, 0))
+
+    def at(x, y):
+        return (red + (np.array([x, y]) - (300, 250)) * (green - red)[0] / 200).astype(int)
+
+    def is_marked(x, y):
+        column, row = at(x, y)
+        return np.abs(shot[row, column : column + 8] - 120).max() > 12
+
+    marked = {"alligator": (80, 400), "pothole": (600, 430), "poor": (700, 50), "unseen": (770, 50)}
+    plain = {"hole": (135, 400), "rejected": (40, 40), "well seen": (400, 100)}
+    assert [name for name, xy in (marked | plain).items() if is_marked(*xy)] == list(marked)
+    page.mouse.click(*at(700, 550).tolist())
+    assert "under 9.0 mm wide would be missed" in page.inner_text(".crack")
+    page.mouse.click(*at(600, 430).tolist())
+    assert scenes.HOSTILE in page.inner_text(".crack")
+
+
+def test_on_a_phone_nothing_covers_the_crack_and_paper_has_the_whole_map(page, tmp_path):
+    scenes.write(tmp_path, rgb=marked_picture())
+    visit(page, tmp_path / "map.html")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 700, "height": 1000})
+    printed = page.locator("#leafletMap").bounding_box()
+    assert printed["x"] + printed["width"] <= 700 and printed["height"] > 500
+    page.emulate_media(media="screen")
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.click("#widest")
+    card, view = (page.wait_for_selector(name).bounding_box() for name in (".card", "#leafletMap"))
+    assert card["y"] >= view["y"] + view["height"] - 1
 
 
 def test_large_picture_is_sharp_at_cracks_and_survives_losing_its_tiles(
@@ -146,6 +219,7 @@ def test_large_picture_is_sharp_at_cracks_and_survives_losing_its_tiles(
     def close_up():
         visit(page, tmp_path / "map.html")
         page.uncheck("#show-cracks")
+        page.uncheck("#show-poor-coverage")
         page.evaluate(f"void leafletMap.setView([{lat}, {lon}], 28, {{animate: false}})")
         return screen(page)[400]  # 6.9 screen pixels for each, around column 750
 
@@ -185,6 +259,7 @@ def test_finer_picture_lies_over_a_coarser_one(page, tmp_path):
         scenes.cut(tmp_path, source, np.full((*source.box.shape, 3), colour, np.uint8))
     write_result(tmp_path, **scenes.layers(fine, []), imagery=sources)
     visit(page, tmp_path / "map.html")
+    page.uncheck("#show-poor-coverage")
     shot = screen(page)
     red, green = ((np.abs(shot - c).max(axis=2) < 25).sum() for c in [(255, 0, 0), (0, 255, 0)])
     assert red / (red + green) == pytest.approx(1.6 * 1.2 / (3 * 2), rel=0.02)
@@ -219,8 +294,8 @@ def test_changes_lie_on_the_new_imagery(page, tmp_path, monkeypatch, kind):
 
 def test_index_links_to_maps_and_shows_failures(page, tmp_path):
     folder = "a #1 100% 路"
-    frame = scenes.write(tmp_path / folder)
-    summary = scenes.layers(frame)["summary"]
+    scenes.write(tmp_path / folder, rgb=marked_picture(), in_batch=True)
+    summary = json.loads((tmp_path / folder / "summary.json").read_bytes())
     entries = [
         IndexEntry(scenes.HOSTILE, folder, summary, (15.0, 60.0), None),
         IndexEntry("bad.jpg", None, None, None, scenes.HOSTILE),
@@ -233,6 +308,14 @@ def test_index_links_to_maps_and_shows_failures(page, tmp_path):
     area = page.locator("#leafletMap").bounding_box()
     page.mouse.click(area["x"] + area["width"] / 2, area["height"] / 2)
     assert page.inner_text(".leaflet-popup h2") == scenes.HOSTILE
+    assert "24.0" in page.inner_text("tr.ok")
+    page.wait_for_function("document.querySelector('tr.ok img').naturalWidth > 100")
+    page.click("#widest_mm button")
     page.click("tr.ok a")
-    page.wait_for_selector("body.ready #name")
+    page.wait_for_selector("body.ready #to-index")
     assert page.inner_text("#name") == "road.tif"
+    spot(screen(page), (255, 0, 0))
+    assert (tmp_path / folder / "map.html").stat().st_size < 20_000
+
+    page.click("#to-index")
+    page.wait_for_selector("body.ready tr.ok:first-child")  # not the failed one, as at first

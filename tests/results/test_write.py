@@ -11,6 +11,7 @@ import pyogrio
 import pytest
 import shapely
 from affine import Affine
+from PIL import Image, ImageColor
 from pyproj import CRS, Geod
 from results import scenes
 
@@ -18,12 +19,13 @@ from geocrack.core.errors import GeocrackError, UsageError
 from geocrack.core.fields import LAYERS
 from geocrack.geo import Frame
 from geocrack.results.exports import EXPORTS, check_formats
-from geocrack.results.legend import MILLIMETRES
+from geocrack.results.legend import MILLIMETRES, SEALED
 from geocrack.results.webmap.index import IndexEntry, write_index
 from geocrack.results.write import write_result
 
 pytestmark = pytest.mark.filterwarnings("error")
-LENGTHS_M = [1.0, 0.2, 0.4, 0.6, 0.6]
+LENGTHS_M = [1.0, 0.2, 0.4, 0.6]
+"""Of the cracks that are not rejected."""
 
 
 def ground_lengths(table):
@@ -54,6 +56,7 @@ def test_layers_keep_their_fields_types_and_crs(tmp_path, kind, cracks):
 def test_geojson_has_the_geopackages_rows(tmp_path, cracks):
     scenes.write(tmp_path, cracks=cracks, name=scenes.HOSTILE + '"\n\u2028')
     rows = pyogrio.read_dataframe(tmp_path / "cracks.gpkg", "cracks", read_geometry=False)
+    rows = rows[rows["review"] != "rejected"]
     features = json.loads((tmp_path / "cracks.geojson").read_bytes())["features"]
     for feature, row in zip(features, rows.to_dict("records"), strict=True):
         assert feature["properties"] == pytest.approx(row)
@@ -101,7 +104,13 @@ def exported(tmp_path_factory):
     for package in ("ezdxf", "pyarrow"):
         pytest.importorskip(package)
     folder = tmp_path_factory.mktemp("exported")
-    scenes.write(folder, "degrees", name=f"={scenes.HOSTILE}", formats=EXPORTS)
+    scenes.write(
+        folder,
+        "degrees",
+        name=f"={scenes.HOSTILE}",
+        formats=EXPORTS,
+        areas=scenes.areas(scenes.frame_of("degrees")),
+    )
     return folder
 
 
@@ -113,9 +122,11 @@ def test_exports_read_back(exported, suffix, width):
     read = geopandas.read_parquet if suffix == "parquet" else geopandas.read_file
     table = read(exported / f"cracks.{suffix}")
     # The frame's degrees are rounded to four digits.
-    assert ground_lengths(table) == pytest.approx(LENGTHS_M, rel=0.002)
-    assert table[width].astype(float).tolist() == pytest.approx([8, 0.8, 24, 40, 4], rel=0.002)
-    assert set(table.source) == {f"={scenes.HOSTILE}"}
+    assert ground_lengths(table[:4]) == pytest.approx(LENGTHS_M, rel=0.002)
+    assert table[width][:4].astype(float).tolist() == pytest.approx([8, 0.8, 24, 40], rel=0.002)
+    assert set(table.source[:4]) == {f"={scenes.HOSTILE}"}
+    areas = table[4:] if suffix == "kml" else read(exported / f"areas.{suffix}")
+    assert areas["type"].tolist() == ["alligator", "pothole"]
 
 
 def test_dxf_is_in_metres_with_a_layer_for_each_class(exported):
@@ -125,13 +136,14 @@ def test_dxf_is_in_metres_with_a_layer_for_each_class(exported):
     lines = list(drawing.modelspace())
     assert drawing.units == ezdxf.units.M
     lengths = [shapely.LineString(line.get_points("xy")).length for line in lines]
-    assert lengths == pytest.approx(LENGTHS_M, rel=0.002)
+    assert lengths[:4] == pytest.approx(LENGTHS_M, rel=0.002)
     assert [line.dxf.layer.removeprefix("CRACKS_") for line in lines] == [
         "6_TO_19_MM",
         "0.3_TO_1_MM_UNRESOLVED",
         "OVER_19_MM",
         "SEALED",
-        "REJECTED",
+        *["AREAS_ALLIGATOR_CRACKING"] * 2,
+        "AREAS_POTHOLE",
     ]
 
 
@@ -140,6 +152,17 @@ def test_csv_has_midpoints_and_no_formula(exported):
     assert row["source"] == f"'={scenes.HOSTILE}"
     middle = scenes.frame_of("degrees").to_map([300, 250])[0]
     assert [float(row["x"]), float(row["y"])] == pytest.approx(middle, abs=1e-10)
+
+
+@pytest.mark.parametrize(("kind", "turns"), [("utm", 0), ("turned", -1)])
+def test_png_is_the_upright_image_with_its_cracks(tmp_path, kind, turns):
+    rgb = np.full((*scenes.SHAPE, 3), 120, np.uint8)
+    scenes.write(tmp_path, kind, rgb=rgb, formats=["png"])
+    picture = np.rot90(np.asarray(Image.open(tmp_path / "cracks.png")), -turns)
+    assert picture.shape == rgb.shape
+    sealed, rejected = picture[60, 400], picture[540, 500]
+    assert sealed == pytest.approx(ImageColor.getrgb(SEALED.colour), abs=20)
+    assert rejected == pytest.approx([120] * 3, abs=2)
 
 
 def test_kml_off_the_earth_becomes_a_notice(tmp_path):
@@ -183,7 +206,7 @@ def test_formats_are_checked(monkeypatch):
 
 
 def test_index_lists_failures_and_adds_nothing_up(tmp_path):
-    summary = scenes.layers(scenes.frame_of("utm"))["summary"]
+    summary = write_result(tmp_path / "-a", **scenes.layers(scenes.frame_of("utm")))
     entries = [
         IndexEntry("=1+1", "-a", summary, (-3.5, -40.0), None),
         IndexEntry("@bad.jpg", None, None, None, "\t+cut off"),
@@ -194,7 +217,7 @@ def test_index_lists_failures_and_adds_nothing_up(tmp_path):
     assert [good[key] for key in ("name", "folder", "cracks", "longitude")] == [
         "'=1+1",
         "'-a",
-        "5",
+        "4",
         "-3.5",
     ]
     assert [bad[key] for key in ("status", "cracks", "error")] == ["failed", "", "'\t+cut off"]

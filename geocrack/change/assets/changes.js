@@ -31,7 +31,7 @@ data.kinds.forEach((kind, index) => {
   const box = element("input", { type: "checkbox", checked: "", "aria-label": data.symbols[index].label });
   box.onchange = () => {
     columns.symbol.forEach((symbol, i) => symbol === index && (shown[i] = box.checked));
-    map.closePopup();
+    closeDetails();
     cracksLayer.redraw();
   };
   row.prepend(box);

@@ -65,18 +65,37 @@ class Lines {
     }
     return least;
   }
+}
 
-  latLngs(i) {
-    const points = [];
-    for (let k = this.starts[i]; k < this.starts[i + 1]; k += 2) {
-      points.push(toLatLng(this.xy[k], this.xy[k + 1]));
+/** The rings of a layer's polygons, with the row that each belongs to. */
+class Polygons extends Lines {
+  static async of({ rings, owners }) {
+    return Object.assign(new Polygons(await unpack(rings)), { owners });
+  }
+
+  /** A path for each row that reaches into the area, by row. Fill it by the even-odd rule. */
+  paths(area, scale) {
+    const paths = new Map();
+    for (const i of this.near(area, 12 / scale)) {
+      if (!paths.has(this.owners[i])) paths.set(this.owners[i], new Path2D());
+      this.trace(paths.get(this.owners[i]), i, area, scale);
     }
-    return points;
+    return paths;
+  }
+
+  ringsOf(row) {
+    return [...this.owners.keys()].filter((i) => this.owners[i] === row);
+  }
+
+  rowsAt(latLng) {
+    const [x, y] = toPlane(latLng), context = element("canvas").getContext("2d");
+    return [...this.paths([x, y, x, y], scaleAt(map.getZoom()))]
+      .filter(([, path]) => context.isPointInPath(path, 0, 0, "evenodd"))
+      .map(([row]) => row);
   }
 }
 
 const lines = new Lines(await unpack(data.lines));
-const rings = new Lines(await unpack(data.coverage));
 const columns = await unpack(data.columns);
 const shown = new Uint8Array(lines.length).fill(1);
 const isEstimate = (i) => columns.symbol[i] < data.widthClasses && !columns.width_resolved[i];
@@ -85,7 +104,7 @@ function dashOf(i) {
   return isEstimate(i) ? data.unresolvedDash : data.symbols[columns.symbol[i]].dash;
 }
 
-const cracksLayer = canvasLayer(3, (context, area, scale) => {
+const cracksLayer = canvasLayer({ zIndex: 5 }, (context, area, scale) => {
   const found = lines.near(area, 4 / scale).filter((i) => shown[i]);
   const isCrowded = found.length > 1500; // casings and dashes would only blur into each other
   const bySymbol = data.symbols.map(() => []);
@@ -117,14 +136,6 @@ const cracksLayer = canvasLayer(3, (context, area, scale) => {
       }
     }
   }
-});
-
-const coverageLayer = canvasLayer(2, (context, area, scale) => {
-  context.beginPath();
-  for (const i of rings.near(area, 2 / scale)) rings.trace(context, i, area, scale);
-  Object.assign(context, { fillStyle: "#009e7330", strokeStyle: "#009e73", lineWidth: 1.5 });
-  context.fill("evenodd");
-  context.stroke();
 });
 
 /** The index of the shown crack nearest to a place, if one is within reach of a finger. */

@@ -9,10 +9,10 @@ function toPlane(latLng) {
 }
 
 /** A layer of canvases. `draw` gets each one's [left, top, right, bottom] on the plane. */
-function canvasLayer(zIndex, draw) {
+function canvasLayer(options, draw) {
   const side = 512;
   const layer = L.gridLayer({
-    tileSize: side, zIndex, minZoom: -40, maxZoom: 40, updateWhenZooming: false, keepBuffer: 1,
+    tileSize: side, minZoom: -40, maxZoom: 40, updateWhenZooming: false, keepBuffer: 1, ...options,
   });
   layer._wrapCoords = (coords) => coords; // a survey across 180° stays in one piece
   // Leaflet's own redraw keeps a zoom between levels as it is, and then finds no tiles.
@@ -51,28 +51,32 @@ function cornersOf(source, [top, left, bottom, right]) {
   });
 }
 
-for (const source of data.sources) {
+/** An input of `imagery_data`, with the place of each of its tiles on the plane. */
+function placedSource(source, imagery) {
   const [top, left] = source.box;
   const [a, b, c] = cornersOf(source, [top, left, top + 1, left + 1]);
-  source.pixel = Math.sqrt(Math.abs((b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0])));
-  source.bounds = boundsOf(cornersOf(source, source.box));
-  source.levels = source.levels.map((level) => level.map(([step, ...rest]) => {
-    const box = rest.slice(0, 4), corners = cornersOf(source, box);
-    const stem = `${source.index}/${step}_${box.join("_")}`;
-    return { step, box, corners, stem, masked: rest[4], bounds: boundsOf(corners) };
-  }));
+  return {
+    ...source,
+    pixel: Math.sqrt(Math.abs((b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0]))),
+    bounds: boundsOf(cornersOf(source, source.box)),
+    levels: source.levels.map((level) => level.map(([step, ...rest]) => {
+      const box = rest.slice(0, 4), corners = cornersOf(source, box);
+      const stem = `${source.index}/${step}_${box.join("_")}`;
+      return { step, box, corners, stem, imagery, masked: rest[4], bounds: boundsOf(corners) };
+    })),
+  };
 }
 
-function loadImage(name) {
+function loadImage(name, { embedded, storeUrl }) {
   const image = new Image();
-  const content = data.embedded[name];
-  image.src = content ? `data:image/${name.endsWith("png") ? "png" : "jpeg"};base64,${content}` : data.storeUrl + name;
+  const type = name.endsWith("png") ? "png" : "jpeg";
+  image.src = embedded[name] ? `data:image/${type};base64,${embedded[name]}` : storeUrl + name;
   return new Promise((resolve, reject) => Object.assign(image, { onload: () => resolve(image), onerror: reject }));
 }
 
 async function loadTile(tile) {
   const names = [`${tile.stem}.jpg`, ...(tile.masked ? [`${tile.stem}.png`] : [])];
-  const [image, mask] = await Promise.all(names.map(loadImage));
+  const [image, mask] = await Promise.all(names.map((name) => loadImage(name, tile.imagery)));
   if (!mask) return image;
   const canvas = element("canvas", { width: image.width, height: image.height });
   const context = canvas.getContext("2d");
@@ -107,9 +111,9 @@ async function tilesFor(source, area, scale) {
   return [...(await load(source.levels.slice(-1))), ...tiles].filter(([, image]) => image);
 }
 
-const imageryLayer = canvasLayer(1, async (context, area, scale) => {
-  const sources = await Promise.all(data.sources.map((source) => tilesFor(source, area, scale)));
-  for (const [tile, image] of sources.reverse().flat()) {
+async function paintImagery(context, area, scale, sources) {
+  const tiles = await Promise.all(sources.map((source) => tilesFor(source, area, scale)));
+  for (const [tile, image] of tiles.reverse().flat()) {
     const [a, b, c] = tile.corners.map(([x, y]) => [(x - area[0]) * scale, (y - area[1]) * scale]);
     const width = (tile.box[3] - tile.box[1]) / tile.step;
     const height = (tile.box[2] - tile.box[0]) / tile.step;
@@ -121,4 +125,13 @@ const imageryLayer = canvasLayer(1, async (context, area, scale) => {
     context.drawImage(image, 0, 0, width, height, -lap, -lap, width + 2 * lap, height + 2 * lap);
     context.restore();
   }
-});
+}
+
+/** The layer of one result's imagery. `options` are Leaflet's, such as `pane`. */
+function imageryOf(imagery, options = {}) {
+  const sources = imagery.sources.map((source) => placedSource(source, imagery));
+  const layer = canvasLayer({ zIndex: 1, ...options }, (...tile) => paintImagery(...tile, sources));
+  return Object.assign(layer, { sources });
+}
+
+const imageryLayer = imageryOf(data);

@@ -1,48 +1,74 @@
 // The table of a batch, and its geotagged pictures as points.
 const { rows } = data;
-const nameOf = (row) => (row.link ? element("a", { href: row.link }, row.name) : row.name);
+const nameOf = (row) => (row.url ? element("a", { href: `${row.url}map.html` }, row.name) : row.name);
+const has = (key) => rows.some((row) => row[key] !== null);
+const hasUnscaled = rows.some((row) => row.error === null && row.pixel_mm === null);
+// Key, heading, decimals, and whether a phone leaves it out.
 const NUMBERS = [
   ["cracks", "Cracks", 0],
   ["length_m", "Length (m)", 2],
-  ["length_px", "Length (px)", 0],
-  ["area_m2", "Area (m²)", 1],
-  ["pixel_mm", "Pixel (mm)", 2],
-].filter(([key]) => rows.some((row) => row[key] !== null));
+  hasUnscaled && ["length_px", "Length (px)", 0, has("length_m")],
+  ["widest_mm", "Widest (mm)", 1],
+  hasUnscaled && ["widest_px", "Widest (px)", 1, has("length_m")],
+  ["area_m2", "Area (m²)", 1, true],
+  ["pixel_mm", "Pixel (mm)", 2, true],
+].filter((column) => column && has(column[0]));
+const classOf = (isMinor) => (isMinor ? "number minor" : "number");
+
+function notesOf({ error, notices }) {
+  if (error !== null) return element("div", { class: "notes" }, `Failed: ${error}`);
+  const heading = element("summary", {}, notices.length === 1 ? "1 notice" : `${notices.length} notices`);
+  return notices.length ? element("details", { class: "notes" }, heading, notices.join(" ")) : "";
+}
+
+function thumbnailOf(row) {
+  if (!row.url) return "";
+  const image = element("img", { loading: "lazy", src: `${row.url}thumbnail.jpg`, alt: "" });
+  return element("a", { href: `${row.url}map.html`, tabindex: -1, "aria-hidden": true }, image);
+}
 
 for (const row of rows) {
-  row.notes = row.error === null ? row.notices.join(" ") : `Failed: ${row.error}`;
   row.node = element("tr", { class: row.status },
-    element("td", {}, nameOf(row)),
-    ...NUMBERS.map(([key, , decimals]) => element("td", { class: "number" }, fixed(row[key], decimals))),
-    element("td", { class: "notes" }, row.notes));
+    element("td", {}, element("div", { class: "picture" }, thumbnailOf(row), element("div", {}, nameOf(row), notesOf(row)))),
+    ...NUMBERS.map(([key, , decimals, isMinor]) => element("td", { class: classOf(isMinor) }, fixed(row[key], decimals))));
 }
 
-function showRows(ordered) {
-  const fragment = document.createDocumentFragment();
-  for (const row of ordered) fragment.append(row.node);
-  byId("rows").append(fragment);
-}
-
+// The order is kept for the tab, so that it survives a visit to a map. "-cracks" is descending.
+const remembered = {
+  get: () => window.name.match(/^order:(.*)/)?.[1] ?? "",
+  set: (order) => (window.name = `order:${order}`),
+};
 const collator = new Intl.Collator(undefined, { numeric: true });
-for (const [key, label, decimals] of [["name", "Picture"], ...NUMBERS, ["notes", "Notes"]]) {
-  const isNumber = decimals !== undefined;
+
+function showRows(order) {
+  const key = order.replace("-", ""), direction = order.startsWith("-") ? -1 : 1;
+  const compare = key === "name" ? collator.compare : (a, b) => (a ?? -1) - (b ?? -1);
+  const failedFirst = (a, b) => (b.error !== null) - (a.error !== null);
+  const ordered = [...rows].sort(key ? (a, b) => direction * compare(a[key], b[key]) : failedFirst);
+  for (const row of ordered) byId("rows").append(row.node);
+  for (const heading of byId("head").children) {
+    heading.setAttribute("aria-sort", heading.id !== key ? "none" : direction < 0 ? "descending" : "ascending");
+  }
+}
+
+for (const [key, label, , isMinor] of [["name", "Picture"], ...NUMBERS]) {
   const button = element("button", { title: "Sort" }, label);
-  let direction = isNumber ? 1 : -1;
+  const [first, second] = key === "name" ? [key, `-${key}`] : [`-${key}`, key];
   button.onclick = () => {
-    direction = -direction;
-    const compare = isNumber ? (a, b) => (a ?? -1) - (b ?? -1) : collator.compare;
-    showRows([...rows].sort((a, b) => direction * compare(a[key], b[key])));
+    remembered.set(remembered.get() === first ? second : first);
+    showRows(remembered.get());
   };
-  byId("head").append(element("th", isNumber ? { class: "number" } : {}, button));
+  byId("head").append(element("th", { id: key, class: key === "name" ? "" : classOf(isMinor) }, button));
 }
 
 const failed = rows.filter((row) => row.status === "failed");
 byId("heading").textContent = `${fixed(rows.length, 0)} picture${rows.length === 1 ? "" : "s"}` +
   (failed.length ? `, of which ${fixed(failed.length, 0)} failed` : "");
-showRows([...failed, ...rows.filter((row) => row.status !== "failed")]);
+showRows(remembered.get());
 
 const placed = rows.filter((row) => row.latitude !== null && row.longitude !== null);
 if (placed.length) {
+  map.invalidateSize({ animate: false });
   const kinds = { "Cracks found": "#9c179e", "None found": "#ffffff", Failed: "#e69f00" };
   const points = L.featureGroup(placed.map((row) => {
     const kind = row.status === "failed" ? "Failed" : row.cracks ? "Cracks found" : "None found";

@@ -65,4 +65,13 @@ function addScaleBar(scaled) {
   update();
 }
 
+// Tiles cannot be loaded while printing, so the map keeps its size and is scaled to fit the paper.
+const PRINTED_PX = [680, 560];
+addEventListener("beforeprint", () => {
+  const { x, y } = map.getSize(), zoom = Math.min(PRINTED_PX[0] / x, PRINTED_PX[1] / y);
+  for (const [name, value] of Object.entries({ width: `${x}px`, height: `${y}px`, zoom })) {
+    document.body.style.setProperty(`--printed-${name}`, value);
+  }
+});
+
 map.attributionControl.setPrefix("Leaflet");

@@ -21,61 +21,80 @@ from geocrack.core.pixels import Ints
 from geocrack.results.files import asset
 from geocrack.results.findings import LINES_AT_ONCE, ResultLayers
 from geocrack.results.imagery.store import ImageryStore
-from geocrack.results.legend import UNRESOLVED_DASH, Symbol
+from geocrack.results.legend import (
+    POOR_COVERAGE,
+    POOR_COVERAGE_PX,
+    UNRESOLVED_DASH,
+    Symbol,
+    area_symbol,
+)
 from geocrack.results.webmap.page import write_page
 from geocrack.results.webmap.plane import MapPlane, plane_of
 
 EMBEDDED_BYTES = 8_000_000
 """The most imagery that a page itself carries. By judgement, so that it can still be e-mailed."""
-MAP_SCRIPTS = ("imagery.js", "cracks.js", "panel.js")
+MAP_SCRIPTS = ("imagery.js", "cracks.js", "coverage.js", "panel.js")
 """The assets that every map of lines runs, before its own."""
+RESULT_SCRIPTS = (*MAP_SCRIPTS, "areas.js", "details.js", "list.js", "map.js")
+"""Those of a result's map. Only the last one starts anything."""
 
 _STEPS_PER_PIXEL = 16
 """Vertices are rounded to this fraction of a pixel."""
 _SUMMARY_KEYS = ("name", "totals", "pixel_mm", "smallest_width_mm", "notices")
 
 
-def write_map(path: Path, result: ResultLayers, store: ImageryStore) -> None:
-    """Write a result's map.html."""
-    plane = plane_of(result, [source.frame for source in store.sources.values()])
-    legend = result.legend
-    data = {
-        "summary": {key: result.summary[key] for key in _SUMMARY_KEYS},
-        "scaled": result.is_scaled,
-        **imagery_data(store, plane, path.parent),
-        **geometry_data(plane, [result.cracks.geometry], result.coverage),
-        **field_data(
-            result.cracks, LAYERS["cracks"], legend.symbols, legend.classify(result.cracks)
-        ),
-        "widthClasses": len(legend.widths),
-        "unresolvedDash": UNRESOLVED_DASH,
-        "stations": {
-            "crack": _pack(result.stations["crack_id"], "i4"),
-            "along": _pack(result.stations["along_m" if result.is_scaled else "along_px"], "f4"),
-            "width": _pack(result.stations[f"width_{legend.unit}"], "f4"),
-        },
-    }
+def write_map(path: Path, result: ResultLayers, store: ImageryStore, *, in_batch: bool) -> None:
+    """Write a result's map.html. In a batch it holds neither code nor imagery, to save space."""
+    data = map_data(result, store, store.folder.parent, embed=not in_batch)
     write_page(
         path,
         title=f"Cracks in {result.summary['name']}",
         markup=asset("map.html"),
-        scripts=[asset(name) for name in (*MAP_SCRIPTS, "popup.js", "map.js")],
-        data=data,
-        is_mercator=plane.mercator,
+        scripts=None if in_batch else [*map(asset, RESULT_SCRIPTS)],
+        data=data | {"inBatch": in_batch},
+        is_mercator=data["plane"]["mercator"],
     )
 
 
-def imagery_data(store: ImageryStore, plane: MapPlane, page_folder: Path) -> dict[str, Any]:
+def map_data(
+    result: ResultLayers, store: ImageryStore, page_folder: Path, *, embed: bool = True
+) -> dict[str, Any]:
+    """Return all that `RESULT_SCRIPTS` need to show a result on a page in `page_folder`."""
+    plane = plane_of(result, [source.frame for source in store.sources.values()])
+    legend = result.legend
+    classes = legend.classify(result.cracks)
+    stations = result.stations[result.stations["crack_id"].isin(result.cracks["crack_id"])]
+    return {
+        "summary": {key: result.summary[key] for key in _SUMMARY_KEYS},
+        "scaled": result.is_scaled,
+        **imagery_data(store, plane, page_folder, embed=embed),
+        **geometry_data(plane, [result.cracks.geometry], result.coverage),
+        **field_data(result.cracks, LAYERS["cracks"], legend.symbols, classes),
+        "areas": _area_data(result.areas, plane),
+        "widthClasses": len(legend.widths),
+        "unresolvedDash": UNRESOLVED_DASH,
+        "stations": {
+            "crack": _pack(stations["crack_id"], "i4"),
+            "along": _pack(stations["along_m" if result.is_scaled else "along_px"], "f4"),
+            "width": _pack(stations[f"width_{legend.unit}"], "f4"),
+        },
+    }
+
+
+def imagery_data(
+    store: ImageryStore, plane: MapPlane, page_folder: Path, *, embed: bool = True
+) -> dict[str, Any]:
     """Return what imagery.js needs to show a store on a page that will lie in `page_folder`.
 
     The page carries all the tiles if they are few, so that it can be sent alone. Otherwise it
-    carries the coarsest level as a preview, and loads the others from the store.
+    carries the coarsest level as a preview, and loads the others from the store. Without `embed`,
+    it loads them all.
     """
-    embedded = _embed(store, np.arange(len(store.table)))
+    embedded = _embed(store, np.arange(len(store.table))) if embed else None
     store_url = ""
     if embedded is None:
         coarsest = [levels[max(levels)] for levels in store.levels.values()]
-        embedded = _embed(store, np.concatenate(coarsest))
+        embedded = _embed(store, np.concatenate(coarsest)) if embed else None
         with suppress(ValueError):  # on Windows, no relative path leads to another drive
             way = Path(os.path.relpath(store.folder.resolve(), page_folder.resolve()))
             store_url = quote(os.fsencode(way.as_posix())) + "/"
@@ -96,12 +115,17 @@ def geometry_data(
     plane: MapPlane, lines: Iterable[GeoSeries], coverage: GeoDataFrame
 ) -> dict[str, Any]:
     """Return the geometry that cracks.js draws: lines, given in parts, and the area surveyed."""
-    rings = shapely.get_rings(shapely.get_parts(coverage.geometry.array))
+    is_poor = coverage["smallest_width_mm"] > POOR_COVERAGE_PX * coverage["pixel_mm"]
     return {
         "plane": asdict(plane),
         "steps": _STEPS_PER_PIXEL,
         "lines": _pack_lines(lines, plane),
-        "coverage": _pack_lines([GeoSeries(rings, crs=coverage.crs)], plane),
+        "coverage": {
+            **_pack_polygons(coverage, plane),
+            "smallestWidths": coverage["smallest_width_mm"].tolist(),
+            "isPoor": is_poor.tolist(),
+            "poorSymbol": asdict(POOR_COVERAGE),
+        },
     }
 
 
@@ -125,6 +149,23 @@ def field_data(
         "columns": columns,
         "texts": texts,
     }
+
+
+def _area_data(areas: GeoDataFrame, plane: MapPlane) -> dict[str, Any]:
+    fields = LAYERS["areas"].fields
+    return {
+        **_pack_polygons(areas, plane),
+        "rows": areas[list(fields)].to_dict("records"),
+        "labels": {name: field.label for name, field in fields.items()},
+        "symbols": {kind: asdict(area_symbol(kind)) for kind in areas["type"].dropna().unique()},
+    }
+
+
+def _pack_polygons(table: GeoDataFrame, plane: MapPlane) -> dict[str, Any]:
+    """Return the rings of a layer's polygons, and the row that each belongs to."""
+    polygons, row = shapely.get_parts(table.geometry.array, return_index=True)
+    rings, polygon = shapely.get_rings(polygons, return_index=True)
+    return {"rings": _pack_lines([GeoSeries(rings, crs=table.crs)], plane), "owners": row[polygon]}
 
 
 def _embed(store: ImageryStore, rows: Ints) -> dict[str, str] | None:

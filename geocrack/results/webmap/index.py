@@ -1,5 +1,6 @@
 """The page, the table and the summary that list a batch of results."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
@@ -7,9 +8,9 @@ from urllib.parse import quote
 
 from geocrack.core.fields import FORMAT_VERSION
 from geocrack.results.files import Summary, asset, plain, write_csv, write_json
-from geocrack.results.webmap.page import write_page
+from geocrack.results.webmap.page import write_page, write_shared_code
 
-_TOTALS = ("cracks", "length_m", "length_px", "area_m2")
+_TOTALS = ("cracks", "length_m", "length_px", "widest_mm", "widest_px", "area_m2")
 _SCALE = ("pixel_mm", "smallest_width_mm")
 
 
@@ -29,15 +30,30 @@ class IndexEntry:
 def write_index(folder: Path, entries: list[IndexEntry]) -> Summary:
     """Write a batch's index.html, index.csv and summary.json, and return the summary.
 
-    Photos may overlap, so nothing is added up.
+    Photos may overlap, so nothing is added up. The code that their maps share is written too.
     """
-    import pandas as pd
+    return _write(folder, [_row(entry) for entry in entries])
 
-    rows = plain([_row(entry) for entry in entries])
+
+def revise_index(folder: Path, batch: Summary, results: Mapping[str, Summary]) -> Summary:
+    """Write the index of `batch` again, with new summaries of some results, by their folders."""
+    figures = {name: _figures(summary) for name, summary in results.items()}
+    blank = _row(IndexEntry(""))
+    return _write(
+        folder, [blank | row | figures.get(row["folder"], {}) for row in batch["results"]]
+    )
+
+
+def _write(folder: Path, rows: list[dict[str, Any]]) -> Summary:
+    import pandas as pd  # these two are slow to import
+
+    from geocrack.results.webmap.crack_map import RESULT_SCRIPTS
+
+    rows = plain(rows)
     summary = {
         "format_version": FORMAT_VERSION,
         "pictures": len(rows),
-        "failed": sum(entry.error is not None for entry in entries),
+        "failed": sum(row["error"] is not None for row in rows),
         "results": rows,
     }
     write_json(folder / "summary.json", summary)
@@ -47,39 +63,38 @@ def write_index(folder: Path, entries: list[IndexEntry]) -> Summary:
     table["notices"] = table["notices"].map(" ".join)
     write_csv(folder / "index.csv", table)
 
-    links = [_link_to_map(entry.folder) for entry in entries]
+    write_shared_code(folder, [*map(asset, RESULT_SCRIPTS)])
     write_page(
         folder / "index.html",
         title="Cracks by picture",
         markup=asset("index.html"),
         scripts=[asset("index.js")],
-        data={"rows": [row | {"link": link} for row, link in zip(rows, links, strict=True)]},
+        data={"rows": [row | {"url": _url(row["folder"])} for row in rows]},
         is_mercator=True,
     )
     return summary
 
 
 def _row(entry: IndexEntry) -> dict[str, Any]:
-    summary = entry.summary or {}
     longitude, latitude = entry.position or (None, None)
     return {
         "name": entry.name,
         "status": "ok" if entry.error is None else "failed",
-        **{key: summary.get("totals", {}).get(key) for key in _TOTALS},
-        **{key: summary.get(key) for key in _SCALE},
+        **_figures(entry.summary or {}),
         "longitude": longitude,
         "latitude": latitude,
         "folder": entry.folder,
-        "notices": summary.get("notices", []),
+        "notices": (entry.summary or {}).get("notices", []),
         "error": entry.error,
     }
 
 
-def _link_to_map(folder: str | None) -> str | None:
+def _figures(summary: Summary) -> dict[str, Any]:
+    totals = {key: summary.get("totals", {}).get(key) for key in _TOTALS}
+    return totals | {key: summary.get(key) for key in _SCALE}
+
+
+def _url(folder: str | None) -> str | None:
     if folder is None:
         return None
-    return f"./{quote(PurePath(folder).as_posix(), errors='surrogateescape')}/map.html"
-
-
-Entry = IndexEntry
-INDEX_FILES = ("index.html", "index.csv", "summary.json")
+    return f"./{quote(PurePath(folder).as_posix(), errors='surrogateescape')}/"

@@ -1,6 +1,11 @@
-// One crack's measurements, and its width from end to end.
+// The cards of a crack, of an area and of bare ground.
 const [widthUnit, lengthUnit] = data.scaled ? ["mm", "m"] : ["px", "px"];
 const widths = columns[`width_mean_${widthUnit}`], lengths = columns[`length_${lengthUnit}`];
+const lengthText = (length) => `${fixed(length, data.scaled && length < 1000 ? 2 : 0)} ${lengthUnit}`;
+const widthText = (width) => `${fixed(width, width < 1 ? 2 : 1)} ${widthUnit}`;
+const areaText = (area) => `${fixed(area, area < 10 ? 2 : 1)} m²`;
+const textOf = (name, i) => data.texts[name][columns[name][i]];
+const REVIEW_FIELDS = ["review", "type", "severity", "note", "reviewer", "reviewed"];
 let stationsPromise;
 
 async function widthChart(i) {
@@ -30,26 +35,53 @@ async function widthChart(i) {
       label(`${fixed(lengths[i], data.scaled ? 2 : 0)} ${lengthUnit}`, right, bottom + 14, "end")));
 }
 
+/** A list of the fields that have a value, from pairs of a name and a text. */
+function fieldList(labels, pairs) {
+  const known = pairs.filter(([, text]) => text && text !== "–");
+  return element("dl", {}, ...known.map(([name, text]) => fact(labels[name], text)));
+}
+
 function measurements(i) {
   const width = widths[i] < 1 ? 2 : 1;
   const decimals = data.scaled
     ? { length_m: lengths[i] < 0.1 ? 3 : 2, width_mean_mm: width, width_max_mm: width, width_error_mm: 2 }
     : { length_px: 0, width_mean_px: width };
   const numbers = Object.entries({ ...decimals, orientation_deg: 0, confidence: 2 });
-  const rows = [
+  return fieldList(data.labels, [
     ...numbers.map(([name, digits]) => [name, fixed(columns[name][i], digits)]),
-    ...["width_resolved", "sealed"].map((name) => [name, columns[name][i] ? "yes" : "no"]),
+    ...["sealed", "edited"].map((name) => [name, columns[name][i] && "yes"]),
     ["network_id", String(columns.network_id[i])],
-    ...Object.entries(data.texts).map(([name, values]) => [name, values[columns[name][i]]]),
-  ];
-  return element("dl", {}, ...rows.map(([name, value]) => fact(data.labels[name], value)));
+    ...["source", ...REVIEW_FIELDS].map((name) => [name, textOf(name, i)]),
+  ]);
 }
 
 async function crackDetails(i) {
-  const caution = "This width is an estimate: the picture does not resolve it.";
+  const reason = textOf("width_reason", i) || "the imagery cannot show it";
+  const caution = isEstimate(i) ? `Unresolved: ${reason}. The width is only an estimate.`
+    : columns.sealed[i] ? "The width is that of the sealant, not of the crack." : "";
   return element("div", { class: "crack" },
     element("h2", {}, `Crack ${columns.crack_id[i]}`),
-    isEstimate(i) ? element("p", { class: "notice" }, caution) : "",
+    caution && element("p", { class: "notice" }, caution),
     measurements(i),
     await widthChart(i));
+}
+
+function areaDetails(row) {
+  const area = data.areas.rows[row];
+  return element("div", { class: "crack" },
+    element("h2", {}, `Area ${area.area_id}: ${areaSymbol(row).label}`),
+    fieldList(data.areas.labels, [
+      ...["area_m2", "confidence"].map((name) => [name, fixed(area[name], 2)]),
+      ...REVIEW_FIELDS.filter((name) => name !== "type").map((name) => [name, area[name]]),
+    ]));
+}
+
+/** Answer a click on no line: with an area, or with how well the surface was seen there. */
+function showGround(latLng) {
+  const area = areaAt(latLng);
+  if (area !== undefined) return openDetails(areaDetails(area), areas, areas.ringsOf(area));
+  const [row] = coverage.rowsAt(latLng);
+  if (!data.coverage.isPoor[row]) return closeDetails();
+  const text = `Here a crack under ${widthText(data.coverage.smallestWidths[row])} wide would be missed.`;
+  return openDetails(element("div", { class: "crack" }, element("h2", {}, "Poor coverage"), text));
 }
