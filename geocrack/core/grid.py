@@ -56,13 +56,16 @@ class Box(NamedTuple):
 
     def snapped(self, step_px: int) -> "Box":
         """The smallest box around this one whose edges are multiples of `step_px`."""
-        top, left, bottom, right = self.reduced(step_px)
-        return Box(top * step_px, left * step_px, bottom * step_px, right * step_px)
+        return self.reduced(step_px).enlarged(step_px)
 
     def reduced(self, step_px: int) -> "Box":
         """The cells of `step_px` that this box touches, as a box in the grid of cells."""
         top, left, bottom, right = self
         return Box(top // step_px, left // step_px, -(-bottom // step_px), -(-right // step_px))
+
+    def enlarged(self, factor: int) -> "Box":
+        """The pixels under this box of a grid that is `factor` times coarser."""
+        return Box(*(edge * factor for edge in self))
 
     def within(self, outer: "Box") -> tuple[slice, slice]:
         """The index of this box in an array that holds `outer`."""

@@ -1,11 +1,11 @@
 """The arrays that pass between reading, inference and tracing."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from geocrack.core.grid import Box
 
@@ -13,22 +13,22 @@ Bytes = NDArray[np.uint8]
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.floating]
 Ints = NDArray[np.integer]
-Empty = Callable[[tuple[int, ...], DTypeLike], np.ndarray]
-"""As `np.empty`, but it may give the same memory each time."""
 
 CELL_PX = 16
 """The side of the cells in which `ProbabilityMap` judges the surface."""
+CELL_PLANES = ("sealed", "surface", "blocks", "pattern", "narrowest", "clear")
+"""What a network may say of each cell, in its order. An older fast-unet has the first two."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ImageWindow:
-    """A part of a picture."""
+    """The pixels of one box of an image."""
 
     box: Box
     rgb: Bytes
     """(rows, columns, 3), sRGB, with black at zero."""
     valid: Flags | None = None
-    """Where there is ground. None means everywhere."""
+    """Which pixels are not nodata. None means all."""
 
     def part(self, box: Box) -> "ImageWindow":
         """A view of what it shares with `box`."""
@@ -39,7 +39,7 @@ class ImageWindow:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ProbabilityMap:
-    """What a network, or a mask made elsewhere, says of a part of a picture. 255 is certain."""
+    """What a network, or a mask made elsewhere, says of one box of an image. 255 is certain."""
 
     box: Box
     """Its top and left are multiples of `CELL_PX`."""
@@ -48,26 +48,40 @@ class ProbabilityMap:
     sealed: Bytes | None = None
     """For each cell, the probability that a crack there is a band of sealant."""
     surface: Bytes | None = None
-    """For each cell, the probability that it shows a built surface, where a crack could be seen."""
+    """For each cell, the probability that it shows a built surface, and not a plant or a car."""
+    blocks: Bytes | None = None
+    """For each cell, the probability that it shows units with joints, such as setts or bricks."""
+    pattern: Bytes | None = None
+    """For each cell, the probability that it lies in an area of pattern cracking."""
+    narrowest: Bytes | None = None
+    """For each cell, the narrowest crack that would be found: `2 v / (255 - v)` pixels wide."""
+    clear: Bytes | None = None
+    """For each cell, the share of the cracks that is still found despite its shade or blur."""
 
     @classmethod
     def of_valid_pixels(
-        cls, window: ImageWindow, box: Box, crack: Bytes, cells: Bytes
+        cls, window: ImageWindow, box: Box, crack: Bytes, cells: Iterable[Bytes]
     ) -> "ProbabilityMap":
         """Gather a network's output, with no crack where `window` has nodata.
 
-        `cells` holds the planes `sealed` and `surface`, or none if the network lacks that head.
+        `cells` holds as many of the `CELL_PLANES` as the network has.
         """
         if window.valid is not None:
             crack = crack * window.valid[box.within(window.box)].view(np.uint8)
-        sealed, surface = cells if len(cells) else (None, None)
-        return cls(box=box, crack=crack, sealed=sealed, surface=surface)
+        return cls(box=box, crack=crack, **dict(zip(CELL_PLANES, cells, strict=False)))
+
+    @property
+    def cells(self) -> list[Bytes]:
+        """Those of the `CELL_PLANES` that it has."""
+        return [plane for name in CELL_PLANES if (plane := getattr(self, name)) is not None]
 
     def is_crack(self, threshold: float) -> Flags:
+        """Mark the pixels whose probability reaches `threshold`, which is from 0 to 1."""
         return self.crack >= max(round(255 * threshold), 1)
 
 
 def grown(mask: Flags, radius_px: int) -> Flags:
+    """Dilate a mask by a disc."""
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius_px + 1,) * 2)
     return cv2.dilate(mask.view(np.uint8), disc) > 0
 

@@ -16,14 +16,3 @@ __all__ = [
     "share_cores",
     "threads_each",
 ]
-
-
-# OLD NAMES
-Segmenter.of = Segmenter.load
-
-
-def predictors_for(network, device):
-    from types import SimpleNamespace
-
-    quantised = network if hasattr(network, "stages") else None
-    return [segmenter_for(SimpleNamespace(network=network, quantised=quantised), device)]

@@ -127,10 +127,3 @@ def _may_have_cuda() -> bool:
     except OSError:
         return False
     return True
-
-
-# OLD NAMES
-def fastest_precision(device):
-    import torch
-
-    return torch.float32

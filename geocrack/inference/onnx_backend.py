@@ -5,7 +5,6 @@ from functools import cache, lru_cache
 from types import ModuleType
 from typing import Any
 
-import cv2
 import numpy as np
 
 from geocrack.core.grid import TILE_PX, Box
@@ -49,12 +48,13 @@ class OnnxBackend:
         snapped = box.snapped(CELL_PX)
         grid = box.reduced(CELL_PX)
         crack = np.zeros(snapped.shape, np.uint8)
-        cells = np.empty((2, *grid.shape), np.uint8)
+        plane_count = len(self._network.stages["cells"][0].weight)
+        cells = np.empty((plane_count, *grid.shape), np.uint8)
         for part in snapped.split(_LARGEST_PASS_PX):
             logits = self._logits(window, part)
             crack[part.within(snapped)] = _pixel_probabilities(logits["crack"])
-            cell_probabilities = cv2.LUT(logits["cells"], PROBABILITIES)
-            cells[:, *part.reduced(CELL_PX).within(grid)] = cv2.split(cell_probabilities)
+            planes = logits["cells"].transpose(2, 0, 1)
+            cells[:, *part.reduced(CELL_PX).within(grid)] = PROBABILITIES[planes]
         crack = np.ascontiguousarray(crack[box.within(snapped)])
         return ProbabilityMap.of_valid_pixels(window, box, crack, cells)
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from geocrack.core.errors import GeocrackError
 from geocrack.core.grid import TILE_PX, Box
-from geocrack.core.pixels import CELL_PX, Bytes, ImageWindow, ProbabilityMap
+from geocrack.core.pixels import CELL_PLANES, CELL_PX, Bytes, ImageWindow, ProbabilityMap
 from geocrack.inference.fusing import for_inference
 from geocrack.inference.preprocess import padded_pixels
 from geocrack.inference.sliding_window import blended
@@ -83,7 +83,7 @@ class TorchBackend:
         """
         grid = box.reduced(CELL_PX)
         crack = np.empty(box.shape, np.uint8)
-        cells = np.empty((0 if self._network.cells is None else 2, *grid.shape), np.uint8)
+        cells = np.empty((len(CELL_PLANES), *grid.shape), np.uint8)
         waiting = box.split(self._pass_px)
         while waiting:
             part = waiting.pop()
@@ -97,6 +97,7 @@ class TorchBackend:
                     raise
                 raise self._failure(f"it failed during the run ({first_line(error)})") from error
             crack[part.within(box)] = part_crack
+            cells = cells[: len(part_cells)]
             cells[:, *part.reduced(CELL_PX).within(grid)] = part_cells
         return ProbabilityMap.of_valid_pixels(window, box, crack, cells)
 

@@ -1,2 +1,0 @@
-# OLD NAMES
-from geocrack.inference.onnx_backend import onnx_runtime  # noqa: F401
