@@ -4,11 +4,13 @@ There are two back ends: ONNX Runtime for the quantised fast-unet on a CPU, and 
 torch is imported only when it is needed.
 """
 
+from geocrack.inference.adjusted import AdjustedSegmenter
 from geocrack.inference.cores import share_cores, threads_each
 from geocrack.inference.devices import DeviceChoice, choose_devices
 from geocrack.inference.segmenter import Segmenter, segmenter_for
 
 __all__ = [
+    "AdjustedSegmenter",
     "DeviceChoice",
     "Segmenter",
     "choose_devices",

@@ -5,14 +5,15 @@ export or a night photo is therefore shrunk or brightened first. The probabiliti
 again, so lines are traced and widths are measured in the image's own pixels.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol
 
 import cv2
 import numpy as np
 
 from geocrack.core.grid import Box
-from geocrack.core.pixels import CELL_PX, Bytes, ImageWindow, ProbabilityMap
+from geocrack.core.pixels import CELL_PX, ImageWindow, ProbabilityMap
 from geocrack.inference.preprocess import padded_pixels
 
 
@@ -33,36 +34,47 @@ class AdjustedSegmenter:
 
     segmenter: WindowSegmenter
     downscale: int = 1
-    """A power of two."""
+    """How many times the image is shrunk: a power of two."""
     gain: float = 1
     """The factor on the values of dark pixels."""
+    wide_downscale: int | None = None
+    """A larger downscale for a second pass, which adds cracks too wide for the first."""
 
     @property
     def halo_px(self) -> int:
         """How far past a box the image can affect what is found in it."""
-        if self.downscale == 1:
+        coarsest = self.wide_downscale or self.downscale
+        if coarsest == 1:
             return self.segmenter.halo_px
-        return (self.segmenter.halo_px + CELL_PX) * self.downscale
+        return (self.segmenter.halo_px + 2 * CELL_PX) * coarsest
 
     def __call__(self, window: ImageWindow, box: Box) -> ProbabilityMap:
         """Return the probabilities in `box`, in the window's own pixels and cells."""
-        if self.downscale == 1:
-            return self.segmenter(brightened(window, self.gain), box)
+        window = brightened(window, self.gain)
+        found = self._one_pass(window, box, self.downscale)
+        if self.wide_downscale is None:
+            return found
+        wide = self._one_pass(window, box, self.wide_downscale)
+        # From close by, the inside of a very wide crack does not look like a surface.
+        names = ["crack"] if found.surface is None else ["crack", "surface"]
+        either = {name: np.maximum(getattr(found, name), getattr(wide, name)) for name in names}
+        return replace(found, **either)
+
+    def _one_pass(self, window: ImageWindow, box: Box, downscale: int) -> ProbabilityMap:
+        if downscale == 1:
+            return self.segmenter(window, box)
         # One more pixel on each side, to interpolate with.
-        small_box = box.reduced(self.downscale).grown(1).snapped(CELL_PX)
-        needed = small_box.grown(self.segmenter.halo_px).enlarged(self.downscale)
-        small = shrunk(brightened(window.part(needed), self.gain), self.downscale)
+        small_box = box.reduced(downscale).grown(1).snapped(CELL_PX)
+        needed = small_box.grown(self.segmenter.halo_px).enlarged(downscale)
+        small = shrunk(window.part(needed), downscale)
         found = self.segmenter(small, small_box.clipped(small.box))
 
-        covered = found.box.enlarged(self.downscale)
-        crack = self._enlarged(found.crack, cv2.INTER_LINEAR_EXACT)[box.within(covered)]
+        enlarged = partial(cv2.resize, dsize=None, fx=downscale, fy=downscale)
+        covered = found.box.enlarged(downscale)
+        crack = enlarged(found.crack, interpolation=cv2.INTER_LINEAR_EXACT)[box.within(covered)]
         index = box.reduced(CELL_PX).within(covered.reduced(CELL_PX))
-        cells = [self._enlarged(plane, cv2.INTER_NEAREST)[index] for plane in found.cells]
+        cells = [enlarged(plane, interpolation=cv2.INTER_NEAREST)[index] for plane in found.cells]
         return ProbabilityMap.of_valid_pixels(window, box, np.ascontiguousarray(crack), cells)
-
-    def _enlarged(self, values: Bytes, interpolation: int) -> Bytes:
-        factor = self.downscale
-        return cv2.resize(values, None, fx=factor, fy=factor, interpolation=interpolation)
 
 
 def brightened(window: ImageWindow, gain: float) -> ImageWindow:
