@@ -13,6 +13,7 @@ from geocrack.segmentation.from_images import segment_images
 from geocrack.segmentation.jobs import InputOptions
 from geocrack.segmentation.settings import (
     Settings,
+    checked_downscale,
     checked_formats,
     checked_threshold,
     checked_tile,
@@ -29,6 +30,7 @@ def segment(
     model: UserPath = "fast-unet",
     device: str = "auto",
     threshold: float | None = None,
+    downscale: int | None = None,
     gsd: str | None = None,
     distance: str | None = None,
     aoi: "UserPath | GeoDataFrame | None" = None,
@@ -53,6 +55,7 @@ def segment(
         model: The name of a shipped model, or a file that `train` wrote.
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
         threshold: The probability that a crack must reach. By default, the model's own.
+        downscale: Search the image shrunk 1, 2, 4 or 8 times. By default it is chosen.
         gsd: The size of a pixel, such as "2mm", for an image that has no scale.
         distance: In place of `gsd`, the camera's distance from a surface that it faces squarely.
         aoi: The polygons to keep to, as a vector file or a GeoDataFrame.
@@ -80,6 +83,7 @@ def segment(
         ),
         segmenter=segmenter,
         threshold=checked_threshold(threshold),
+        downscale=checked_downscale(downscale),
         tile_px=checked_tile(tile),
         mask=mask,
         formats=checked_formats(formats),

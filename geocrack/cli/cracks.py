@@ -28,6 +28,12 @@ _THRESHOLD_HELP = "The probability that a crack must reach. Lower finds more, bo
 @options.model
 @options.device
 @click.option("--threshold", type=float, help=f"{_THRESHOLD_HELP}  [default: the model's]")
+@click.option(
+    "--downscale",
+    type=int,
+    metavar="N",
+    help="Search the image shrunk 1, 2, 4 or 8 times.  [default: chosen for each image]",
+)
 @options.reading
 @click.option("--mask", is_flag=True, help="Also write mask.tif, a raster of the crack pixels.")
 @options.tracing

@@ -71,8 +71,8 @@ class Pool:
         for future in self.run_ahead(futures):
             yield future.result()
 
-    def run_ahead(self, submissions: Iterable[Item]) -> Iterator[Item]:
-        """Iterate over a generator that submits a call for each item, always a few items ahead.
+    def run_ahead(self, submissions: Iterable[Item], each: int = CALLS_AHEAD) -> Iterator[Item]:
+        """Iterate over a generator that submits a call for each item, `each` ahead for a worker.
 
         The first calls start at once. Every worker stays busy, while memory does not grow with
         the number of items.
@@ -81,7 +81,7 @@ class Pool:
         under_way: deque[Item] = deque()
 
         def top_up() -> None:
-            room = CALLS_AHEAD * self.worker_count() - len(under_way)
+            room = each * self.worker_count() - len(under_way)
             under_way.extend(islice(waiting, max(room, 0)))
 
         def in_order() -> Iterator[Item]:

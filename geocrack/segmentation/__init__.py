@@ -5,12 +5,14 @@ probability map comes from. Both take these steps:
 
 1. `discover` finds the files, and `jobs` groups them. A job is the inputs of one result: a photo,
    or the rasters of one site. Several jobs make a batch.
-2. `tiling` cuts each raster into tiles, leaving out what is empty.
+2. `adjustment` chooses the size and exposure at which the network sees each raster, and `tiling`
+   cuts the raster into tiles, leaving out what is empty.
 3. `run` is the tile loop. It hands a `TileTask` for each tile to a pool of workers.
 4. A worker (`tile_task`) reads the tile with a halo, segments it, and keeps only the fragments of
-   centre lines, the surveyed surface (`coverage`), the imagery to store and perhaps the mask.
+   centre lines, the surveyed surface (`coverage`), any `pattern_areas`, the imagery to store and
+   perhaps the mask.
 5. `merge` takes those in order. It joins fragments across tile borders, has finished cracks
-   measured (`measure`), joins cracks across rasters (`seams`), and writes the result with its
+   measured, joins cracks across rasters (`seams`), and writes the result with its
    summary (`describe`).
 
 `estimate` (the command `info`) times the same loop on a few tiles.

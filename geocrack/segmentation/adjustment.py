@@ -17,8 +17,10 @@ import cv2
 import numpy as np
 import scipy
 
+from geocrack.core.errors import GeocrackError
 from geocrack.core.grid import Box
 from geocrack.core.pixels import Bytes, Floats, ImageWindow
+from geocrack.inference import Segmenter
 from geocrack.inference.adjusted import AdjustedSegmenter, WindowSegmenter, brightened, shrunk
 from geocrack.networks import Description
 from geocrack.networks.input_transform import DARK
@@ -59,16 +61,19 @@ _TOO_WIDE_PX = 12
 _LEAST_LENGTH_IN_WIDTHS = 4
 
 
-def sample_windows(image: Image) -> list[ImageWindow]:
-    """Read a few windows that are spread over an image's valid pixels. A small one is read whole."""
-    whole = image.box
-    side_px = 2 * _SAMPLE_PX if max(whole.shape) <= 2 * _SAMPLE_PX else _SAMPLE_PX
-    squares = whole.split(side_px)
-    boxes = (squares[index] for index in scattered(len(squares)))
-    filled = islice((box for box in boxes if not image.is_empty(box)), _MOST_SAMPLES_READ)
-    windows = (image.read(_moved_inside(box, side_px, whole)) for box in filled)
-    usable = (each for each in windows if each.valid is None or each.valid.mean() > _LEAST_VALID_SHARE)
-    return list(islice(usable, _SAMPLE_COUNT))
+def adjusted_to_image(
+    image: Image, segmenter: Segmenter, downscale: int | None = None
+) -> AdjustedSegmenter:
+    """Return `segmenter`, adjusted to an image. Give `downscale` to have only the gain chosen."""
+    try:
+        samples = _sample_windows(image)
+    except GeocrackError:  # the tile that holds the damage will report it
+        samples = []
+    if downscale:
+        return AdjustedSegmenter(segmenter, downscale, _gain_for(samples))
+    pixel_mm = image.frame.pixel_mm
+    model = segmenter.description
+    return adjusted_to(samples, segmenter, model, pixel_mm=pixel_mm, area_px=image.box.area_px)
 
 
 def adjusted_to(
@@ -85,7 +90,7 @@ def adjusted_to(
     """
     if not samples:
         return AdjustedSegmenter(segmenter)
-    gain = gain_for(samples)
+    gain = _gain_for(samples)
     downscales = DOWNSCALES if area_px <= _LARGEST_AT_EIGHT_PX else DOWNSCALES[:-1]
     enlargement = min(_enlargement([_grey(each) for each in samples]), downscales[-1])
     pyramid = {1: [brightened(_at_origin(each), gain) for each in samples]}
@@ -124,7 +129,21 @@ def cleaning_at(model: Description, downscale: int) -> Cleaning:
     return replace(cleaning, **lengths)
 
 
-def gain_for(samples: Sequence[ImageWindow]) -> float:
+def _sample_windows(image: Image) -> list[ImageWindow]:
+    """Read a few windows, spread over an image's valid pixels. A small image is read whole."""
+    whole = image.box
+    side_px = 2 * _SAMPLE_PX if max(whole.shape) <= 2 * _SAMPLE_PX else _SAMPLE_PX
+    squares = whole.split(side_px)
+    boxes = (squares[index] for index in scattered(len(squares)))
+    filled = islice((box for box in boxes if not image.is_empty(box)), _MOST_SAMPLES_READ)
+    windows = (image.read(_moved_inside(box, side_px, whole)) for box in filled)
+    usable = (
+        each for each in windows if each.valid is None or each.valid.mean() > _LEAST_VALID_SHARE
+    )
+    return list(islice(usable, _SAMPLE_COUNT))
+
+
+def _gain_for(samples: Sequence[ImageWindow]) -> float:
     """Return the gain with which `brightened` brings a dim image to a usual brightness, or 1."""
     sparse = np.s_[::8, ::8]
     values = [

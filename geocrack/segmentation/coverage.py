@@ -1,26 +1,33 @@
-"""Coverage: the surface on which a crack could have been seen, judged in cells of 16 px.
+"""Coverage: the surface on which a crack would have been found, and how narrow a one.
 
 Outside it, the absence of a crack says nothing, so surveys and comparisons leave that part out.
+What hides the surface is judged in cells of 16 px. Light and sharpness change more slowly, and are
+judged in squares of 64 px and in a few classes, which keeps the outlines simple.
 """
-
-from collections.abc import Sequence
 
 import cv2
 import numpy as np
-import shapely
 
 from geocrack.core.cells import cells_of, sampled
 from geocrack.core.grid import Box
-from geocrack.core.pixels import CELL_PX, Bytes, Flags, ImageWindow, ProbabilityMap
-from geocrack.core.runs import Runs
+from geocrack.core.pixels import CELL_PX, Bytes, Flags, Floats, ImageWindow, ProbabilityMap
+from geocrack.segmentation.outlines import Outlines, outlines_of
+from geocrack.tracing.fragments import HALO_CELLS
 
-# All these were chosen by judgement.
+WIDTH_CLASSES_PX = np.array([1, 2, 4, 8])
+"""In the pixels that the network sees. A surface that would hide a wider crack is not surveyed."""
+_LEAST_CLEAR = 0.75
+"""The share of a well-lit, sharp image's cracks that must still be found."""
+
+# These were chosen by judgement.
 _HIDDEN_BELOW = 50
 """A cell is hidden if the network's probability of surface, out of 255, is less than this."""
+_BLOCKS_FROM = 128
 _BLACK_UP_TO = 6
 _WHITE_FROM = 252
 _SMALLEST_HIDDEN_AREA = np.ones((3, 3), np.uint8)
 """In cells. A smaller speck is taken as seen."""
+_SQUARE_CELLS = 4
 
 
 def cell_means(values: Bytes) -> Bytes:
@@ -32,66 +39,64 @@ def cell_means(values: Bytes) -> Bytes:
     return cv2.resize(sparse, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
 
 
-def seen_in(
-    tile: Box, probabilities: ProbabilityMap, window: ImageWindow | None, has_crack: Flags
-) -> shapely.Geometry:
-    """Return the part of `tile`, in pixels, that is not nodata, hidden, or clipped black or white.
+def surveyed_in(
+    tile: Box,
+    probabilities: ProbabilityMap,
+    window: ImageWindow | None,
+    has_crack: Flags,
+    *,
+    is_ground: bool = False,
+) -> Outlines:
+    """Return the surveyed parts of `tile`, each with one of the `WIDTH_CLASSES_PX` as its value.
 
-    `has_crack` marks the cells of `probabilities.box` that hold a crack, and so were seen.
+    Args:
+        tile: Its top and left are multiples of 64 px.
+        probabilities: They reach `MASK_HALO_PX` past the tile, unless the raster ends there.
+        window: The image, if there is one.
+        has_crack: The cells of `probabilities.box` in which cracking was found, and so was seen.
+        is_ground: Whether the image looks down on the ground. Blocks with joints are then paving
+            that no crack survey rates, and not a brick wall.
     """
-    hidden = np.zeros(has_crack.shape, bool)
-    valid = np.ones(has_crack.shape, bool)
+    own = cells_of(tile, probabilities.box)
+    hidden = _hidden(probabilities, window) & ~has_crack
+    visible = cv2.morphologyEx(hidden.view(np.uint8), cv2.MORPH_OPEN, _SMALLEST_HIDDEN_AREA) == 0
+    surveyed = visible[own]
+    if window is not None and window.valid is not None:
+        surveyed &= cell_means(window.valid[tile.within(window.box)].view(np.uint8)) > 0
+    if is_ground and probabilities.blocks is not None:
+        surveyed &= _local_mean(probabilities.blocks, visible, own) < _BLOCKS_FROM
+
+    width_class = np.zeros(surveyed.shape, np.int32)
+    if probabilities.narrowest is not None and probabilities.clear is not None:
+        level = _local_mean(probabilities.narrowest, visible, own)
+        width_class[:] = np.searchsorted(WIDTH_CLASSES_PX, 2 * level / (255 - level))
+        is_clear = _local_mean(probabilities.clear, visible, own) >= 255 * _LEAST_CLEAR
+        is_poor = ~is_clear | (width_class == len(WIDTH_CLASSES_PX))
+        surveyed &= ~is_poor | has_crack[own]
+        width_class[is_poor] = len(WIDTH_CLASSES_PX) - 1
+    return outlines_of((width_class + 1) * surveyed, WIDTH_CLASSES_PX, tile)
+
+
+def _hidden(probabilities: ProbabilityMap, window: ImageWindow | None) -> Flags:
+    """Mark the cells that show no surface, or are clipped to black or white."""
+    hidden = np.zeros(probabilities.box.reduced(CELL_PX).shape, bool)
     if probabilities.surface is not None:
         hidden |= probabilities.surface < _HIDDEN_BELOW
     if window is not None:
-        index = probabilities.box.within(window.box)
-        colours = cell_means(window.rgb[index])
+        colours = cell_means(window.rgb[probabilities.box.within(window.box)])
         hidden |= cv2.inRange(colours, (0,) * 3, (_BLACK_UP_TO,) * 3) > 0
         hidden |= cv2.inRange(colours, (_WHITE_FROM,) * 3, (255,) * 3) > 0
-        if window.valid is not None:
-            valid = cell_means(window.valid[index].view(np.uint8)) > 0
-    hidden &= ~has_crack
-    visible = cv2.morphologyEx(hidden.view(np.uint8), cv2.MORPH_OPEN, _SMALLEST_HIDDEN_AREA) == 0
-    return _outline_of_cells((visible & valid)[cells_of(tile, probabilities.box)], tile)
+    return hidden
 
 
-def _outline_of_cells(cells: Flags, tile: Box) -> shapely.Geometry:
-    """Unite a rectangle for each run of marked cells, taking equal rows together."""
-    differs_from_above = (cells[1:] != cells[:-1]).any(axis=1)
-    row_edges = np.flatnonzero(np.r_[True, differs_from_above, True])
-    strip, column_edges = np.nonzero(np.diff(cells[row_edges[:-1]], prepend=False, append=False))
-    x = tile.left + CELL_PX * column_edges
-    y = tile.top + CELL_PX * row_edges
-    # Edges come in pairs: where a run begins, and where it ends.
-    return shapely.union_all(shapely.box(x[::2], y[strip[::2]], x[1::2], y[strip[::2] + 1]))
+def _local_mean(plane: Bytes, visible: Flags, own: tuple[slice, slice]) -> Floats:
+    """Give each of a tile's `own` cells the mean of the visible cells in and around its square."""
 
+    def sums(values: np.ndarray) -> Floats:
+        around = cv2.boxFilter(values, cv2.CV_32S, (HALO_CELLS,) * 2, normalize=False)[own]
+        for axis, count in enumerate(around.shape):
+            squares = np.add.reduceat(around, np.arange(0, count, _SQUARE_CELLS), axis)
+            around = squares.take(np.arange(count) // _SQUARE_CELLS, axis)
+        return around
 
-def with_corners_only(area: shapely.Geometry) -> np.ndarray:
-    """Return the polygons of `area` without the vertices that tiles left on straight sides.
-
-    GEOS's `simplify` would do, but its time grows with the square of a staircase's length.
-    """
-    rings, polygon = shapely.get_rings(polygons([area]), return_index=True)
-    xy, ring = shapely.get_coordinates(rings, return_index=True)
-    if not len(xy):
-        return rings
-    is_closing = np.diff(ring, append=-1) != 0
-    xy = xy[~is_closing]
-    ring = ring[~is_closing]
-
-    runs = Runs.of(ring, len(rings))
-    before = np.arange(len(xy)) - 1
-    before[runs.first] = runs.last
-    after = np.arange(len(xy)) + 1
-    after[runs.last] = runs.first
-    is_straight = ((xy == xy[before]) & (xy == xy[after])).any(axis=1)
-    # Rings that touch keep that vertex, so that they still touch in map coordinates.
-    _, point, uses = np.unique(xy[:, 0] + 1j * xy[:, 1], return_inverse=True, return_counts=True)
-    kept = ~is_straight | (uses[point] > 1)
-    return shapely.polygons(shapely.linearrings(xy[kept], indices=ring[kept]), indices=polygon)
-
-
-def polygons(areas: Sequence[shapely.Geometry]) -> np.ndarray:
-    """Return the single polygons that make up `areas`, without empty ones."""
-    parts = shapely.get_parts(np.array(areas, object))
-    return parts[~shapely.is_empty(parts)]
+    return sums(plane * visible) / (sums(visible.view(np.uint8)) + 1e-3)

@@ -21,10 +21,15 @@ _NOTHING_SURVEYED = (
     "No surface could be seen, since all of it is hidden, black, white or missing. "
     "That no crack was found says nothing about its condition."
 )
+_SHRUNK = (
+    "It was searched at 1/{0} of its size, which suits a close-up or an enlarged image. "
+    "Cracks under {0} pixels wide may be missed. To search it at full size, give --downscale 1."
+)
 
 
-def describe(raster: Raster) -> dict[str, Any]:
+def describe(raster: Raster, downscale: int = 1) -> dict[str, Any]:
     """Return a raster's size, place and scale: one of the summary's `sources`."""
+    smallest_width_px = SMALLEST_WIDTH_PX * max(raster.resolution_px, downscale)
     frame = raster.frame
     rows, columns = raster.box.shape
     pixel_sides_mm = np.linalg.norm(frame.central_step_m, axis=0) * 1000
@@ -45,19 +50,25 @@ def describe(raster: Raster) -> dict[str, Any]:
         "stretch": np.array(frame.stretch).tolist(),
         "scale_source": frame.scale_source,
         "scale_error": frame.scale_error if frame.scaled else None,
-        "smallest_width_px": SMALLEST_WIDTH_PX,
-        "smallest_width_mm": frame.pixel_mm and frame.pixel_mm * SMALLEST_WIDTH_PX,
+        "resolution_px": raster.resolution_px,
+        "smallest_width_px": smallest_width_px,
+        "smallest_width_mm": frame.pixel_mm and frame.pixel_mm * smallest_width_px,
+        "centre_line": raster.centre_line,
+        "strip_width_m": raster.strip_width_m,
+        "acquired": raster.acquired,
         "notices": list(raster.notices),
     }
 
 
 def notices_of(inputs: Sequence[InputRaster]) -> list[str]:
     """Return the notices about a job's inputs, each with its raster's name if there are several."""
-    return [
-        f"{each.raster.name}: {notice}" if len(inputs) > 1 else notice
-        for each in inputs
-        for notice in each.raster.notices
-    ]
+    notices = []
+    for each in inputs:
+        prefix = f"{each.raster.name}: " if len(inputs) > 1 else ""
+        notices += [prefix + notice for notice in each.raster.notices]
+        if each.downscale > 1:
+            notices.append(prefix + _SHRUNK.format(each.downscale))
+    return notices
 
 
 def summarise(
@@ -71,6 +82,7 @@ def summarise(
     rasters = [each.raster for each in inputs]
     scaled = rasters[0].frame.scaled
     pixel_mm = max(raster.frame.pixel_mm or 0 for raster in rasters) or None
+    sources = [describe(each.raster, each.downscale) | each.adjustment for each in inputs]
     length_m = cracks["length_m"].to_numpy()
     sealed_length_m = length_m[cracks["sealed"].to_numpy()]
     notices = [*settings.notices, *notices_of(inputs)]
@@ -91,10 +103,10 @@ def summarise(
             "megapixels": sum(raster.box.area_px for raster in rasters) / 1e6,
         },
         "pixel_mm": pixel_mm,
-        "smallest_width_mm": pixel_mm and pixel_mm * SMALLEST_WIDTH_PX,
-        "smallest_width_px": SMALLEST_WIDTH_PX,
+        "smallest_width_mm": pixel_mm and max(each["smallest_width_mm"] or 0 for each in sources),
+        "smallest_width_px": max(each["smallest_width_px"] for each in sources),
         "notices": notices,
-        "sources": [describe(raster) for raster in rasters],
+        "sources": sources,
         **settings.record(),
     }
 

@@ -15,26 +15,25 @@ import numpy as np
 import pandas as pd
 import shapely
 from geopandas import GeoDataFrame
-from geopandas.array import from_shapely
 from pyproj import CRS
 
 from geocrack.core.grid import Box
 from geocrack.core.memory import release_freed_memory
 from geocrack.core.pixels import Floats
-from geocrack.geo.polygons import polygons_of
-from geocrack.raster.base import Raster, outline
+from geocrack.raster.base import Raster
 from geocrack.results.mask import MaskWriter
 from geocrack.results.measure import measure
 from geocrack.results.result import Result
 from geocrack.results.write import write_result
 from geocrack.runner import Pool
-from geocrack.segmentation.coverage import polygons, with_corners_only
 from geocrack.segmentation.crack_tables import CrackTables, concatenate, reorder
 from geocrack.segmentation.describe import summarise
+from geocrack.segmentation.outlines import Outlines
+from geocrack.segmentation.polygon_layers import areas_layer, coverage_layer
 from geocrack.segmentation.seams import stitch
 from geocrack.segmentation.settings import Settings
 from geocrack.segmentation.tile_task import InputRaster, TileResult, TileTask
-from geocrack.tracing import SMALLEST_WIDTH_PX, Assembler, Cleaning, Fragments, assemble
+from geocrack.tracing import Assembler, Cleaning, Fragments, assemble
 
 _MAX_GROUPS_UNDER_WAY = 64
 """Bounds the memory of fragments that wait for a worker. Chosen by judgement."""
@@ -62,7 +61,7 @@ class ResultBuilder(ExitStack):
         for each in inputs:
             self.callback(each.close)
             tiles = [task.tile for task in tasks if task.input is each]
-            self._mergers.append(_RasterMerger(each.raster, tiles, settings, pool, spool))
+            self._mergers.append(_RasterMerger(each, tiles, settings, pool, spool))
             if settings.mask:
                 name = f"mask_{each.index + 1}.tif" if each.index else "mask.tif"
                 writer = MaskWriter(folder / name, each.raster.box, each.raster.frame)
@@ -80,14 +79,15 @@ class ResultBuilder(ExitStack):
         for each in self._inputs:
             each.close()  # which frees its decoded pixels before the layers take memory
         frames = [each.raster.frame for each in self._inputs]
-        rows = [merger.coverage() for merger in self._mergers]
-        coverage = pd.concat([_in_crs(row, frames[0].crs) for row in rows], ignore_index=True)
+        coverage = _one_layer([merger.coverage() for merger in self._mergers], frames[0].crs)
+        areas = _one_layer([merger.areas() for merger in self._mergers], frames[0].crs)
         cracks, stations = stitch([merger.finish() for merger in self._mergers], frames)
         summary = write_result(
             self._folder,
             cracks=cracks,
             stations=stations,
             coverage=coverage,
+            areas=areas,
             summary=summarise(name, self._inputs, self._settings, cracks, coverage),
             imagery=[each.imagery for each in self._inputs if each.image],
             destination=destination,
@@ -117,20 +117,28 @@ class _RasterMerger:
     """
 
     def __init__(
-        self, raster: Raster, tiles: list[Box], settings: Settings, pool: Pool, spool: IO[bytes]
+        self,
+        source: InputRaster,
+        tiles: list[Box],
+        settings: Settings,
+        pool: Pool,
+        spool: IO[bytes],
     ) -> None:
-        self._raster = raster
+        self._source = source
         self._pool = pool
         self._spool = spool
-        self._measure = partial(_measure_group, raster, settings.threshold, settings.cleaning)
-        self._assembler = Assembler(tiles, settings.cleaning)
-        self._surveyed: list[shapely.Geometry] = []
+        cleaning = settings.cleaning_at(source.downscale)
+        self._measure = partial(_measure_group, source.raster, settings.threshold, cleaning)
+        self._assembler = Assembler(tiles, cleaning)
+        self._surveyed: list[Outlines] = []
+        self._patterns: list[Outlines] = []
         self._under_way: deque[Future[_MeasuredGroup]] = deque()
         self._spool_offsets: list[int] = []
 
     def add(self, tile: Box, result: TileResult | None) -> None:
         if result:
             self._surveyed.append(result.surveyed)
+            self._patterns.append(result.patterns)
         if finished := self._assembler.add(tile, result.fragments if result else None):
             self._under_way.append(self._pool.submit(self._measure, finished))
         while self._under_way and (
@@ -145,28 +153,10 @@ class _RasterMerger:
         return reorder(tables, np.lexsort(sort_keys.T))
 
     def coverage(self) -> GeoDataFrame:
-        """Return the raster's row of the layer `coverage`, or no row if nothing was surveyed."""
-        frame = self._raster.frame
-        limit = outline(self._raster.box)
-        if self._raster.region is not None:
-            limit = self._raster.region & limit
-        surveyed = polygons_of(shapely.union_all(polygons(self._surveyed)) & limit)
-        parts = with_corners_only(surveyed)
-        centres = shapely.get_coordinates(shapely.centroid(parts))
-        with np.errstate(invalid="ignore"):  # NaN with no scale
-            pixel_m2 = np.abs(np.linalg.det(frame.jacobian_m(centres)))
-        pixel_mm = frame.pixel_mm or np.nan
-        geometry = shapely.transform(shapely.MultiPolygon(list(parts)), frame.to_map)
-        layer = GeoDataFrame(
-            {
-                "source": [self._raster.name],
-                "area_m2": [shapely.area(parts) @ pixel_m2],
-                "pixel_mm": [pixel_mm],
-                "smallest_width_mm": [pixel_mm * SMALLEST_WIDTH_PX],
-                "geometry": from_shapely([geometry], frame.crs),
-            }
-        )
-        return layer if len(parts) else layer.iloc[:0]
+        return coverage_layer(self._source, Outlines.joined(self._surveyed))
+
+    def areas(self) -> GeoDataFrame:
+        return areas_layer(self._source, Outlines.joined(self._patterns))
 
     def _all_groups(self) -> _MeasuredGroup:
         """Join the groups into one. They are freed on return, before sorting makes a copy."""
@@ -196,5 +186,6 @@ def _measure_group(
     return _MeasuredGroup(CrackTables(cracks, stations), traced.sort_keys)
 
 
-def _in_crs(layer: GeoDataFrame, crs: CRS | None) -> GeoDataFrame:
-    return layer if layer.crs == crs else layer.to_crs(crs)
+def _one_layer(parts: list[GeoDataFrame], crs: CRS | None) -> GeoDataFrame:
+    in_crs = [part if part.crs == crs else part.to_crs(crs) for part in parts]
+    return pd.concat(in_crs, ignore_index=True)

@@ -11,6 +11,7 @@ import uuid
 import warnings
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import islice, tee
@@ -20,12 +21,14 @@ from rasterio.errors import NotGeoreferencedWarning
 
 from geocrack.core.callbacks import OnNotice, OnProgress
 from geocrack.core.errors import GeocrackError
+from geocrack.inference import AdjustedSegmenter
 from geocrack.results.atomic import atomic_folder
 from geocrack.results.disk import retry_while_locked
 from geocrack.results.kinds import OutputKind
 from geocrack.results.result import Batch, Result
 from geocrack.results.webmap.index import IndexEntry, write_index
 from geocrack.runner import Journal, Outcome, Pool
+from geocrack.segmentation.adjustment import adjusted_to_image
 from geocrack.segmentation.describe import notices_of
 from geocrack.segmentation.jobs import Job
 from geocrack.segmentation.settings import Settings
@@ -50,6 +53,8 @@ class _OpenJob:
     destination: Path
     """Where they will be once the run has succeeded."""
     inputs: Sequence[InputRaster] = ()
+    adjusting: Sequence[Future[AdjustedSegmenter]] = ()
+    """For each input, the segmenter that a worker is adjusting to it. Masks need none."""
     tasks: Sequence[TileTask] = ()
     error: GeocrackError | None = None
 
@@ -78,11 +83,13 @@ class TileLoop:
     def run_job(self, name: str, inputs: Sequence[InputRaster]) -> Result:
         """Write the result of one job's `inputs`, which the caller opens and closes."""
         with self._staging(OutputKind.RESULT) as staging:
-            early_notices = [*self._settings.notices, *notices_of(inputs)]
+            job = _OpenJob(name=name, staging=staging, destination=self._output)
+            job = self._with_tasks(self._with_inputs(job, inputs))
+            if job.error:
+                raise job.error
+            early_notices = [*self._settings.notices, *notices_of(job.inputs)]
             for notice in early_notices:
                 self._on_notice(notice)
-            job = _OpenJob(name=name, staging=staging, destination=self._output)
-            job = self._with_tasks(job, inputs)
             result = self._merge(job, self._journal.run(job.tasks, self._pool))
             if isinstance(result, GeocrackError):
                 raise result
@@ -99,7 +106,8 @@ class TileLoop:
             for notice in self._settings.notices:
                 self._on_notice(notice)
             # Jobs are opened as the workers need their tasks, a little ahead of the loop below.
-            to_run, to_merge = tee(self._open(job, open_inputs, staging) for job in jobs)
+            opening = (self._open(job, open_inputs, staging) for job in jobs)
+            to_run, to_merge = tee(map(self._with_tasks, self._pool.run_ahead(opening, each=1)))
             outcomes = self._journal.run((task for job in to_run for task in job.tasks), self._pool)
             entries = []
             for place, (job, opened) in enumerate(zip(jobs, to_merge, strict=True)):
@@ -138,26 +146,39 @@ class TileLoop:
             name=job.name, staging=staging / job.name, destination=self._output / job.name
         )
         try:
-            return self._with_tasks(opened, open_inputs(job))
+            return self._with_inputs(opened, open_inputs(job))
         except GeocrackError as error:
             return replace(opened, error=error)
 
-    def _with_tasks(self, job: _OpenJob, inputs: Sequence[InputRaster]) -> _OpenJob:
-        tasks = []
-        for each in inputs:
-            fingerprint = _fingerprint(each, self._settings)
-            tasks += [
-                TileTask(
-                    input=each,
-                    tile=tile,
-                    threshold=self._settings.threshold,
-                    with_mask=self._settings.mask,
-                    fingerprint=fingerprint,
-                    folder=job.staging,
-                )
-                for tile in each.tiles(self._settings.tile_px)
-            ]
+    def _with_inputs(self, job: _OpenJob, inputs: Sequence[InputRaster]) -> _OpenJob:
+        options = self._settings.segmenter, self._settings.downscale
+        images = [each.image for each in inputs] if self._settings.segmenter else []
+        adjusting = [self._pool.submit(adjusted_to_image, image, *options) for image in images]
+        return replace(job, inputs=inputs, adjusting=adjusting)
+
+    def _with_tasks(self, job: _OpenJob) -> _OpenJob:
+        inputs = list(job.inputs)
+        try:
+            for index, adjusted in enumerate(job.adjusting):
+                inputs[index] = replace(inputs[index], segmenter=adjusted.result())
+            tasks = [task for each in inputs for task in self._tasks_of(each, job.staging)]
+        except GeocrackError as error:
+            return replace(job, error=error)
         return replace(job, inputs=inputs, tasks=tasks)
+
+    def _tasks_of(self, source: InputRaster, staging: Path) -> list[TileTask]:
+        fingerprint = _fingerprint(source, self._settings)
+        return [
+            TileTask(
+                input=source,
+                tile=tile,
+                threshold=self._settings.threshold,
+                with_mask=self._settings.mask,
+                fingerprint=fingerprint,
+                folder=staging,
+            )
+            for tile in source.tiles(self._settings.tile_px)
+        ]
 
     def _merge(
         self, job: _OpenJob, outcomes: Iterator[Outcome], place: int = 0, job_count: int = 1
@@ -204,7 +225,8 @@ def _fingerprint(source: InputRaster, settings: Settings) -> str:
     rasters = [raster for raster in (source.raster, source.image) if raster]
     if not all(isinstance(path, Path) for raster in rasters for path in raster.paths):
         return uuid.uuid4().hex  # nothing shows whether a file at a URL has changed
-    return repr(([raster.fingerprint for raster in rasters], source.index, settings.record()))
+    files = [raster.fingerprint for raster in rasters]
+    return repr((files, source.index, source.adjustment, settings.record()))
 
 
 def _without_folders(error: GeocrackError, job: Job) -> str:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from geocrack.core.errors import UsageError
 from geocrack.core.grid import TILE_PX
+from geocrack.segmentation.adjustment import DOWNSCALES, cleaning_at
 from geocrack.segmentation.jobs import InputOptions
 from geocrack.segmentation.tiling import STEP_PX
 from geocrack.tracing import CLEANING, Cleaning
@@ -29,17 +30,16 @@ class Settings:
     segmenter: "Segmenter | None"
     """The model. None when a mask is traced."""
     threshold: float
+    downscale: int | None = None
+    """None means that it is chosen for each raster."""
     tile_px: int = TILE_PX
     mask: bool = False
     """Whether to write mask.tif."""
     formats: tuple[str, ...] = ()
 
-    @property
-    def cleaning(self) -> Cleaning:
-        """The rules that decide which traced lines are cracks."""
-        if self.segmenter is None:
-            return CLEANING
-        return Cleaning(calibration=self.segmenter.description.calibration)
+    def cleaning_at(self, downscale: int) -> Cleaning:
+        """Return the rules that decide which traced lines are cracks, in a raster shrunk so."""
+        return cleaning_at(self.segmenter.description, downscale) if self.segmenter else CLEANING
 
     @property
     def notices(self) -> tuple[str, ...]:
@@ -54,7 +54,7 @@ class Settings:
         if self.segmenter:
             model = {"name": self.segmenter.description.name, "sha256": self.segmenter.sha256}
             hardware = {"device": self.segmenter.device, "precision": self.segmenter.precision}
-            options = hardware | options
+            options = hardware | options | {"downscale": self.downscale}
         return {"model": model, "settings": options, "versions": dict(_library_versions())}
 
 
@@ -63,6 +63,13 @@ def checked_threshold(threshold: float) -> float:
     if not 0 < threshold < 1:
         raise UsageError("--threshold", f"{threshold:g} is not between 0 and 1", "Try 0.5")
     return threshold
+
+
+def checked_downscale(downscale: int | None) -> int | None:
+    """Return `--downscale`, or raise a `UsageError`."""
+    if downscale not in (None, *DOWNSCALES):
+        raise UsageError("--downscale", f"it cannot be {downscale}", "Give 1, 2, 4 or 8")
+    return downscale and int(downscale)
 
 
 def checked_tile(tile_px: int) -> int:

@@ -7,18 +7,21 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
-import shapely
 
 from geocrack.core.cells import cells_of, per_cell
 from geocrack.core.grid import Box
 from geocrack.core.pixels import Bytes, ImageWindow, ProbabilityMap
+from geocrack.geo.frame import IDENTITY
+from geocrack.inference import AdjustedSegmenter
 from geocrack.raster import Image
 from geocrack.raster.base import Raster
 from geocrack.results.imagery.write import ImagerySource, tile_imagery
 from geocrack.runner import Arrays
-from geocrack.segmentation.coverage import seen_in
+from geocrack.segmentation.coverage import surveyed_in
+from geocrack.segmentation.outlines import Outlines
+from geocrack.segmentation.pattern_areas import pattern_cells, pieces_in
 from geocrack.segmentation.tiling import STEP_PX, cropped, tiles_of
-from geocrack.tracing import IMAGE_HALO_PX, MASK_HALO_PX, Fragments, trace_tile
+from geocrack.tracing import IMAGE_HALO_PX, MASK_HALO_PX, SMALLEST_WIDTH_PX, Fragments, trace_tile
 from geocrack.tracing.fragments import VERTEX
 
 _IMAGERY_PREFIX = "imagery:"
@@ -52,6 +55,29 @@ class InputRaster:
         return max(IMAGE_HALO_PX, MASK_HALO_PX + self.segmenter.halo_px)
 
     @property
+    def adjustment(self) -> dict[str, float | None]:
+        """How the image is shrunk and brightened for a network, as the summary records it."""
+        names = ("downscale", "wide_downscale", "gain")
+        is_adjusted = isinstance(self.segmenter, AdjustedSegmenter)
+        return {name: getattr(self.segmenter, name) for name in names} if is_adjusted else {}
+
+    @property
+    def downscale(self) -> int:
+        """How many times smaller the segmenter sees it."""
+        return self.segmenter.downscale if isinstance(self.segmenter, AdjustedSegmenter) else 1
+
+    @property
+    def smallest_width_px(self) -> float:
+        """The narrowest crack that can be found where the imagery is at its best."""
+        return SMALLEST_WIDTH_PX * max(self.raster.resolution_px, self.downscale)
+
+    @property
+    def is_ground(self) -> bool:
+        """Whether it is known to look down on level ground, and not at a wall or a slope."""
+        frame = self.raster.frame
+        return frame.stretch == IDENTITY and (frame.on_earth or bool(self.raster.centre_line))
+
+    @property
     def imagery(self) -> ImagerySource:
         """Its entry in the result's stored imagery."""
         return ImagerySource(index=self.index, frame=self.raster.frame, region=self.raster.region)
@@ -74,8 +100,10 @@ class TileResult:
 
     fragments: Fragments
     """Centre lines with their readings, to be joined to those of the neighbouring tiles."""
-    surveyed: shapely.Geometry
-    """The area, in pixels, in which a crack could have been seen."""
+    surveyed: Outlines
+    """Where a crack would have been found, and how narrow a one."""
+    patterns: Outlines
+    """Pieces of areas of pattern cracking, with their probability."""
     mask_bits: Bytes
     """The crack mask at one bit a pixel. It has no rows unless a mask was asked for."""
 
@@ -94,8 +122,9 @@ class TileResult:
             "links": np.ascontiguousarray(self.fragments.links),
             "seams": np.ascontiguousarray(self.fragments.seams),
             "pictured": np.array([self.fragments.pictured]),
-            "surveyed": np.frombuffer(self.surveyed.wkb, np.uint8),
             "mask": self.mask_bits,
+            **self.surveyed.to_arrays("surveyed"),
+            **self.patterns.to_arrays("patterns"),
         }
 
     @classmethod
@@ -107,8 +136,12 @@ class TileResult:
             seams=arrays["seams"],
             pictured=bool(arrays["pictured"][0]),
         )
-        surveyed = shapely.from_wkb(arrays["surveyed"].tobytes())
-        return cls(fragments=fragments, surveyed=surveyed, mask_bits=arrays["mask"])
+        return cls(
+            fragments=fragments,
+            surveyed=Outlines.from_arrays(arrays, "surveyed"),
+            patterns=Outlines.from_arrays(arrays, "patterns"),
+            mask_bits=arrays["mask"],
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,10 +173,14 @@ class TileTask:
 
         probabilities = self.input.segmenter(window, core.grown(MASK_HALO_PX).clipped(extent))
         cell_peaks = replace(probabilities, crack=per_cell(probabilities.crack, np.maximum))
-        crack_cells = cell_peaks.is_crack(self.threshold)
+        patterns = pattern_cells(probabilities, window)
+        crack_cells = cell_peaks.is_crack(self.threshold) | (patterns > 0)
         result = TileResult(
             fragments=trace_tile(core, probabilities, window, self.threshold),
-            surveyed=seen_in(core, probabilities, window, crack_cells),
+            surveyed=surveyed_in(
+                core, probabilities, window, crack_cells, is_ground=self.input.is_ground
+            ),
+            patterns=pieces_in(core, patterns, probabilities.box),
             mask_bits=self._mask_bits(core, probabilities),
         )
         arrays = result.to_arrays()

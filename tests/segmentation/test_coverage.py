@@ -6,7 +6,8 @@ from support.slabs import command, save
 
 from geocrack.core.grid import Box
 from geocrack.core.pixels import CELL_PX, ImageWindow, ProbabilityMap
-from geocrack.segmentation.coverage import seen_in, with_corners_only
+from geocrack.segmentation.coverage import surveyed_in
+from geocrack.segmentation.outlines import united
 
 CELLS = st.sets(st.integers(0, 35))
 """Places in a grid of 6 x 6."""
@@ -24,7 +25,7 @@ def test_coverage_is_the_cells_that_have_valid_pixels(cells):
     window = ImageWindow(box=tile, rgb=np.full((*tile.shape, 3), 128, np.uint8), valid=valid)
     no_cracks = ProbabilityMap(box=tile, crack=np.zeros(tile.shape, np.uint8))
 
-    seen = seen_in(tile, no_cracks, window, np.zeros((6, 6), bool))
+    seen = shapely.union_all(surveyed_in(tile, no_cracks, window, np.zeros((6, 6), bool)).polygons)
 
     expected = shapely.transform(area_of(cells), lambda xy: xy * CELL_PX + (512, 256))
     assert seen.is_valid
@@ -34,7 +35,7 @@ def test_coverage_is_the_cells_that_have_valid_pixels(cells):
 @given(CELLS)
 def test_coverage_keeps_its_area_and_only_its_corners(cells):
     area = area_of(cells)
-    kept = shapely.MultiPolygon(list(with_corners_only(area)))
+    kept = shapely.MultiPolygon(list(united([area], shapely.box(0, 0, 6, 6))))
     assert kept.is_valid and kept.symmetric_difference(area).is_empty
     if len(rings := shapely.get_rings(shapely.get_parts(kept))) == 1:
         steps = np.diff(rings[0].coords, axis=0) != 0

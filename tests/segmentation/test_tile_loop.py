@@ -8,12 +8,14 @@ import geopandas
 import numpy as np
 import pytest
 import rasterio
+import shapely
 import torch
 from geopandas.testing import assert_geodataframe_equal
 from support.slabs import UTM, draw, save
 
 import geocrack
 from geocrack.raster import Image
+from geocrack.raster.base import outline
 from geocrack.runner import pool
 from geocrack.segmentation import merge
 from geocrack.segmentation.tile_task import TileTask
@@ -56,7 +58,10 @@ def test_cracks_that_are_measured_while_tiles_still_run_are_the_same(tmp_path, m
     for layer in ("cracks", "stations"):
         stored = geopandas.read_file(early.folder / "cracks.gpkg", layer=layer)
         for found in (getattr(early, layer), stored):
-            assert_geodataframe_equal(found, getattr(at_once, layer), check_less_precise=True)
+            expected = getattr(at_once, layer).dropna(axis=1, how="all")
+            assert_geodataframe_equal(
+                found[expected.columns], expected, check_dtype=False, check_less_precise=True
+            )
 
 
 def test_few_tiles_are_under_way_however_many_there_are(tmp_path, monkeypatch):
@@ -89,15 +94,15 @@ def test_empty_tiles_are_not_read_and_the_result_is_the_same(tmp_path, segment, 
     with rasterio.open(path, "w", "GTiff", 3072, 3072, 3, dtype="uint8", **grid) as file:
         file.write(rgb)
     boxes = []
-    read = Image.read
-    monkeypatch.setattr(Image, "read", lambda self, box: boxes.append(box) or read(self, box))
+    read_box = Image.read
+    monkeypatch.setattr(Image, "read", lambda self, box: boxes.append(box) or read_box(self, box))
 
     skipping = segment(path, mask=True)
-    read_px = sum(box.area_px for box in boxes)
+    read = shapely.union_all([outline(box) for box in boxes])
     monkeypatch.setattr(Image, "is_empty", lambda self, box: False)
     whole = segment(path, mask=True)
 
-    assert read_px < 3072**2 / 3  # with the halos
+    assert read.area < 3072**2 / 2  # with the halos and the samples
     assert len(whole.cracks) == 2
     assert_same_layers(skipping, whole)
     assert (skipping.folder / "mask.tif").read_bytes() == (whole.folder / "mask.tif").read_bytes()

@@ -1,0 +1,49 @@
+"""Areas of pattern cracking, which the network knows by their texture.
+
+They are found even where the pixels are too coarse to follow single cracks. Each tile gives its
+pieces, and small ones are dropped only after the pieces have been joined.
+"""
+
+import cv2
+import numpy as np
+import shapely
+
+from geocrack.core.cells import cells_of
+from geocrack.core.grid import Box
+from geocrack.core.pixels import CELL_PX, Bytes, ImageWindow, ProbabilityMap
+from geocrack.segmentation.coverage import cell_means
+from geocrack.segmentation.outlines import Outlines, outlines_of, united
+
+PATTERN_FROM = 128
+"""The smoothed probability, out of 255, from which a cell is part of an area."""
+_SMOOTHING_CELLS = 3
+_SMALLEST_AREA_CELLS = 16
+
+
+def pattern_cells(probabilities: ProbabilityMap, window: ImageWindow | None) -> Bytes:
+    """Return each cell's probability of pattern cracking, or 0 if it is no part of an area."""
+    if probabilities.pattern is None or probabilities.surface is None:
+        return np.zeros(probabilities.box.reduced(CELL_PX).shape, np.uint8)
+    on_surface = np.minimum(probabilities.pattern, probabilities.surface)
+    smoothed = cv2.blur(on_surface, (_SMOOTHING_CELLS,) * 2)
+    if window is not None and window.valid is not None:
+        smoothed *= cell_means(window.valid[probabilities.box.within(window.box)].view(np.uint8))
+    return smoothed * (smoothed >= PATTERN_FROM)
+
+
+def pieces_in(tile: Box, cells: Bytes, cells_box: Box) -> Outlines:
+    """Outline the `pattern_cells` of `cells_box` in `tile`, with their mean probability."""
+    own = np.ascontiguousarray(cells[cells_of(tile, cells_box)])
+    _, labels = cv2.connectedComponents(own, connectivity=4)
+    sums = np.bincount(labels.ravel(), own.ravel())[1:]
+    return outlines_of(labels, sums / np.bincount(labels.ravel())[1:] / 255, tile)
+
+
+def joined_areas(pieces: Outlines, limit: shapely.Geometry, downscale: int) -> Outlines:
+    """Join the pieces of all tiles into areas inside `limit`, with their mean probability."""
+    areas = united(pieces.polygons, limit)
+    areas = areas[shapely.area(areas) >= _SMALLEST_AREA_CELLS * (CELL_PX * downscale) ** 2]
+    area, piece = shapely.STRtree(pieces.polygons).query(areas, "intersects")
+    weight = shapely.area(pieces.polygons)[piece]
+    probability = np.bincount(area, weight * pieces.values[piece]) / np.bincount(area, weight)
+    return Outlines(areas, probability)
