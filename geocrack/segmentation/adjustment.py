@@ -37,16 +37,23 @@ _SAMPLE_COUNT = 6
 _MOST_SAMPLES_READ = 24
 _LEAST_VALID_SHARE = 0.1
 
-_DIM_BELOW = 90
+_DIM_BELOW = 80
 _BRIGHTENED_TO = 110
 """An image whose median brightness is under the first is brought to the second."""
 _MOST_GAIN = 12
 
 _BLOCK_PX = 64
 _MOST_BLOCKS = 256
-"""Of one window. Sharpness is judged on the twentieth of these that has the most detail."""
-_LEAST_SHARPNESS = 0.29
-"""Detail in the finest octave over that in the next: 0.3 to 1 in photos, 0.25 once enlarged."""
+"""Of one window."""
+_LEAST_SHARPNESS = 0.275
+"""Detail in the finest octave over that in the next, in the median block.
+
+It is 0.3 to 1 in photos, and about 0.2 once they are enlarged.
+"""
+_LEAST_PEAK_SHARPNESS = 0.45
+"""The same in the twentieth of the blocks with the most detail, such as a hairline on plaster."""
+_ROUNDING_VARIANCE = 0.3
+"""What rounding to bytes and JPEG add to an image that has no fine detail of its own."""
 _REPEATED_STEP = 0.3
 """A column repeats its neighbour if they differ by under this share of the usual difference."""
 
@@ -182,24 +189,26 @@ def _enlargement(greys: Sequence[Bytes]) -> int:
     found = 1
     for octaves, downscale in enumerate(DOWNSCALES[1:], 1):
         lost = energy[:, :octaves].sum(axis=1)
+        kept = energy[:, octaves]
+        is_soft = np.median(lost) - _ROUNDING_VARIANCE < _LEAST_SHARPNESS**2 * np.median(kept)
         sharpest = lost >= np.percentile(lost, 95)
-        kept = energy[sharpest, octaves].sum()
-        if lost[sharpest].sum() < _LEAST_SHARPNESS**2 * kept or repeats > 0.85 * downscale:
+        is_soft &= lost[sharpest].sum() < _LEAST_PEAK_SHARPNESS**2 * kept[sharpest].sum()
+        if is_soft or repeats > 0.85 * downscale:
             found = downscale
     return found
 
 
 def _energy_by_octave(grey: Bytes) -> Floats:
-    """Return for each block of pixels the energy of its detail in four octaves, finest first."""
+    """Return for each block of pixels the variance of its detail in four octaves, finest first."""
     rows, columns = (side // _BLOCK_PX for side in grey.shape)
     blocks = grey[: rows * _BLOCK_PX, : columns * _BLOCK_PX].reshape(rows, _BLOCK_PX, columns, -1)
     step = math.ceil(math.sqrt(rows * columns / _MOST_BLOCKS))
     blocks = blocks[::step, :, ::step].swapaxes(1, 2).reshape(-1, _BLOCK_PX, _BLOCK_PX)
-    power = scipy.fft.dctn(blocks.astype(np.float32), axes=(1, 2)) ** 2
+    power = scipy.fft.dctn(blocks.astype(np.float32), axes=(1, 2), norm="ortho") ** 2
     frequency = np.maximum(*np.indices((_BLOCK_PX, _BLOCK_PX))).ravel()
     lowest = _BLOCK_PX // 2 ** np.arange(1, 5)[:, None]
     in_octave = (frequency >= lowest) & (frequency < 2 * lowest)
-    return power.reshape(len(blocks), -1) @ in_octave.T.astype(np.float32)
+    return power.reshape(len(blocks), -1) @ in_octave.T.astype(np.float32) / _BLOCK_PX**2
 
 
 def _repeats(grey: Bytes) -> float:
