@@ -1,51 +1,41 @@
 """From a result to an agency's condition survey."""
 
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from functools import partial
-from importlib.metadata import version
-from os import PathLike
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 from geopandas import GeoDataFrame
 
-from geocrack import runner
 from geocrack.condition.assessment import assess
-from geocrack.condition.checks import REACH_M, agreement, checked
-from geocrack.condition.indices import WheelPaths
-from geocrack.condition.inputs.field_checks import Gauges, read_gauges
-from geocrack.condition.inputs.units import LayoutOptions, lay_out
-from geocrack.condition.layout import course_at
-from geocrack.condition.rating import LEAST_SEEN
-from geocrack.condition.report.geopackage import Tables, write_layers
+from geocrack.condition.checks import agreement, compare_with_gauges, unmatched_notices
+from geocrack.condition.inputs.field_checks import Gauges
+from geocrack.condition.inputs.units import LayoutOptions, with_recorded_road
+from geocrack.condition.plan import SurveyPlan, plan_survey, save_plan, saved_plan
+from geocrack.condition.report.geopackage import write_layers
 from geocrack.condition.report.html import write_report
 from geocrack.condition.report.spreadsheet import write_sheets
-from geocrack.condition.standard import SHIPPED, Standard, parse_standard
-from geocrack.condition.summary import method_of, summarise
-from geocrack.condition.widths import Profiles
-from geocrack.core.errors import GeocrackError, UsageError
-from geocrack.core.fields import FORMAT_VERSION
+from geocrack.condition.report.tables import Tables
+from geocrack.condition.standard import load_standard
+from geocrack.condition.summary import summarise
+from geocrack.core.callbacks import OnNotice, OnProgress
 from geocrack.core.memory import release_freed_memory
-from geocrack.core.positions import parse_band
+from geocrack.core.paths import UserPath, user_path
 from geocrack.results.atomic import atomic_folder
-from geocrack.results.files import plain, write_json
+from geocrack.results.files import write_json
+from geocrack.results.imagery.sampling import ResultImagery
+from geocrack.results.kinds import OutputKind
 from geocrack.results.read import StoredResult, read_result
-from geocrack.vector.table import as_decimals
+from geocrack.vector.overlays import Overlay
 
 if TYPE_CHECKING:
-    from geocrack.core.callbacks import OnNotice, OnProgress
     from geocrack.results.result import Result
-
-FILES = ("report.html", "survey.gpkg", "survey.xlsx", "survey.csv", "survey.json")
-_RECORD = ".geocrack-survey.json"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Survey:
-    """The folder that was written, and its tables: metric, and in the result's CRS."""
+    """The folder that a survey wrote, and its tables, which are metric and in the result's CRS."""
 
     folder: Path
     summary: dict[str, Any] = field(repr=False)
@@ -56,152 +46,128 @@ class Survey:
 
 
 def survey(
-    result: "str | PathLike[str] | Result",
-    output: str | PathLike[str] | None = None,
+    result: "UserPath | Result",
+    output: UserPath | None = None,
     *,
-    standard: str | PathLike[str],
+    standard: UserPath,
+    road: Overlay | None = None,
+    width: str | None = None,
+    width_field: str | None = None,
+    route_field: str | None = None,
+    start_field: str | None = None,
+    lanes: int | None = None,
+    by_lane: bool = False,
+    interval: str | None = None,
+    start: str | None = None,
+    reverse: bool = False,
+    units: Overlay | None = None,
+    id_field: str | None = None,
+    grid: str | None = None,
+    origin: str | None = None,
+    radius: str | None = None,
+    crown: str | None = None,
     seal: str | None = None,
     checks: Gauges | None = None,
     imperial: bool = False,
     overwrite: bool = False,
-    on_progress: "OnProgress | None" = None,
-    on_notice: "OnNotice | None" = None,
-    **layout_options: Any,
+    on_progress: OnProgress | None = None,
+    on_notice: OnNotice | None = None,
 ) -> Survey:
-    """Survey a reviewed result after a standard, and write the files, by default beside it.
+    """Rate a reviewed result under a standard, and write the survey, by default beside it.
 
-    `standard` is a shipped name or a TOML file. The other keywords are the fields of
-    `LayoutOptions`: lengths are text with a unit, and `road` and `units` are paths or tables.
+    Each keyword is the option of `geocrack survey` with that name. `standard` is a shipped name or
+    a TOML file. Lengths are text with a unit, such as "7m". `road`, `units` and `checks` are paths
+    or tables.
     """
-    options, rules = LayoutOptions(**layout_options), load_standard(standard)
-    low_mm, high_mm = (
-        np.round(np.multiply(parse_band(as_decimals(seal), "--seal"), 1000), 6)
-        if seal
-        else rules.seal_mm
-    )
+    typed: dict[str, Any] = {
+        "road": road,
+        "width": width,
+        "width_field": width_field,
+        "route_field": route_field,
+        "start_field": start_field,
+        "lanes": lanes,
+        "by_lane": by_lane,
+        "interval": interval,
+        "start": start,
+        "reverse": reverse,
+        "units": units,
+        "id_field": id_field,
+        "grid": grid,
+        "origin": origin,
+        "radius": radius,
+        "crown": crown,
+    }
+    is_pavement = load_standard(standard).surface == "pavement"
+
+    def plan_for(stored: StoredResult, folder: Path) -> SurveyPlan:
+        options = LayoutOptions(**(with_recorded_road(typed, stored) if is_pavement else typed))
+        return plan_survey(stored, standard, options, seal=seal, checks=checks, imperial=imperial)
+
+    return _survey(result, output, plan_for, overwrite, on_progress, on_notice)
+
+
+def survey_again(
+    result: "UserPath | Result",
+    folder: UserPath | None = None,
+    *,
+    on_progress: OnProgress | None = None,
+    on_notice: OnNotice | None = None,
+) -> Survey:
+    """Rewrite the survey in `folder`, by default the result's own, from the result as it is now.
+
+    The survey keeps its standard, its units and its other settings.
+    """
+    return _survey(result, folder, saved_plan, True, on_progress, on_notice)
+
+
+def _survey(
+    result: "UserPath | Result",
+    output: UserPath | None,
+    plan_for: Callable[[StoredResult, Path], SurveyPlan],
+    overwrite: bool,
+    on_progress: OnProgress | None,
+    on_notice: OnNotice | None,
+) -> Survey:
     advance = on_progress or (lambda share: None)
     stored = read_result(result)
-    folder, notices = Path(stored.folder if output is None else output), list(stored.notices)
-    with atomic_folder(folder, overwrite=overwrite, expected=FILES, record=_RECORD) as staging:
-        layout = lay_out(stored, rules, options, notices)
-        gauges = None if checks is None else read_gauges(checks, stored.plane, layout, notices)
-        if isinstance(rules.index, WheelPaths) and not layout.road:
-            notices.append(f"No unit is rated: {rules.index.name} needs the wheel paths of --road.")
-        cracks = stored.cracks.assign(smallest_width_mm=_smallest_width_mm(stored))
-        lines = np.asarray(stored.lines)
-        profiles = Profiles(cracks, stored.widths())
-        compared = None if gauges is None else checked(gauges, lines, cracks, profiles)
-        if compared is not None and len(lost := compared["line"][compared["crack_id"].isna()]):
-            notices.append(
-                f"{len(lost)} of {len(compared)} gauge readings, from line {lost.iloc[0]} on, have "
-                f"no crack of their id or within {REACH_M} m. Check the positions, and their CRS "
-                "or route."
-            )
-
-        def between_steps(share: float) -> None:
-            release_freed_memory()
-            advance(0.25 + share / 2)
-
-        between_steps(0)
-        with runner.threads(min(runner.usable_cores(), 4)) as workers:
-            found = assess(
-                lines,
-                cracks,
-                profiles,
-                layout,
-                rules,
-                (low_mm, high_mm),
-                workers.executor,
-                between_steps,
-            )
-        if (found.units["surveyed_fraction"] < LEAST_SEEN).all():
-            notices.append(
-                "No unit is rated, because the imagery shows less than half of each. Check the "
-                "units' size and place, or make smaller ones."
-            )
-        summary = {
-            "format_version": FORMAT_VERSION,
-            "name": stored.summary.get("name", stored.folder.name),
-            "created": datetime.now(UTC).isoformat(timespec="seconds"),
-            "standard": Path(standard).name,
-            "layout": layout.kind,
-            **summarise(found, rules),
-            "seal_mm": [low_mm, high_mm],
-            "review": _review(stored),
-            "checks": None if compared is None else agreement(compared),
-            "notices": notices,
-            "method": method_of(rules, layout),
-            "result": _record(stored),
-            "settings": options.given | {"imperial": imperial},
-            "geocrack": version("geocrack"),
-        }
-        summary, plane, axis = plain(summary), stored.plane, layout.axis
-        del stored, lines, cracks, profiles, layout  # a million cracks are most of the memory
-        tables = Tables(
-            units=found.units,
-            distresses=found.distresses,
-            register=found.register,
-            checks=compared,
-            summary=summary,
-            imperial=imperial,
-        )
-        del found
-        write_report(staging / "report.html", tables, plane, partial(course_at, axis))
+    plane = stored.plane
+    folder = stored.folder if output is None else user_path(output)
+    kind = OutputKind.SURVEY
+    with atomic_folder(folder, kind, overwrite=overwrite, beside=stored.folder) as staging:
+        plan = plan_for(stored, folder)
+        save_plan(plan, plane, staging)
+        advance(0.25)
+        tables = _tables(stored, plan, lambda share: advance(0.25 + share / 2))
+        imagery = ResultImagery(stored.folder, stored.summary, plane, stored.crs)
+        del stored  # a million cracks are most of the memory
+        release_freed_memory()
+        write_report(staging / "report.html", tables, imagery, plan.layout.axis, plane)
         advance(0.8)
-        tables.move_to_layer(plane)
+        tables = tables.in_layer(plane)
         write_layers(staging / "survey.gpkg", tables)
         write_sheets(staging, tables)
-        write_json(staging / "survey.json", summary)
+        write_json(staging / "survey.json", tables.summary)
     advance(1)
     if on_notice:
-        for notice in notices:
+        for notice in tables.summary["notices"]:
             on_notice(notice)
     return Survey(
         folder=folder,
-        summary=summary,
+        summary=tables.summary,
         units=tables.units,
         distresses=tables.distresses,
         register=tables.register,
-        checks=compared,
+        checks=tables.checks,
     )
 
 
-def load_standard(standard: str | PathLike[str]) -> Standard:
-    source = SHIPPED.get(str(standard).strip().lower(), Path(standard))
-    if not source.is_file():
-        cause = f"{str(standard)!r} is neither a shipped standard nor a file"
-        raise UsageError("--standard", cause, f"Use {', '.join(SHIPPED)}, or a TOML file")
-    try:
-        return parse_standard(source.read_bytes(), str(standard))
-    except OSError as error:
-        raise GeocrackError(
-            standard, f"it cannot be read ({error.strerror})", "Check it"
-        ) from error
-
-
-def _smallest_width_mm(stored: StoredResult) -> np.ndarray:
-    """For each crack, that of the picture that shows it."""
-    coverage = stored.coverage.reindex(columns=["source", "smallest_width_mm"])
-    by_source = coverage.groupby("source")["smallest_width_mm"].max()
-    found_mm = stored.cracks["source"].map(by_source).astype(float)
-    return found_mm.fillna(stored.summary["smallest_width_mm"]).to_numpy()
-
-
-def _review(stored: StoredResult) -> dict[str, int]:
-    cracks = stored.cracks
-    return {
-        "cracks": len(cracks),
-        "accepted": (cracks["review"] == "accepted").sum(),
-        "drawn_or_reshaped": cracks["edited"].sum(),
-        "rejected": len(stored.rejected),
-    }
-
-
-def _record(stored: StoredResult) -> dict[str, Any]:
-    kept = ("created", "pixel_mm", "smallest_width_mm", "notices", "model", "sources")
-    crs = stored.plane.crs
-    return {
-        "folder": stored.folder.absolute(),
-        "crs": crs and crs.name,
-        **{key: stored.summary.get(key) for key in kept},
-    }
+def _tables(stored: StoredResult, plan: SurveyPlan, on_progress: OnProgress) -> Tables:
+    checks = None
+    if plan.gauges is not None:
+        checks = compare_with_gauges(plan.gauges, stored)
+        plan = replace(plan, notices=[*plan.notices, *unmatched_notices(checks)])
+    found = assess(
+        stored, plan.layout, plan.standard, seal_mm=plan.seal_mm, on_progress=on_progress
+    )
+    summary = summarise(found, plan, stored, None if checks is None else agreement(checks))
+    return Tables.of(found, checks, summary)

@@ -11,6 +11,16 @@ from geocrack.core.units import METRES
 
 if TYPE_CHECKING:
     from geocrack.api.survey import Survey
+    from geocrack.results.files import Summary
+
+_LEFT_OUT = {
+    "uncertain_m": "are too near a class limit for their severity to be sure",
+    "outside_units_m": "lie outside every unit, and are not counted",
+    "outside_coverage_m": "lie outside the coverage, and are not scored",
+    "unclassed_m": "have no usable width, and are unclassed",
+}
+_LEAST_SHOWN = 0.05
+"""A smaller length or area would be printed as 0.0."""
 
 
 def _print_standard(context: click.Context, _: click.Parameter, name: str | None) -> None:
@@ -72,48 +82,99 @@ def survey(as_json: bool, quiet: bool, **arguments: Any) -> None:
     with progress("Surveying", quiet) as callbacks:
         arguments.update(callbacks)
         done = geocrack.survey(**arguments)
-    report(done.summary, _findings(done, arguments["imperial"]), as_json=as_json, quiet=quiet)
+    report(done.summary, _findings(done), as_json=as_json, quiet=quiet)
 
 
-def _findings(done: "Survey", imperial: bool) -> list[str]:
-    index, totals = done.summary["index"], done.summary["totals"]
-    unit = "ft" if imperial else "m"
+class _Wording:
+    """Metric figures as text, in the units that the survey was asked for."""
 
-    def amount(key: str, power: int = 1) -> str:
-        return f"{totals[key] / METRES[unit] ** power:,.1f} {unit}{'²' * (power - 1)}"
+    def __init__(self, summary: "Summary") -> None:
+        self._imperial = summary["settings"]["imperial"]
+        self._index_digits = 0 if summary["method"]["rate_rounded"] else 1
 
-    verdict = index["rating"] or "none"
-    if index["value"] is not None:
-        digits = 0 if done.summary["method"]["rate_rounded"] else 1
-        value, low, high = (f"{index[key] + 1e-9:.{digits}f}" for key in ("value", "low", "high"))
-        verdict = f"{value}{f' ({low} to {high})' * (low != high)}, {verdict}"
-    elif index["rating_best"] != index["rating_worst"]:
-        verdict += f" ({index['rating_best']} to {index['rating_worst']})"
+    def amount(self, value: float, unit: str = "m") -> str:
+        power = {"m": 1, "m2": 2}[unit]
+        shown = "ft" if self._imperial else "m"
+        return f"{value / METRES[shown] ** power:,.1f} {shown}{'²' if power == 2 else ''}"
 
-    def spread(key: str, power: int = 1) -> str:
-        least, most = (amount(key.replace("_", end), power) for end in ("_low_", "_high_"))
-        return f" ({least} to {most})" * (least != most)
+    def width(self, mm: float, sign: str = "") -> str:
+        return f"{mm / 25.4:{sign}.2g} in" if self._imperial else f"{mm:{sign}.3g} mm"
 
-    patching = f", and {amount('patch_m2', 2)} to patch{spread('patch_m2', 2)}"
-    patching *= "alligator" in done.summary["method"]["gradings"]
-    checked = []
-    if (checks := done.summary["checks"]) and checks["matched"]:
-        bias = f"{checks['bias_mm'] / 25.4:+.3f} in" if imperial else f"{checks['bias_mm']:+.2f} mm"
-        checked = [f"Widths have a bias of {bias} against {counted(checks['matched'], 'reading')}."]
-    apart = {
-        "uncertain_m": "are of uncertain severity at this pixel size",
-        "outside_units_m": "lie outside every unit, and are not counted",
-        "outside_coverage_m": "lie outside the coverage, and are not scored",
-        "unclassed_m": "have no usable width, and are unclassed",
-    }
-    return [
+    def index(self, value: float) -> str:
+        half_up = value + 1e-9  # as the rating rounds
+        return f"{half_up:.{self._index_digits}f}"
+
+
+def _range(low: str, high: str) -> str:
+    return "" if low == high else f" ({low} to {high})"
+
+
+def _findings(done: "Survey") -> list[str]:
+    summary = done.summary
+    totals = summary["totals"]
+    say = _Wording(summary)
+    lines = [
         f"Rated {totals['rated_units']:,} of {counted(totals['units'], 'unit')}. "
-        f"{index['name']}: {verdict}.",
-        f"{amount('crack_length_m')} of cracks: {amount('seal_m')} to seal{spread('seal_m')}"
-        f"{patching}.",
-        *[f"{amount('either_m2', 2)} could be alligator or block."] * bool(totals["either_m2"]),
-        *(f"{amount(key)} of cracks {text}." for key, text in apart.items() if totals[key] >= 0.05),
-        *checked,
-        f"Wrote {click.format_filename(done.folder)}: report.html, survey.gpkg, survey.xlsx, "
-        "survey.csv, survey.json",
+        f"{summary['index']['name']}: {_verdict(summary['index'], say)}.",
+        *_limits_of_imagery(summary, say),
+        _work(summary, say),
     ]
+    if totals["either_m2"]:
+        lines.append(f"{say.amount(totals['either_m2'], 'm2')} could be alligator or block.")
+    for key, text in _LEFT_OUT.items():
+        if totals[key] >= _LEAST_SHOWN:
+            lines.append(f"{say.amount(totals[key])} of cracks {text}.")
+    if (checks := summary["checks"]) and checks["matched"]:
+        bias = say.width(checks["bias_mm"], "+")
+        lines.append(
+            f"Widths have a bias of {bias} against {counted(checks['matched'], 'reading')}."
+        )
+    if not (review := summary["review"])["is_reviewed"]:
+        percent = int(100 * review["reviewed_share"])
+        lines.append(f"Not reviewed: only {percent}% of the length of cracks has been checked.")
+    files = "report.html, survey.gpkg, survey.xlsx, survey.csv, survey.json"
+    return [*lines, f"Wrote {click.format_filename(done.folder)}: {files}"]
+
+
+def _verdict(index: dict[str, Any], say: _Wording) -> str:
+    """Such as "62 (55 to 64), Fair", "wide", or "not rated, at best 91, Good"."""
+    values = [say.index(index[key]) for key in ("value", "low", "high") if index[key] is not None]
+    if index["not_rated"]:
+        at_best = ", ".join([*values, index["rating_best"] or ""])
+        return f"not rated, at best {at_best}" if at_best else "not rated"
+    if values:
+        return f"{values[0]}{_range(*values[1:])}, {index['rating']}"
+    return index["rating"] + _range(index["rating_best"], index["rating_worst"])
+
+
+def _limits_of_imagery(summary: "Summary", say: _Wording) -> list[str]:
+    lines = [
+        f"Not rated: {counted(r['units'], 'unit')}, {r['reason']}." for r in summary["not_rated"]
+    ]
+    resolution = summary["resolution"]
+    if summary["totals"]["too_coarse_m2"] >= _LEAST_SHOWN:
+        lines.append(
+            f"On {say.amount(summary['totals']['too_coarse_m2'], 'm2')} the imagery is too coarse "
+            f"to show the {say.width(resolution['coarsest_pixel_mm'])} cracks that a rating needs."
+        )
+    if count := resolution["widened_units"]:
+        lines.append(
+            f"In {counted(count, 'rated unit')}, fine cracks may be missed at this pixel size. The "
+            "ranges allow for them."
+        )
+    return lines
+
+
+def _work(summary: "Summary", say: _Wording) -> str:
+    totals = summary["totals"]
+
+    def to_do(work: str, unit: str) -> str:
+        amount, low, high = (
+            say.amount(totals[f"{work}_{case}{unit}"], unit) for case in ("", "low_", "high_")
+        )
+        return f"{amount} to {work}{_range(low, high)}"
+
+    work = [to_do("seal", "m")]
+    if "alligator" in summary["method"]["gradings"]:
+        work.append(to_do("patch", "m2"))
+    return f"{say.amount(totals['crack_length_m'])} of cracks: {', and '.join(work)}."

@@ -1,228 +1,164 @@
-"""From reviewed cracks and a layout to the tables of a survey."""
+"""From a reviewed result and a layout to the tables of a survey. Nothing here writes a file.
 
-from collections.abc import Callable
-from concurrent.futures import Executor
-from dataclasses import dataclass
+1. `patterns` finds the areas of block and alligator cracking.
+2. `inventory` cuts cracks and areas at the borders of units, and grades them.
+3. `rating` rates the units, and then the whole survey on units of the standard's own size.
+4. `quantities` and `work` make the tables.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import shapely
 from geopandas import GeoDataFrame
-from numpy.typing import NDArray
 
-from geocrack.condition.grading import entries_of, grade_lines, graded_areas, retyped
-from geocrack.condition.indices import Deducts
+from geocrack.condition.inventory import Cracks, Inventory, take_inventory
 from geocrack.condition.layout import Layout
-from geocrack.condition.pieces import cut, find_patterns, gathered
-from geocrack.condition.rating import densities, rate
-from geocrack.condition.standard import ALLIGATOR, BLOCK, TYPES, UNCLASSED, Standard
-from geocrack.condition.widths import Profiles
+from geocrack.condition.patterns import find_patterns
+from geocrack.condition.quantities import distresses_of, register_of
+from geocrack.condition.rating import rate_overall, rate_units
+from geocrack.condition.resolution import unit_resolution
+from geocrack.condition.standard import UNCLASSED, Standard
+from geocrack.condition.work import patching_m2, patching_range_m2, sealing_of
+from geocrack.core.callbacks import OnProgress
+from geocrack.core.memory import release_freed_memory
 from geocrack.core.pixels import Floats
-from geocrack.geo.polygons import dissolved, polygonal
+from geocrack.results.read import StoredResult
+from geocrack.runner.pool import thread_pool, usable_cores
 
-STATUSES = ("outside units", "outside coverage", "in an area", "too short", "counted")
-_ITEM = ["unit", "type", "severity", "mildest", "worst", "unclassed", "estimated", "sealed"]
-_ITEM += ["either", "length_m"]
+_MOST_THREADS = 4
+"""About a third of the work holds Python's lock, so more would gain little."""
+_REVIEWED_SHARE = 0.95
+"""A result counts as reviewed once this share of its length has been. Chosen by judgement."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Assessment:
-    """Geometry and the register's `x` and `y` are in ground metres."""
+    """What a survey found. It is metric, and geometry, `x` and `y` are in the ground plane."""
 
     units: GeoDataFrame
+    """A row for each unit of the layout, with its areas, lengths, index and rating."""
+    overall: dict[str, Any]
+    """The index of the whole survey, from `rating.rate_overall`."""
     distresses: GeoDataFrame
+    """A row for each unit, type and severity."""
     register: pd.DataFrame
-    seal_range_m: tuple[float, float]
-    """The length that is surely within the sealing band, and that which may be."""
-    patch_range_m2: tuple[float, float]
-    either_m2: float
-    """The area that could be alligator or block."""
-    uncertain_m: float
-    """The length whose width allows two severities."""
+    """A row for each crack in each unit and of each type."""
+    totals: dict[str, float]
+    """Sums over the survey, by names that end in their unit."""
+    review: dict[str, Any]
+    """How much of the result a reviewer has checked, from `review_of`."""
 
 
 def assess(
-    lines: NDArray,
-    cracks: pd.DataFrame,
-    profiles: Profiles,
+    stored: StoredResult,
     layout: Layout,
     standard: Standard,
-    seal_mm: tuple[float, float],
-    executor: Executor,
-    on_progress: Callable[[float], None] = lambda share: None,
+    *,
+    seal_mm: tuple[float, float] | None = None,
+    on_progress: OnProgress = lambda share: None,
 ) -> Assessment:
-    """`cracks` has a result's fields, `stored_id`, `edited` and `smallest_width_mm`.
+    """Measure and rate the distresses of a result, in units that lie in its ground plane.
 
-    `lines` are theirs, and are emptied.
+    `seal_mm` is the band of widths to seal, by default the standard's.
     """
-    patterns = find_patterns(lines, layout, standard, executor)
-    on_progress(0.4)
-    is_drawn = cracks["stored_id"].isna() | cracks["width_mean_mm"].isna()
-    vouched = (cracks["review"] == "accepted") | is_drawn
-    pieces = cut(lines, vouched.to_numpy(), layout, patterns, standard, executor)
+    cracks = Cracks.of(stored)
+    with thread_pool(min(usable_cores(), _MOST_THREADS)) as pool:
+        patterns = find_patterns(cracks.lines, layout, standard, pool)
+        release_freed_memory()
+        on_progress(0.4)
+        samples = None
+        if layout.sample_units is not None:
+            sample_layout = replace(layout, units=layout.sample_units)
+            samples = _rated(
+                take_inventory(cracks, patterns, sample_layout, standard, pool), stored
+            )
+            on_progress(0.6)
+        inventory = take_inventory(cracks, patterns, layout, standard, pool)
+    release_freed_memory()
     on_progress(0.8)
-    entries = entries_of(pieces, cracks, profiles, standard)
-    grade_lines(entries, pieces, lines, standard)
-    areas = graded_areas(patterns, entries, layout, standard)
-    reasons = [entries["unit"] < 0, ~entries["seen"], entries["pattern"] >= 0, entries["is_short"]]
-    status = np.select(reasons, range(4), 4).astype(np.int8)
-    entries["status"] = pd.Categorical.from_codes(status, STATUSES)
 
-    is_counted = (entries["status"] == "counted").to_numpy()
-    counted = entries.loc[is_counted, [*_ITEM, "wheel_path_m"]]
-    counted["quantity"] = counted["length_m"]
-    items = pd.concat([counted, areas[[*_ITEM, "quantity"]]])
-    is_open, is_patched = entries["seen"] & ~entries["sealed"], entries["type"] == ALLIGATOR
-    open_m = entries["length_m"] * is_open
-    due_m = open_m * ~is_patched
-    narrowest_mm, widest_mm = entries["narrowest_mm"], entries["widest_mm"]
-    surely = (narrowest_mm >= seal_mm[0]) & (widest_mm <= seal_mm[1]) & ~entries["either"]
-    maybe = ~((widest_mm < seal_mm[0]) | (narrowest_mm > seal_mm[1]))
-    maybe &= ~is_patched | entries["either"]
-    entries["seal_m"] = due_m * entries["graded_mm"].between(*seal_mm)
-    entries["too_wide_m"] = due_m * (entries["graded_mm"] > seal_mm[1])
-
-    units = _units(layout, entries, areas)
-    readings = [
-        areas,
-        *(retyped(areas, kind, standard) for kind in (BLOCK, ALLIGATOR) if areas["either"].any()),
-    ]
-    patch_m2 = [_to_patch_m2(reading).sum() for reading in readings]
-    others = (pd.concat([counted, reading[[*_ITEM, "quantity"]]]) for reading in readings[1:])
-    units = units.join(rate(units, items, others, pieces, layout, standard))
-    distresses, row = _distresses(items, units, standard)
-    row_of_entry = np.full(len(entries), -1)
-    row_of_entry[is_counted] = row[: len(counted)]
-    shapes = gathered(lines, pieces, row_of_entry[pieces["entry"]], len(distresses))
-    rows, part = np.unique(row[len(counted) :], return_inverse=True)
-    shapes[rows] = polygonal(dissolved(areas["geometry"].to_numpy(), part, len(rows)))
-    del pieces, items, counted
-    register = _register(entries, areas, cracks, layout, standard)
-    is_vague = register["uncertain"] & (register["severity"] != UNCLASSED)
-    uncertain_m = register["length_m"][is_vague].sum()
-    register["uncertain"] |= register.pop("either")
+    sealing = sealing_of(inventory.entries, seal_mm or (standard.seal_mm[0], standard.seal_mm[1]))
+    units = _rated(inventory, stored).assign(
+        seal_m=_by_unit(inventory, inventory.entries, sealing["seal_m"]),
+        too_wide_m=_by_unit(inventory, inventory.entries, sealing["too_wide_m"]),
+        patch_m2=_by_unit(inventory, inventory.areas, patching_m2(inventory.areas)),
+    )
+    register = register_of(inventory, sealing["seal_m"])
+    totals = _totals(inventory, units, register, sealing)
     return Assessment(
         units=units,
-        distresses=GeoDataFrame(distresses, geometry=shapes),
-        register=register,
-        seal_range_m=(float(due_m[surely].sum()), float(open_m[maybe].sum())),
-        patch_range_m2=(min(patch_m2), max(patch_m2)),
-        either_m2=areas["quantity"][areas["either"]].sum(),
-        uncertain_m=uncertain_m,
+        overall=rate_overall(units if samples is None else samples, standard),
+        distresses=distresses_of(inventory, units),
+        register=register.drop(columns="width_uncertain"),
+        totals=totals,
+        review=review_of(cracks.table, stored),
     )
 
 
-def _to_patch_m2(areas: pd.DataFrame) -> pd.Series:
-    return areas["quantity"] * ((areas["type"] == ALLIGATOR) & ~areas["sealed"])
+def review_of(cracks: pd.DataFrame, stored: StoredResult) -> dict[str, Any]:
+    """Return counts of the cracks by review, and the share of their length that was reviewed.
+
+    Rejected lines count as reviewed. `cracks` is `Cracks.table`.
+    """
+    rejected_m = float(shapely.length(stored.rejected).sum())
+    reviewed_m = cracks["length_m"][cracks["is_reviewed"]].sum() + rejected_m
+    all_m = cracks["length_m"].sum() + rejected_m
+    share = reviewed_m / all_m if all_m else 1.0
+    return {
+        "cracks": len(cracks),
+        "accepted": (cracks["review"] == "accepted").sum(),
+        "drawn_or_reshaped": cracks["edited"].sum(),
+        "rejected": len(stored.rejected),
+        "reviewed_m": reviewed_m,
+        "unreviewed_m": all_m - reviewed_m,
+        "reviewed_share": share,
+        "is_reviewed": share >= _REVIEWED_SHARE,
+    }
 
 
-def _units(layout: Layout, entries: pd.DataFrame, areas: pd.DataFrame) -> GeoDataFrame:
-    units = layout.units.drop(columns="section")
+def _by_unit(inventory: Inventory, table: pd.DataFrame, values: pd.Series) -> Floats:
+    """The sum of `values` in each unit, for rows of `table`, whose `unit` may be -1."""
+    return np.bincount(table["unit"] + 1, values, len(inventory.layout.units) + 1)[1:].astype(float)
 
-    def total(table: pd.DataFrame, values: pd.Series) -> Floats:
-        return np.bincount(table["unit"] + 1, values, len(units) + 1)[1:].astype(float)
 
-    length_m, seen_m2 = entries["length_m"], shapely.area(layout.seen)
-    return units.assign(
-        area_m2=units.area,
-        surveyed_m2=seen_m2,
-        surveyed_fraction=np.round(seen_m2 / units.area, 4),
-        crack_length_m=total(entries, length_m),
-        sealed_m=total(entries, length_m * entries["sealed"]),
-        unseen_m=total(entries, length_m * ~entries["seen"]),
-        seal_m=total(entries, entries["seal_m"]),
-        too_wide_m=total(entries, entries["too_wide_m"]),
-        patch_m2=total(areas, _to_patch_m2(areas)),
+def _rated(inventory: Inventory, stored: StoredResult) -> GeoDataFrame:
+    """The layout's units with their areas, lengths of crack, imagery and ratings."""
+    layout = inventory.layout
+    entries = inventory.entries
+    units = layout.units.drop(columns="section").assign(
+        area_m2=layout.units.area,
+        surveyed_m2=layout.surveyed_m2,
+        surveyed_fraction=layout.surveyed_fraction,
+        crack_length_m=_by_unit(inventory, entries, entries["length_m"]),
+        sealed_m=_by_unit(inventory, entries, entries["length_m"] * entries["sealed"]),
+        unseen_m=_by_unit(inventory, entries, entries["length_m"] * ~entries["seen"]),
+        **unit_resolution(layout, stored.coverage, inventory.standard.coarsest_mm),
     )
+    return units.join(rate_units(units, inventory))
 
 
-def _severities(table: pd.DataFrame, standard: Standard) -> pd.Categorical:
-    codes = np.where(table["unclassed"], len(standard.severities), table["severity"])
-    return pd.Categorical.from_codes(codes, [*standard.severities, UNCLASSED])
-
-
-def _distresses(
-    items: pd.DataFrame, units: pd.DataFrame, standard: Standard
-) -> tuple[pd.DataFrame, NDArray]:
-    """A row for each unit, type and severity, and the row of each item."""
-    groups = items.assign(
-        severity=items["severity"] * ~items["unclassed"],
-        uncertain_quantity=items["quantity"]
-        * ((items["mildest"] != items["worst"]) | items["either"]),
-        sealed_quantity=items["quantity"] * items["sealed"],
-        count=1,
-    ).groupby(["unit", "type", "unclassed", "severity"])
-    summed = ["quantity", "uncertain_quantity", "sealed_quantity", "wheel_path_m", "count"]
-    rows = groups[[*summed, "estimated"]].sum(min_count=1).reset_index()
-    unit, seen_m2 = rows["unit"].to_numpy(), units["surveyed_m2"].to_numpy()
-    table = rows[summed].assign(
-        unit_id=units["unit_id"].to_numpy()[unit],
-        type=pd.Categorical.from_codes(rows["type"], TYPES),
-        severity=_severities(rows, standard),
-        quantity_unit=np.where(rows["type"].isin([BLOCK, ALLIGATOR]), "m2", "m"),
-        uncertain=rows["uncertain_quantity"] > 0,
-        estimated=rows["estimated"] > 0,
-        density=100 * rows["quantity"] / np.where(seen_m2 > 0, seen_m2, np.nan)[unit],
-    )
-    if isinstance(index := standard.index, Deducts):
-        table["deduct"] = np.nan
-        group = np.array([standard.group_of(name) for name in TYPES])[rows["type"]]
-        name = np.array(standard.severities)[rows["severity"]]
-        for key, density in densities(items, "severity", seen_m2, standard).items():
-            alike = (group == key[0]) & (name == key[1]) & units["pci"].notna().to_numpy()[unit]
-            share = table["density"][alike] / density[unit[alike]]
-            table.loc[alike, "deduct"] = index.deduct(*key, density[unit[alike]]) * share
-    return table, groups.ngroup().to_numpy()
-
-
-def _register(
-    entries: pd.DataFrame,
-    areas: pd.DataFrame,
-    cracks: pd.DataFrame,
-    layout: Layout,
-    standard: Standard,
-) -> pd.DataFrame:
-    """In order of unit and position. A crack in an area shows the area's severity."""
-    graded = ["severity", "mildest", "worst", "unclassed"]
-    inside = entries[["unit", "pattern"]].join(
-        areas.set_index(["unit", "pattern"])[graded], on=["unit", "pattern"], how="inner"
-    )
-    entries.loc[inside.index, graded] = inside[graded]
-    is_graded = (entries["status"] == "counted").to_numpy(copy=True)
-    is_graded[inside.index] = True
-    severity = _severities(entries, standard)
-    severity[~is_graded & ~entries["unclassed"].to_numpy()] = None
-
-    row, unit = entries["crack"].to_numpy(), entries["unit"].to_numpy()
-    position = {name: entries[name] for name in ("start_m", "end_m")}
-    if layout.kind == "road":
-        position |= {"offset_m": entries["across_m"], "wheel_path_m": entries["wheel_path_m"]}
-        position["lane"] = entries["lane"].astype("Int8").mask(entries["lane"] == 0)
-    elif layout.kind == "wall":
-        position["elevation_m"] = entries["across_m"]
-    elif layout.kind == "tunnel":
-        position["clock"] = layout.clock(entries["across_m"].to_numpy())
-    register = pd.DataFrame(
-        {
-            "unit_id": pd.Categorical.from_codes(unit, layout.units["unit_id"]),
-            "crack_id": cracks["crack_id"].to_numpy()[row],
-            "type": pd.Categorical.from_codes(entries["type"], TYPES),
-            "severity": severity,
-            "uncertain": is_graded & (entries["mildest"] != entries["worst"]),
-            "either": is_graded & entries["either"],
-            **({} if layout.kind == "area" else position),
-            "length_m": entries["length_m"],
-            "width_mm": entries["width_mm"],
-            "width_error_mm": cracks["width_error_mm"].to_numpy()[row],
-            "width_max_mm": cracks["width_max_mm"].to_numpy()[row],
-            "sealed": entries["sealed"],
-            "seal_m": entries["seal_m"],
-            "review": pd.Categorical(cracks["review"])[row],
-            "status": entries["status"],
-            "x": entries["x"],
-            "y": entries["y"],
-        },
-        copy=False,
-    )
-    order = np.lexsort((entries["start_m"], np.where(unit < 0, len(layout.units), unit)))
-    return register.take(order).reset_index(drop=True)
+def _totals(
+    inventory: Inventory, units: pd.DataFrame, register: pd.DataFrame, sealing: pd.DataFrame
+) -> dict[str, float]:
+    areas = inventory.areas
+    length_m = register["length_m"]
+    by_status = length_m.groupby(register["status"], observed=False).sum()
+    patch_low_m2, patch_high_m2 = patching_range_m2(inventory)
+    return {
+        **units[["area_m2", "surveyed_m2", "too_coarse_m2", "crack_length_m", "sealed_m"]].sum(),
+        **sealing.sum(),
+        "patch_m2": units["patch_m2"].sum(),
+        "patch_low_m2": patch_low_m2,
+        "patch_high_m2": patch_high_m2,
+        "uncertain_m": length_m[register["width_uncertain"]].sum(),
+        "either_m2": areas["quantity"][areas["either"]].sum(),
+        "unclassed_m": length_m[register["severity"] == UNCLASSED].sum(),
+        "counted_m": by_status["counted"],
+        "in_areas_m": by_status["in an area"],
+        "outside_units_m": by_status["outside units"],
+        "outside_coverage_m": by_status["outside coverage"],
+        "too_short_m": by_status["too short"],
+    }

@@ -1,4 +1,4 @@
-"""Our widths against those read with a gauge in the field."""
+"""Field checks: the measured widths against those read with a gauge."""
 
 from typing import Any
 
@@ -6,53 +6,63 @@ import numpy as np
 import pandas as pd
 import shapely
 from geopandas import GeoDataFrame
-from numpy.typing import NDArray
 
 from geocrack.condition.widths import Profiles
+from geocrack.results.read import StoredResult
 
 REACH_M = 0.5
 """A reading belongs to the nearest crack within this distance."""
 _WINDOW_M = 0.1
+"""It is compared with the stations within this distance along that crack."""
 
 
-def checked(
-    gauges: GeoDataFrame, lines: NDArray, cracks: pd.DataFrame, profiles: Profiles
-) -> pd.DataFrame:
-    """For readings with `line`, `gauge_mm` and a point or a `crack_id`, our width at each.
+def compare_with_gauges(gauges: GeoDataFrame, stored: StoredResult) -> pd.DataFrame:
+    """Return for each reading of `read_gauges` its crack, and the measured width there.
 
-    At a point that is the mean of the stations close by, or else the crack's mean.
+    That is the mean of the stations close by, or else the crack's mean. It is null on a sealed
+    crack, since the width of sealant is no crack's.
     """
     points = np.asarray(gauges.geometry.array)
-    row = pd.Index(cracks["crack_id"]).get_indexer(gauges["crack_id"])
+    row = pd.Index(stored.cracks["crack_id"]).get_indexer(gauges["crack_id"])
     unnamed = np.flatnonzero(gauges["crack_id"].isna())
-    gauge, nearest = shapely.STRtree(lines).query_nearest(points[unnamed], REACH_M)
+    gauge, nearest = shapely.STRtree(stored.lines).query_nearest(points[unnamed], REACH_M)
     row[unnamed[gauge]] = nearest
-    found = cracks.reindex(row).reset_index(drop=True)
-    lines = np.r_[lines, [None]][row]
+    cracks = stored.cracks.reindex(row).reset_index(drop=True)
+    lines = np.r_[stored.lines, [None]][row]
 
-    along_m, width_mm = (
-        shapely.line_locate_point(lines, points),
-        found["width_mean_mm"].to_numpy(copy=True),
-    )
+    along_m = shapely.line_locate_point(lines, points)
     at = np.flatnonzero(np.isfinite(along_m))
+    profiles = Profiles(stored.cracks, stored.stations)
     sum_mm, count = profiles.sums(row[at], along_m[at] - _WINDOW_M, along_m[at] + _WINDOW_M)
+    width_mm = cracks["width_mean_mm"].to_numpy(copy=True)
     width_mm[at[count > 0]] = sum_mm[count > 0] / count[count > 0]
-    width_mm[found["sealed"].eq(True)] = np.nan  # the width of the sealant is no crack's
+    width_mm[cracks["sealed"].eq(True)] = np.nan
     return pd.DataFrame(
         {
             "line": gauges["line"].to_numpy(),
-            "crack_id": found["crack_id"].astype("Int64"),
+            "crack_id": cracks["crack_id"].astype("Int64"),
             "distance_m": shapely.distance(lines, points),
             "gauge_mm": gauges["gauge_mm"].to_numpy(),
             "width_mm": width_mm,
             "difference_mm": width_mm - gauges["gauge_mm"].to_numpy(),
-            "width_error_mm": found["width_error_mm"].where(np.isfinite(width_mm)),
+            "width_error_mm": cracks["width_error_mm"].where(np.isfinite(width_mm)),
         }
     )
 
 
+def unmatched_notices(checks: pd.DataFrame) -> list[str]:
+    """Return a notice if some readings lie on no crack."""
+    lines = checks["line"][checks["crack_id"].isna()]
+    if lines.empty:
+        return []
+    return [
+        f"{len(lines)} of {len(checks)} gauge readings, from line {lines.iloc[0]} on, have no "
+        f"crack of their id or within {REACH_M} m. Check the positions, and their CRS or route."
+    ]
+
+
 def agreement(checks: pd.DataFrame) -> dict[str, Any]:
-    """Bias is ours minus the gauge's, and spread its standard deviation."""
+    """Return the bias, which is the mean of measured less gauged, and its standard deviation."""
     difference_mm = checks["difference_mm"].dropna()
     return {
         "readings": len(checks),

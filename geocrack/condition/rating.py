@@ -1,113 +1,168 @@
-"""Each unit's index and rating, with their ranges."""
+"""Whether each unit can be rated, its rating with a range, and the rating of the whole survey.
 
-from collections.abc import Iterable
-from itertools import chain
+Where the imagery is worse, the answer gets vaguer and never better. A unit that the imagery cannot
+rate has only its best case, which takes all that was not seen as sound. If even that is the worst
+rating, the unit has it.
+"""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from geocrack.condition.indices import Deducts, Densities, Weighted, WheelPaths, Worst
-from geocrack.condition.layout import Layout
-from geocrack.condition.standard import TYPES, Standard
-from geocrack.core.pixels import Floats, Ints
-from geocrack.core.runs import largest
+from geocrack.condition.indices import NumericIndex, WheelPaths, WorstSeverity
+from geocrack.condition.inventory import Inventory
+from geocrack.condition.layout import LEAST_SURVEYED
+from geocrack.condition.scoring import (
+    Cases,
+    Exposure,
+    index_by_densities,
+    index_by_wheel_paths,
+    worst_severity,
+)
+from geocrack.condition.standard import Standard
+from geocrack.core.pixels import Floats
 
-LEAST_SEEN = 0.5
-NO_CRACKS = "No cracks"
-_COLUMNS = ("severity", "mildest", "worst")
+RATINGS = ("rating", "rating_best", "rating_worst")
 
+NOT_SURVEYED = "not surveyed"
+PARTLY_SURVEYED = "less than half surveyed"
+TOO_COARSE = "imagery too coarse"
+NO_WHEEL_PATHS = "wheel paths not known"
+"""The values of `not_rated`."""
 
-def ratings_of(standard: Standard) -> list[str]:
-    """The best first."""
-    index = standard.index
-    return [NO_CRACKS, *standard.severities] if isinstance(index, Worst) else index.best_first
-
-
-def densities(items: pd.DataFrame, column: str, seen_m2: Floats, standard: Standard) -> Densities:
-    """With each item at the severity in `column`."""
-    groups = np.array([standard.group_of(name) for name in TYPES])
-    found = {("linear", standard.severities[0]): np.zeros(len(seen_m2))}
-    for (kind, severity), rows in items.groupby(["type", column])[["unit", "quantity"]]:
-        key = str(groups[kind]), standard.severities[severity]
-        quantity = np.bincount(rows["unit"], rows["quantity"], len(seen_m2))
-        found[key] = found.get(key, 0) + 100 * quantity / np.maximum(seen_m2, 1e-9)
-    return found
+_UNSEEN_DENSITY = 20
+"""The metres of fine crack in 100 m² that are allowed for, times the share that may be missed."""
 
 
-def rate(
-    units: pd.DataFrame,
-    items: pd.DataFrame,
-    others: Iterable[pd.DataFrame],
-    pieces: pd.DataFrame,
-    layout: Layout,
-    standard: Standard,
-) -> pd.DataFrame:
-    """The index's fields, `rating` with its range, and `rank` from the worst unit.
+def rate_units(units: pd.DataFrame, inventory: Inventory) -> pd.DataFrame:
+    """Return each unit's index, `RATINGS`, `not_rated`, and `rank` from the worst.
 
-    `others` are the items as they could also be typed.
+    `units` has the areas and `crack_length_m`, and the columns of `unit_resolution`.
     """
-    index, seen_m2 = standard.index, units["surveyed_m2"].to_numpy()
-    is_rated = (units["surveyed_fraction"] >= LEAST_SEEN).to_numpy()
-    values = {name: np.full(len(units), np.nan) for name in ("pci", "pci_low", "pci_high")}
-    if isinstance(index, Worst):
-        unit, bands = items["unit"].to_numpy(), _worst(items, len(units))
-        for other in others:
-            _, mildest, worst = _worst(other, len(units))
-            bands[1:] = np.minimum(bands[1], mildest), np.maximum(bands[2], worst)
-        is_worst = items["severity"].to_numpy() + 1 == bands[0][unit]
-        extent = np.bincount(unit, items["length_m"] * is_worst, len(units))
-        badness = bands[0] + extent / (1 + extent)
-    elif isinstance(index, WheelPaths):
-        is_rated = is_rated & (layout.road is not None)
-        is_typed, is_either = pieces["type"].isin(map(TYPES.index, index.types)), pieces["either"]
-        counts = ["alligator" in index.types, "block" in index.types]
-        cases = [is_typed, *(is_typed.mask(is_either, pick(counts)) for pick in (all, any))]
-        cracked_m2 = [
-            _cracked_wheel_path_m(pieces, rows, len(units)) * index.width_m for rows in cases
-        ]
-        percents = np.minimum(100 * np.array(cracked_m2) / np.maximum(seen_m2, 1e-9), 100)
-        values |= dict(zip(index.fields, percents, strict=True))
-        bands, badness = [index.rate(percent) for percent in percents], percents[0]
+    standard = inventory.standard
+    index = standard.index
+    reason = _why_not_rated(units, inventory)
+    table = pd.DataFrame(np.nan, units.index, ["pci", "pci_low", "pci_high"])
+    if isinstance(index, WorstSeverity):
+        unseen_mm = units["smallest_width_mm"].where(units["missed_share"] > 0).to_numpy()
+        bands = np.array(worst_severity(inventory, unseen_mm), int)
+        badness = _extent_of_worst(inventory, bands[0])
     else:
-        scores = np.vstack([_scores(t, index, seen_m2, standard) for t in chain([items], others)])
-        values = {"pci": scores[0], "pci_low": scores.min(axis=0), "pci_high": scores.max(axis=0)}
-        bands = [index.rate(values[name]) for name in ("pci", "pci_high", "pci_low")]
-        badness = -scores[0]
+        values = _index_values(units, reason, inventory)
+        values.worst[reason.notna()] = index.worst_value
+        table[list(index.fields)] = np.transpose(values)
+        bands = np.array([index.rate(case) for case in values])
+        badness = -abs(values.estimate - index.worst_value)
 
-    names = np.array(ratings_of(standard), object)
-    table = pd.DataFrame(values, index=units.index)
-    for name, band in zip(("rating", "rating_best", "rating_worst"), bands, strict=True):
-        table[name] = names[band]
-    order = np.lexsort((-units["crack_length_m"], -badness, ~is_rated))
+    worst_band = _worst_band(standard)
+    bands[2] = np.where(reason.notna(), np.maximum(bands[2], worst_band), bands[2])
+    table[list(RATINGS)] = np.array(standard.ratings, object)[bands.T]
+    reason = reason.mask(reason.isin([PARTLY_SURVEYED, TOO_COARSE]) & (bands[1] >= worst_band))
+    order = np.lexsort((-units["crack_length_m"], -badness, reason.notna()))
     table["rank"] = pd.array(np.argsort(order) + 1, "Int64")
-    return table[is_rated].reindex(units.index)
+
+    best_case = ["rating_best", *([index.fields[1]] if isinstance(index, NumericIndex) else [])]
+    rated = table[reason.isna()].reindex(units.index)
+    rated[best_case] = table[best_case][~reason.isin([NOT_SURVEYED, NO_WHEEL_PATHS])]
+    return rated.assign(not_rated=reason)
 
 
-def _worst(items: pd.DataFrame, count: int) -> list[Ints]:
-    """Each unit's worst severity from 1, and the mildest and the worst that it could be."""
-    unit = items["unit"].to_numpy()
-    return [largest(unit, items[name].to_numpy() + 1, count).astype(int) for name in _COLUMNS]
+def _why_not_rated(units: pd.DataFrame, inventory: Inventory) -> pd.Series:
+    """Null for a unit that the imagery can rate."""
+    sharp_share = units["surveyed_fraction"] - units["too_coarse_m2"] / units["area_m2"]
+    needs_road = isinstance(inventory.standard.index, WheelPaths) and not inventory.layout.road
+    reasons = {
+        NOT_SURVEYED: units["surveyed_m2"] == 0,
+        NO_WHEEL_PATHS: np.full(len(units), needs_road),
+        PARTLY_SURVEYED: units["surveyed_fraction"] < LEAST_SURVEYED,
+        TOO_COARSE: sharp_share < LEAST_SURVEYED,
+    }
+    names = np.array([*reasons, None], object)
+    first = np.select(list(reasons.values()), range(len(reasons)), len(reasons))
+    return pd.Series(names[first], units.index, object)
 
 
-def _scores(
-    items: pd.DataFrame, index: Deducts | Weighted, seen_m2: Floats, standard: Standard
-) -> Floats:
-    """A row for each way that the severities could fall. The first is the best estimate."""
-    best, *ends = (densities(items, column, seen_m2, standard) for column in _COLUMNS)
-    # Curves flatten, so a quantity split between two classes can score worse than in either.
-    none = np.zeros(len(seen_m2))
-    halves: list[Densities] = [
-        {key: (best.get(key, none) + end.get(key, none)) / 2 for key in {*best, *end}}
-        for end in ends
-    ]
-    return np.array([index.score(case) for case in (best, *ends, *halves)]).round(1)
+def _index_values(units: pd.DataFrame, reason: pd.Series, inventory: Inventory) -> Cases:
+    index = inventory.standard.index
+    assert not isinstance(index, WorstSeverity)
+    missed = units["missed_share"].to_numpy()
+    best_m2 = np.where(reason == PARTLY_SURVEYED, units["area_m2"], units["surveyed_m2"])
+    area_m2 = Cases(
+        np.where(reason.isna(), units["effective_m2"], best_m2),
+        best=best_m2,
+        worst=units["surveyed_m2"].to_numpy() * (1 - missed),
+    )
+    exposure = Exposure(area_m2, unseen_density=_UNSEEN_DENSITY * missed)
+    if isinstance(index, WheelPaths):
+        return index_by_wheel_paths(inventory, index, exposure)
+    return Cases(*np.round(index_by_densities(inventory, index, exposure), 1))
 
 
-def _cracked_wheel_path_m(pieces: pd.DataFrame, counted: pd.Series, count: int) -> Floats:
-    """Chainage that two cracks share counts once."""
-    fields = ["unit", "lane", "wheel_path", "start_m", "end_m"]
-    rows = pieces.loc[counted & (pieces["wheel_path"] != 0), fields].sort_values("start_m")
-    path = rows.groupby(["unit", "lane", "wheel_path"]).ngroup()
-    reached_m = rows["end_m"].groupby(path).cummax().groupby(path).shift()
-    added_m = (rows["end_m"] - np.fmax(rows["start_m"], reached_m)).clip(lower=0)
-    return np.bincount(rows["unit"], added_m, count).astype(float)
+def _extent_of_worst(inventory: Inventory, band: Floats) -> Floats:
+    """A number that orders units by their band, and then by their length of cracks in it."""
+    items = inventory.items()
+    unit = items["unit"].to_numpy(int)
+    is_worst = items["severity"].to_numpy() + 1 == band[unit]
+    length_m = np.bincount(unit, items["length_m"] * is_worst, len(band))
+    return band + length_m / (1 + length_m)
+
+
+def _worst_band(standard: Standard) -> int:
+    """The place among the standard's ratings of the worst one that cracks can give."""
+    if isinstance(standard.index, NumericIndex):
+        return len(standard.ratings) - 1
+    return 1 + max(max(standard.codes_of(rule.severities)) for rule in standard.gradings.values())
+
+
+def rate_overall(units: pd.DataFrame, standard: Standard) -> dict[str, Any]:
+    """Return the index of a whole survey, from rated units of the standard's own size.
+
+    That is their mean by area or, where there is no number, the worst of them. It has `value`,
+    `low`, `high`, the `RATINGS` and `not_rated`, which follow the rules for one unit. Ground that
+    is too coarse to rate widens the range, and leaves the survey unrated if it is most of it.
+    """
+    index = standard.index
+    is_rated = units["not_rated"].isna()
+    considered = units[is_rated | (units["not_rated"] == TOO_COARSE)]
+    if considered.empty:
+        considered = units[units["not_rated"] != NOT_SURVEYED]
+    reason = None
+    if round(units["area_m2"][is_rated].sum() / considered["area_m2"].sum(), 4) < LEAST_SURVEYED:
+        reason = considered["not_rated"].dropna().iloc[0]
+
+    overall = dict.fromkeys(("field", "value", "low", "high", *RATINGS))
+    if isinstance(index, NumericIndex):
+        overall |= {"field": index.field}
+        if reason != NO_WHEEL_PATHS:
+            overall |= _mean_by_area(considered, index, is_rated=reason is None)
+    else:
+        rank = units[list(RATINGS)].map(standard.ratings.index, na_action="ignore").astype(float)
+        bands = rank.max().clip(lower=rank["rating_best"].max())
+        if (units["not_rated"] == TOO_COARSE).any():
+            bands["rating_worst"] = max(_worst_band(standard), bands["rating_worst"])
+        reason = None if bands["rating_best"] >= _worst_band(standard) else reason
+        shown = bands[["rating_best"]] if reason else bands
+        overall |= {key: standard.ratings[int(band)] for key, band in shown.items()}
+    return overall | {"not_rated": reason}
+
+
+def _mean_by_area(units: pd.DataFrame, index: NumericIndex, is_rated: bool) -> dict[str, Any]:
+    """Units that are not rated count only in the range, which is then all that there is to give."""
+
+    def mean(values: pd.Series) -> float:
+        known = values.dropna()
+        return round(float(np.average(known, weights=units["area_m2"][known.index])), 1)
+
+    estimate_field, best_field, worst_field = index.fields
+    cases = {best_field: mean(units[best_field])}
+    if is_rated:
+        cases[worst_field] = mean(units[worst_field].fillna(index.worst_value))
+        low, high = sorted(cases.values())
+        cases[estimate_field] = min(max(mean(units[estimate_field]), low), high)
+    overall: dict[str, Any] = {}
+    for field, rating in zip(index.fields, RATINGS, strict=True):
+        if field in cases:
+            overall[field.removeprefix(index.field).lstrip("_") or "value"] = cases[field]
+            overall[rating] = index.best_first[index.rate(np.array([cases[field]]))[0]]
+    return overall

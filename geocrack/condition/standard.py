@@ -1,122 +1,56 @@
-"""A standard: how cracks are typed, graded and scored. Each is a TOML file that users can edit."""
+"""A standard: how distresses are classified, graded and scored. Each is a file that users can edit.
 
-import re
+Keys that have a default may be left out, so files written for earlier versions still open.
+"""
+
 import tomllib
 from importlib.resources import files
-from itertools import pairwise
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Literal, Self
 
-import numpy as np
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
-from geocrack.condition.indices import Index, Positive, Table, mistake
-from geocrack.core.errors import GeocrackError
-from geocrack.core.pixels import Floats, Ints
+from geocrack.condition.indices import Index, WheelPaths, WorstSeverity
+from geocrack.condition.schema import Positive, Range, Table, describe_mistakes, mistake
+from geocrack.condition.severity_rules import Alligator, Block, Grading, Parallel, Transverse
+from geocrack.core.errors import GeocrackError, UsageError
+from geocrack.core.paths import UserPath, user_path
+from geocrack.core.text import read_text
 
-TYPES = (
+CRACK_TYPES = (
     *("longitudinal", "transverse", "diagonal", "edge"),
     *("block", "alligator", "horizontal", "vertical"),
 )
-LONGITUDINAL, TRANSVERSE, DIAGONAL, EDGE, BLOCK, ALLIGATOR, HORIZONTAL, VERTICAL = range(len(TYPES))
+"""The types that a survey finds by itself."""
+LONGITUDINAL, TRANSVERSE, DIAGONAL, EDGE, BLOCK, ALLIGATOR, HORIZONTAL, VERTICAL = range(8)
+TYPES = (
+    *CRACK_TYPES,
+    *("bleeding", "bumps_and_sags", "corrugation", "depression", "joint_reflection"),
+    *("shoulder_drop_off", "patch", "polished_aggregate", "pothole", "railroad_crossing"),
+    *("rutting", "shoving", "slippage", "swell", "ravelling", "weathering"),
+    *("spall", "delamination", "exposed_rebar", "efflorescence", "seepage", "rust"),
+)
+"""Those, and the types that only a reviewer can give. Tables hold a type as its place here."""
+_USUAL_UNITS = {
+    **dict.fromkeys(TYPES, "m2"),
+    **dict.fromkeys(set(CRACK_TYPES) - {"block", "alligator"}, "m"),
+    **dict.fromkeys(("bumps_and_sags", "joint_reflection", "shoulder_drop_off"), "m"),
+}
+
 UNCLASSED = "unclassed"
-"""The severity of a crack with no width."""
+"""The severity of a distress that nothing grades, such as a crack with no usable width."""
+NO_CRACKS = "No cracks"
+"""The best rating of a standard that rates by the worst severity."""
 
 SHIPPED = {
     file.name.removesuffix(".toml"): file
     for file in sorted((files("geocrack.condition") / "standards").iterdir(), key=str)
 }
-
-
-class Limit(NamedTuple):
-    """Where a class ends."""
-
-    mm: float
-    included: bool
-
-
-def _limit(text: object) -> Limit:
-    match = re.fullmatch(r"\s*(<=?)\s*(\d+\.?\d*)\s*", str(text))
-    if not match:
-        raise ValueError(f'{text!r} is not a limit such as "< 10" or "<= 75"')
-    return Limit(float(match[2]), match[1] == "<=")
-
-
-def _rising(limits: list[Limit]) -> list[Limit]:
-    if any(low.mm >= high.mm for low, high in pairwise(limits)):
-        raise ValueError("the limits must rise")
-    return limits
-
-
-class Grading(Table):
-    """The severity of one kind of distress."""
-
-    severities: list[str] = Field(min_length=1)
-    width_mm: Annotated[list[Annotated[Limit, BeforeValidator(_limit)]], AfterValidator(_rising)]
-    spacing_m: list[Positive] = Field(default_factory=list)
-    """Cracks closer together than each of these are at least one class worse."""
-    estimated: bool = False
-    """Whether this rule stands in for what the standard leaves to an inspector's eye."""
-
-    @model_validator(mode="after")
-    def _has_a_limit_between_classes(self) -> Self:
-        needed = len(self.severities) - 1
-        if len(self.width_mm) != needed:
-            raise mistake("width_mm", f"{needed + 1} severities need {needed} limits")
-        if len(self.spacing_m) > needed or self.spacing_m != sorted(self.spacing_m)[::-1]:
-            raise mistake("spacing_m", f"it takes up to {needed} limits, the widest first")
-        return self
-
-    def classes(self, width_mm: Floats, spacing_m: Floats) -> Ints:
-        """Indices in `severities`: the worse of what width and spacing give."""
-        by_width, by_spacing = np.zeros((2, len(width_mm)), np.int8)
-        width_mm = np.round(width_mm, 6)
-        for limit in self.width_mm:
-            by_width += width_mm > limit.mm if limit.included else width_mm >= limit.mm
-        for spacing in self.spacing_m:
-            by_spacing += spacing_m < spacing
-        return np.maximum(by_width, by_spacing)
-
-
-class Transverse(Grading):
-    shortest_m: float = Field(0, ge=0)
-    worst_share: float | None = Field(None, gt=0, le=1)
-    """A crack takes the worst severity that this share of its length has."""
-
-
-class Pattern(Grading):
-    largest_piece_m2: Positive = Field(le=25)
-    fewest_pieces: int = Field(4, ge=2)
-
-
-class Block(Pattern):
-    shortest_m: float = Field(0, ge=0)
-    """A shorter net is alligator if its pieces could be."""
-
-
-class Alligator(Pattern):
-    either_piece_m2: Annotated[list[Positive], Field(min_length=2, max_length=2)] | None = None
-    """Between these, a net could be taken for alligator or for block."""
-
-    @model_validator(mode="after")
-    def _doubts_its_limit(self) -> Self:
-        low_m2, high_m2 = self.either_m2
-        if not low_m2 <= self.largest_piece_m2 <= high_m2:
-            raise mistake("either_piece_m2", "largest_piece_m2 must lie between the two")
-        return self
-
-    @property
-    def either_m2(self) -> list[float]:
-        """By default, pieces whose side is within a factor of 1.3 of the limit's."""
-        return self.either_piece_m2 or [self.largest_piece_m2 * 1.3**n for n in (-2, 2)]
-
-
-class Parallel(Grading):
-    gap_m: Positive = Field(le=1)
-    shortest_m: Positive
-    narrowest_m: Positive
+"""The files of the standards that come with geocrack, by name."""
 
 
 class Geometry(Table):
+    """The size of a unit, and the distances and angles by which cracks are classified."""
+
     interval_m: Positive | None = None
     unit_area_m2: Positive | None = None
     angle_deg: float = Field(30, gt=0, le=45)
@@ -133,20 +67,30 @@ class Geometry(Table):
             raise mistake("interval_m", "give either this or unit_area_m2")
         return self
 
+    @property
+    def usual_area_m2(self) -> float:
+        """The area of a unit. One that is given as a length is taken as a lane wide."""
+        return self.unit_area_m2 or self.interval_for(self.lane_m) * self.lane_m
+
     def interval_for(self, width_m: float) -> float:
-        """A length that a survey crew would chain: whole metres, and fives from 20 m."""
+        """Return a unit's length, as a crew would measure it: whole metres, and fives from 20 m."""
         if self.unit_area_m2 is None:
             return self.interval_m or 0
-        exact = self.unit_area_m2 / width_m
-        return 5 * round(exact / 5) if exact >= 20 else max(round(exact), 1)
+        exact_m = self.unit_area_m2 / width_m
+        return 5 * round(exact_m / 5) if exact_m >= 20 else max(round(exact_m), 1)
 
 
 class Standard(Table):
+    """The whole of a standard's file. docs/reference/standards.md explains each key."""
+
     title: str
     surface: Literal["pavement", "wall"]
     severities: list[str] = Field(min_length=1, max_length=12)
-    """The mildest first."""
-    seal_mm: Annotated[list[Positive], Field(min_length=2, max_length=2)]
+    """The mildest first. Tables hold a severity as its place here."""
+    coarsest_pixel_mm: Positive | None = None
+    seal_mm: Range
+    sealed: dict[str, str] = Field(default_factory=dict)
+    """The severity of a sealed crack, by the one that it would have if open. Else the mildest."""
     omits: str
     notes: list[str] = Field(default_factory=list)
     unconfirmed: list[str] = Field(default_factory=list)
@@ -159,55 +103,101 @@ class Standard(Table):
     parallel: Parallel | None = None
     index: Index
 
+    _text: str = PrivateAttr("")
+
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:
         if len({*self.severities, UNCLASSED}) <= len(self.severities):
             raise mistake("severities", f"the names must differ, and not be {UNCLASSED}")
         if self.seal_mm[0] >= self.seal_mm[1]:
             raise mistake("seal_mm", "the narrowest width comes first")
+        if not {*self.sealed, *self.sealed.values()} <= set(self.severities):
+            raise mistake("sealed", f"its severities must be among {', '.join(self.severities)}")
         for key, grading in self.gradings.items():
-            if grading.severities != [s for s in self.severities if s in grading.severities]:
-                cause = f"they must be among {', '.join(self.severities)}, in that order"
-                raise mistake(f"{key}.severities", cause)
-            group = self.group_of(key)
-            self.index.require(group, [self.severities[0], *grading.severities])
-        if self.block and self.alligator:
-            sizes = self.alligator.largest_piece_m2, self.block.largest_piece_m2
-            if sizes[0] >= sizes[1]:
-                raise mistake("block.largest_piece_m2", "it must be above the alligator's")
+            self._check_severities(key, grading.severities)
+            self._check_scored(self.group_of(key), [self.severities[0], *grading.severities])
+        block, alligator = self.block, self.alligator
+        if block and alligator and alligator.largest_piece_m2 >= block.largest_piece_m2:
+            raise mistake("block.largest_piece_m2", "it must be above the alligator's")
         return self
+
+    def _check_severities(self, key: str, names: list[str]) -> None:
+        if names != [name for name in self.severities if name in names]:
+            cause = f"they must be among {', '.join(self.severities)}, in that order"
+            raise mistake(f"{key}.severities", cause)
+
+    def _check_scored(self, group: str, severities: list[str]) -> None:
+        if (groups := self.index.scored_severities()) is None:
+            return
+        if group not in groups:
+            raise mistake("index", f"it has no curves or weights for {group}")
+        key, scored = groups[group]
+        if missing := [name for name in severities if name not in scored]:
+            raise mistake(f"{key}.{missing[0]}", "it is missing")
+
+    @property
+    def text(self) -> str:
+        """The content of the file."""
+        return self._text
 
     @property
     def gradings(self) -> dict[str, Grading]:
+        """The rules for severity that the file has, by their key."""
         return {key: value for key, value in self if isinstance(value, Grading)}
 
+    @property
+    def coarsest_mm(self) -> float:
+        """The coarsest pixel that can support a rating: by default, the narrowest width limit."""
+        limits_mm = [limit.mm for limit in self.linear.width_mm]
+        return self.coarsest_pixel_mm or min(filter(None, limits_mm), default=self.seal_mm[0])
+
+    @property
+    def ratings(self) -> list[str]:
+        """The names of the ratings, the best first."""
+        if isinstance(self.index, WorstSeverity):
+            return [NO_CRACKS, *self.severities]
+        return self.index.best_first
+
+    @property
+    def depends_on_unit_size(self) -> bool:
+        """Whether the same cracks give another overall index in units of another size."""
+        return not isinstance(self.index, WorstSeverity | WheelPaths)
+
     def group_of(self, kind: str) -> str:
-        """The curve or weight that scores a type of distress, or a table of this file."""
-        kind = "alligator" if kind == "parallel" else kind
-        has_own = kind in ("block", "alligator") or (kind == "edge" and self.edge)
-        return kind if has_own else "linear"
+        """Return the curves or weights that score a type of distress, or a table of this file."""
+        if kind == "parallel":
+            return "alligator"
+        has_none = self.quantity_unit_of(kind) == "m" and not (kind == "edge" and self.edge)
+        return "linear" if has_none and kind in CRACK_TYPES else kind
+
+    def quantity_unit_of(self, kind: str) -> str:
+        """Return how a type of distress is measured: m, m2 or count."""
+        return _USUAL_UNITS.get(kind, "m")
+
+    def codes_of(self, severities: list[str]) -> list[int]:
+        """Return the place of each of some severities among all."""
+        return [self.severities.index(name) for name in severities]
 
 
-def parse_standard(content: bytes, name: str) -> Standard:
-    """A mistake is reported by its key."""
+def load_standard(standard: UserPath) -> Standard:
+    """Return the shipped standard of this name, or the one in this TOML file."""
+    if shipped := SHIPPED.get(str(standard).strip().lower()):
+        return parse_standard(shipped.read_text("utf-8"), str(standard))
+    path = user_path(standard)
+    if not path.is_file():
+        cause = f"{str(standard)!r} is neither a shipped standard nor a file"
+        raise UsageError("--standard", cause, f"Use {', '.join(SHIPPED)}, or a TOML file")
+    return parse_standard(read_text(path), str(standard))
+
+
+def parse_standard(text: str, name: str) -> Standard:
+    """Return the standard in the text of the file `name`. A mistake is reported by its key."""
     remedy = "Compare it with a shipped one: geocrack survey --print-standard astm-d6433"
     try:
-        table = tomllib.loads(content.decode("utf-8-sig"))
-    except ValueError as error:
-        raise GeocrackError(name, f"it is not TOML in UTF-8 ({error})", remedy) from error
-    try:
-        return Standard.model_validate(table)
+        standard = Standard.model_validate(tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        raise GeocrackError(name, f"it is not TOML ({error})", remedy) from error
     except ValidationError as error:
-        causes = []
-        for found in error.errors()[:5]:
-            path = list(found["loc"])
-            if path[:1] == ["index"]:
-                del path[1:2]  # the method, which is no key
-            if found["type"].startswith("union_tag"):
-                path.append("method")
-            path += [key] if (key := found.get("ctx", {}).get("key")) else []
-            where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
-            plainly = {"extra_forbidden": "there is no such key", "missing": "it is missing"}
-            cause = plainly.get(found["type"], found["msg"].removeprefix("Value error, "))
-            causes.append(f"{where[1:]}: {cause[0].lower()}{cause[1:]}")
-        raise GeocrackError(name, "; ".join(causes), remedy) from error
+        raise GeocrackError(name, describe_mistakes(error), remedy) from error
+    standard._text = text
+    return standard

@@ -1,99 +1,118 @@
-"""A survey's totals, and the rules that made them, in JSON's own types."""
+"""The content of survey.json: a survey's totals, and the rules and inputs that made them.
 
+It names files, but never the folders that they lie in, since it is sent to clients.
+"""
+
+from datetime import UTC, datetime
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from geocrack.condition.assessment import Assessment
-from geocrack.condition.indices import Deducts, Weighted, WheelPaths, Worst
-from geocrack.condition.layout import Layout
-from geocrack.condition.rating import ratings_of
-from geocrack.condition.standard import UNCLASSED, Standard
+from geocrack.condition.indices import NumericIndex
+from geocrack.condition.plan import SurveyPlan
+from geocrack.condition.quantities import SUMMED
+from geocrack.results.files import Summary, plain
+from geocrack.results.read import StoredResult
 
-_FORMULAS = {
-    Deducts: "Each density gives a deduct value from the standard's curves. The index is 100 less "
-    "the largest corrected deduct value.",
-    Weighted: "The index falls from 100 with a power of the weighted share of the surface that is "
-    "damaged.",
-    WheelPaths: "The index is the share of the surface that is cracked wheel path.",
-    Worst: "A unit is rated by the worst severity in it.",
-}
+FORMAT_VERSION = 1
+"""Of survey.json."""
+
+_SOURCE_KEYS = ("name", "pixel_mm", "smallest_width_mm", "scale_source", "scale_error", "date")
 
 
-def summarise(found: Assessment, standard: Standard) -> dict[str, Any]:
-    units, distresses = found.units, found.distresses
-    length_m = found.register["length_m"].groupby(found.register["status"], observed=False).sum()
-    summed = [
-        "area_m2",
-        "surveyed_m2",
-        "crack_length_m",
-        "sealed_m",
-        "seal_m",
-        "too_wide_m",
-        "patch_m2",
-    ]
-    kinds = distresses.groupby(["type", "severity", "quantity_unit"], observed=True)
-    quantities = kinds[
-        ["quantity", "uncertain_quantity", "sealed_quantity", "wheel_path_m", "count"]
-    ]
-    quantities = quantities.sum(min_count=1).assign(estimated=kinds["estimated"].any())
-    is_unclassed = found.register["severity"] == UNCLASSED
-    return {
+def summarise(
+    found: Assessment, plan: SurveyPlan, stored: StoredResult, checks: dict[str, Any] | None
+) -> Summary:
+    """Return the summary of a survey, in JSON's own types. `checks` is from `checks.agreement`."""
+    standard = plan.standard
+    units = found.units
+    summary = {
+        "format_version": FORMAT_VERSION,
+        "name": stored.summary.get("name", stored.folder.name),
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "standard": plan.standard_name,
+        "layout": plan.layout.kind,
         "title": standard.title,
-        "index": _section(found, standard),
-        "ratings": {name: (units["rating"] == name).sum() for name in ratings_of(standard)},
+        "index": {"name": standard.index.name, **found.overall},
+        "ratings": {name: (units["rating"] == name).sum() for name in standard.ratings},
+        "not_rated": _not_rated(units),
+        "resolution": _resolution(units, standard.coarsest_mm),
         "severities": standard.severities,
-        "totals": {
-            "units": len(units),
-            "rated_units": units["rating"].notna().sum(),
-            **{name: units[name].sum() for name in summed},
-            "seal_low_m": found.seal_range_m[0],
-            "seal_high_m": found.seal_range_m[1],
-            "patch_low_m2": found.patch_range_m2[0],
-            "patch_high_m2": found.patch_range_m2[1],
-            "uncertain_m": found.uncertain_m,
-            "either_m2": found.either_m2,
-            "unclassed_m": found.register["length_m"][is_unclassed].sum(),
-            "outside_units_m": length_m["outside units"],
-            "outside_coverage_m": length_m["outside coverage"],
-            "too_short_m": length_m["too short"],
-        },
-        "quantities": quantities.reset_index().to_dict("records"),
+        "totals": {"units": len(units), "rated_units": units["rating"].count(), **found.totals},
+        "quantities": _quantities(found.distresses),
+        "seal_mm": plan.seal_mm,
+        "review": found.review,
+        "checks": checks,
+        "notices": [*stored.notices, *plan.notices],
+        "method": _method(plan),
+        "result": _result(stored),
+        "settings": plan.options.given | {"imperial": plan.imperial},
+        "geocrack": version("geocrack"),
+    }
+    return plain(summary)
+
+
+def _not_rated(units: pd.DataFrame) -> list[dict[str, Any]]:
+    """For each reason, the number and the area of the units that it leaves unrated."""
+    groups = units.groupby(units["not_rated"].rename("reason"))["area_m2"]
+    return groups.agg(units="size", area_m2="sum").reset_index().to_dict("records")
+
+
+def _resolution(units: pd.DataFrame, coarsest_mm: float) -> dict[str, Any]:
+    """`widened_units` are rated, but with a range that allows for cracks too fine to show."""
+    is_widened = units["rating"].notna() & (units["missed_share"] >= 0.01)
+    is_widened &= units["too_coarse_m2"] <= units["surveyed_m2"] / 2
+    return {
+        "coarsest_pixel_mm": coarsest_mm,
+        "smallest_width_mm": units["smallest_width_mm"].max(),
+        "widened_units": is_widened.sum(),
     }
 
 
-def _section(found: Assessment, standard: Standard) -> dict[str, Any]:
-    """The mean of the rated units by area or, where there is no index, the worst of them."""
-    index, names = standard.index, ratings_of(standard)
-    rated = found.units[found.units["rating"].notna()]
-    ratings = ("rating", "rating_best", "rating_worst")
-    section = {"name": index.name, "field": None if isinstance(index, Worst) else index.field}
-    section |= dict.fromkeys(("value", "low", "high", *ratings))
-    if rated.empty:
-        return section
-    if isinstance(index, Worst):
-        return section | {key: max(rated[key], key=names.index) for key in ratings}
-    value, low, high = np.average(rated[index.fields], axis=0, weights=rated["area_m2"]).round(1)
-    bands = index.rate(
-        np.array([value, high, low] if index.higher_is_better else [value, low, high])
-    )
-    section |= {key: names[band] for key, band in zip(ratings, bands, strict=True)}
-    return section | {"value": value, "low": low, "high": high}
+def _quantities(distresses: pd.DataFrame) -> list[dict[str, Any]]:
+    groups = distresses.groupby(["type", "severity", "quantity_unit"], observed=True)
+    totals = groups[SUMMED].sum(min_count=1).assign(estimated=groups["estimated"].any())
+    return totals.reset_index().to_dict("records")
 
 
-def method_of(standard: Standard, layout: Layout) -> dict[str, Any]:
+def _method(plan: SurveyPlan) -> dict[str, Any]:
+    standard = plan.standard
+    index = standard.index
+    layout = plan.layout
     road = layout.road
+    samples = layout.sample_units
     return {
-        "index": _FORMULAS[type(standard.index)],
-        "rating_from": getattr(standard.index, "ratings", None),
-        "rate_rounded": getattr(standard.index, "rate_rounded", True),
+        "index": index.description,
+        "rating_from": index.ratings if isinstance(index, NumericIndex) else None,
+        "rate_rounded": index.rate_rounded if isinstance(index, NumericIndex) else True,
         "omits": standard.omits,
         "notes": standard.notes,
         "unconfirmed": standard.unconfirmed,
         "geometry": standard.geometry.model_dump(),
         "gradings": {key: dict(grading) for key, grading in standard.gradings.items()},
+        "sealed": standard.sealed,
+        "sealed_weight": getattr(index, "sealed_weight", None),
         "either_piece_m2": standard.block and standard.alligator and standard.alligator.either_m2,
         "usual_unit_m2": np.median(layout.units.area),
+        "sample_units": None if samples is None else len(samples),
+        "sample_unit_m2": None if samples is None else np.median(samples.area),
         "widths_m": road and sorted(set(road.width_m.tolist())),
         "lanes": road and sorted(set(road.lanes.tolist())),
+    }
+
+
+def _result(stored: StoredResult) -> dict[str, Any]:
+    kept = ("created", "pixel_mm", "smallest_width_mm", "notices", "model")
+    crs = stored.plane.crs
+    return {
+        "folder": stored.folder.absolute().name,
+        "crs": crs and crs.name,
+        **{key: stored.summary.get(key) for key in kept},
+        "sources": [
+            {key: source[key] for key in _SOURCE_KEYS if key in source}
+            for source in stored.summary["sources"]
+        ],
     }

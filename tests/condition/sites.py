@@ -81,17 +81,25 @@ def second_case(road):
     ]
 
 
-def write(folder, cracks, seen, crs=UTM, stations=()):
-    """A result of `cracks`, from `crack`. With no `crs`, it is a photo in pixels of 2 mm."""
+def write(folder, cracks, seen, crs=UTM, stations=(), pixel_mm=1.0, areas=(), **summary):
+    """A result of `cracks`, from `crack`. With no `crs`, its coordinates are in steps of 2 mm.
+
+    `seen` is the coverage, or a dict from the smallest width that shows to where it does.
+    """
+    seen = seen if isinstance(seen, dict) else {pixel_mm: seen}
+    coverage = {"source": "site", "smallest_width_mm": list(seen), "geometry": list(seen.values())}
     folder.mkdir(exist_ok=True)
+    (folder / "cracks.gpkg").unlink(missing_ok=True)
     rows = pd.DataFrame(cracks or None, columns=None if cracks else ["geometry"])
     rows["crack_id"] = rows.get("crack_id", np.arange(len(rows)) + 1)
     points = pd.DataFrame(list(stations), columns=["crack_id", "along_m", "width_mm", "geometry"])
     layers = {
         "cracks": rows,
         "stations": points.astype({"crack_id": int, "along_m": float, "width_mm": float}),
-        "coverage": pd.DataFrame({"source": ["site"], "smallest_width_mm": 2.0, "geometry": seen}),
+        "coverage": pd.DataFrame(coverage),
     }
+    if len(areas):
+        layers = {"areas": pd.DataFrame(areas)} | layers
     for name, layer in layers.items():
         layer = gpd.GeoDataFrame(layer, crs=GROUND if crs else None)
         layer.geometry = layer.geometry.to_crs(crs) if crs else layer.scale(500, 500, origin=(0, 0))
@@ -102,8 +110,8 @@ def write(folder, cracks, seen, crs=UTM, stations=()):
     if crs is None:
         source |= {"transform": [1, 0, 0, 0, -1, 0], "width_px": east, "height_px": -south}
         source["metres_per_unit"] = [[0.002, 0], [0, 0.002]]
-    summary = {"format_version": FORMAT_VERSION, "name": "site", "sources": [source]}
-    summary |= {"pixel_mm": 2.0, "smallest_width_mm": 2.0, "notices": []}
+    summary |= {"format_version": FORMAT_VERSION, "name": "site", "sources": [source]}
+    summary |= {"pixel_mm": pixel_mm, "smallest_width_mm": pixel_mm, "notices": []}
     (folder / "summary.json").write_text(json.dumps(summary))
     return folder
 

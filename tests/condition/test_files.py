@@ -22,12 +22,13 @@ from condition.sites import GROUND, UTM, Course, crack, second_case, table
 from PIL import Image, ImageColor
 
 import geocrack
-from geocrack.api.survey import load_standard
+from geocrack.api.survey import survey_again
 from geocrack.cli import main
 from geocrack.condition.inputs.field_checks import read_gauges
 from geocrack.condition.inputs.units import LayoutOptions, lay_out
 from geocrack.condition.report import workbook
-from geocrack.condition.report.geopackage import TYPE_COLOURS
+from geocrack.condition.report.colours import TYPE_COLOURS
+from geocrack.condition.standard import load_standard
 from geocrack.core.errors import GeocrackError
 from geocrack.geo.frame import transformer
 from geocrack.results.read import read_result
@@ -84,11 +85,11 @@ def test_tables_agree_and_hold_no_formula(site):
 
 def test_a_long_table_goes_on_in_further_sheets(tmp_path, monkeypatch):
     monkeypatch.setattr(workbook, "MOST_ROWS", 2)
-    rows = pd.DataFrame({"text": [" a&b", None, "\x07c"], "number": [1e-7, np.nan, 3]})
+    rows = pd.DataFrame({"text": [" a&b", None, "{=1+1}"], "number": [1e-7, 2, np.nan]})
     workbook.write_workbook(tmp_path / "long.xlsx", {"Rows": rows})
     book = openpyxl.load_workbook(tmp_path / "long.xlsx", read_only=True)
     found = {sheet.title: list(sheet.values)[1:] for sheet in book}
-    assert found == {"Rows": [(" a&b", 1e-7), (None, None)], "Rows 2": [("c", 3)]}
+    assert found == {"Rows": [(" a&b", 1e-7), (None, 2)], "Rows 2": [("{=1+1}", None)]}
 
 
 def test_the_report_stands_alone_and_says_what_it_is(site):
@@ -193,7 +194,7 @@ def test_a_road_elsewhere_is_refused(site, tmp_path):
 def gauges(site):
     stored = read_result(site)
     options = LayoutOptions(road=ROAD.centre, width="7m", start="1km")
-    layout = lay_out(stored, load_standard("ltpp"), options, [])
+    layout, _ = lay_out(stored, load_standard("ltpp"), options)
 
     def read(text, encoding="utf-8"):
         xy = [
@@ -201,7 +202,7 @@ def gauges(site):
             *transformer(GROUND, 4326).transform(6, -1),
         ]
         (site / "typed.csv").write_text(text.format(*xy), encoding)
-        found = read_gauges(site / "typed.csv", stored.plane, layout, [])
+        found, _ = read_gauges(site / "typed.csv", stored.plane, layout)
         place = layout.axis.locate(shapely.get_coordinates(found.geometry.array), np.zeros(1, int))
         return *place.along_m, *place.across_m, *found["gauge_mm"]
 
@@ -294,7 +295,6 @@ def test_a_survey_shares_the_results_folder_and_shows_its_imagery(tmp_path):
             file.write(bands)
     folder, again = tmp_path / "done!", {"image": tmp_path / "photo.tif", "overwrite": True}
     geocrack.survey(geocrack.trace(tmp_path / "mask.tif", folder, **again), standard="astm-d6433")
-    geocrack.trace(tmp_path / "mask.tif", folder, **again)
     assert "--overwrite" in run(folder, "--standard", "usace").stderr
     (tmp_path / "photo.tif").unlink()
     assert run(folder, "--standard", "usace", "--overwrite").exit_code == 0
@@ -304,3 +304,51 @@ def test_a_survey_shares_the_results_folder_and_shows_its_imagery(tmp_path):
     rows = np.asarray(Image.open(io.BytesIO(base64.b64decode(close))).convert("L")).mean(axis=1)
     dark = np.flatnonzero(rows < 100)
     assert dark.mean() == pytest.approx((len(rows) - 1) / 2, abs=1)
+
+
+def test_no_file_names_a_folder(site):
+    for name in ("survey.json", "report.html", ".geocrack-survey-plan.json"):
+        assert site.parent.name not in (site / name).read_text("utf-8")
+
+
+def test_a_survey_is_made_again_without_its_inputs(site, tmp_path):
+    moved = Path(shutil.copytree(site, tmp_path / "moved"))
+    (moved / "centre.geojson").unlink()
+    (moved / "gauges.csv").unlink()
+    before = json.loads((moved / "survey.json").read_text())
+    again = survey_again(moved)
+    assert again.summary["settings"] == before["settings"]
+    for key in ("index", "totals", "checks"):
+        assert again.summary[key] == pytest.approx(before[key], abs=1e-6)
+    assert (moved / "survey.csv").read_bytes() == (site / "survey.csv").read_bytes()
+
+
+def test_own_units_and_a_standard_that_powershell_saved(site, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))
+    (tmp_path / "ours.toml").write_text(run("--print-standard", "jtg-5210").stdout, "utf-16")
+    units = table([ROAD.area(0, 10), ROAD.area(10, 30)], id=[7, 9])
+    first = geocrack.survey(site, "~/out", standard="~/ours.toml", units=units)
+    (tmp_path / "ours.toml").unlink()
+    again = survey_again(site, tmp_path / "out")
+    assert again.units["unit_id"].tolist() == [7, 9]
+    assert again.units["pci"].tolist() == first.units["pci"].tolist()
+
+
+def test_a_standard_written_for_0_5_still_serves(shared, tmp_path):
+    released = shared / "released/0.5.0"
+    result = shutil.copytree(released / "reviewed", tmp_path / "result")
+    found = geocrack.survey(result, standard=released / "ours.toml")
+    assert found.summary["totals"]["crack_length_m"] == pytest.approx(27.1, abs=0.1)
+    assert found.summary["index"]["rating"]
+
+
+def test_a_vehicles_path_is_the_road_of_its_mosaic(tmp_path):
+    path = ROAD.result(tmp_path, second_case(ROAD)) / "summary.json"
+    summary = json.loads(path.read_text())
+    summary["sources"][0] |= {"centre_line": ROAD.centre.to_crs(UTM).geometry[0].wkt}
+    summary["sources"][0] |= {"strip_width_m": 7}
+    path.write_text(json.dumps(summary))
+    found = geocrack.survey(tmp_path, standard="astm-d6433")
+    assert found.units["end_m"].tolist() == pytest.approx([ROAD.length_m])
+    assert found.units["area_m2"].tolist() == pytest.approx([230])

@@ -70,10 +70,9 @@ def test_a_width_near_a_limit_gives_a_range(tmp_path):
 
 def test_a_crack_finer_than_a_pixel_is_uncertain(tmp_path):
     fine = crack(along(0, 5), 0.2, width_error_mm=0.05, width_resolved=False)
-    [unit] = ROAD.survey(
-        ROAD.result(tmp_path, [fine]), "aashto-mbei", interval="90m"
-    ).units.itertuples()
-    assert (unit.rating, unit.rating_worst) == ("CS1", "CS3")
+    found = ROAD.survey(ROAD.result(tmp_path, [fine], pixel_mm=1), "usace", interval="90m")
+    [unit] = found.units.itertuples()
+    assert (unit.rating, unit.rating_worst) == ("fine", "medium")
 
 
 def test_each_unit_gets_its_own_width_unless_one_was_typed(tmp_path):
@@ -100,10 +99,10 @@ def test_no_cracks_is_a_good_road(tmp_path):
 
 
 def test_stations_follow_a_crack_that_was_split(tmp_path):
-    halves = [crack(along(*ends), crack_id=7, length_m=2.0) for ends in ((0, 1), (1, 2))]
+    halves = [crack(along(*ends), 1, crack_id=7, length_m=2.0) for ends in ((0, 1), (1, 2))]
     stored = read_result(ROAD.result(tmp_path, halves, stations=stations(7, along(0, 2), float)))
     assert stored.cracks["crack_id"].tolist() == [7, 8]
-    second = stored.widths().query("crack_id == 8")
+    second = stored.stations.query("crack_id == 8")
     assert (second["width_mm"] - second["along_m"]).tolist() == pytest.approx([1] * 10)
 
 
@@ -215,6 +214,32 @@ def test_a_width_that_could_be_a_stain_is_not_billed(tmp_path):
     assert surveyed(12, 95).units["seal_m"][0] == pytest.approx(20)  # gauged, and typed in
 
 
-def test_units_that_are_all_half_unseen_say_why_none_is_rated(tmp_path):
-    found = ROAD.survey(ROAD.result(tmp_path, [crack(along(0, 5))]), width="70m")
-    assert any("less than half of each" in notice for notice in found.summary["notices"])
+def test_a_couple_of_edits_are_no_review(tmp_path):
+    def surveyed(*reviews):
+        cracks = [crack(along(m, m + 1), review=each) for m, each in enumerate(reviews * 2)]
+        found = ROAD.survey(ROAD.result(tmp_path, cracks))
+        return found.summary["review"], (tmp_path / "report.html").read_text("utf-8")
+
+    review, page = surveyed("accepted", "rejected", *["unreviewed"] * 18)
+    assert review["reviewed_share"] == pytest.approx(0.1) and "Not reviewed" in page
+    review, page = surveyed("accepted", "rejected")
+    assert review["reviewed_share"] == 1 and "Not reviewed" not in page
+
+
+@pytest.mark.parametrize(("fields", "best"), [({}, "No cracks"), ({"review": "accepted"}, "wide")])
+def test_one_short_mark_sets_a_rating_only_with_a_range(tmp_path, fields, best):
+    found = ROAD.survey(ROAD.result(tmp_path, [crack(along(1, 1.06), 9, **fields)]), "usace")
+    assert found.units.loc[0, ["rating", "rating_best"]].tolist() == ["wide", best]
+    assert found.summary["index"]["rating_best"] == best
+
+
+@pytest.mark.parametrize(("width_mm", "rating"), [(0.8, "CS1"), (5, "CS3")])
+def test_sealing_mends_only_a_moderate_crack_in_a_bridge(tmp_path, width_mm, rating):
+    result = ROAD.result(tmp_path, [crack(along(0, 5), width_mm, sealed=True)], pixel_mm=0.1)
+    assert ROAD.survey(result, "aashto-mbei").summary["index"]["rating"] == rating
+
+
+def test_a_sealed_crack_is_a_strip_repair_under_jtg(tmp_path):
+    found = ROAD.survey(ROAD.result(tmp_path, [crack(along(0, 63), 8, sealed=True)]), "jtg-5210")
+    damage_ratio = 100 * 63 * 0.2 * 0.1 / 630
+    assert found.units["pci"][0] == pytest.approx(100 - 15 * damage_ratio**0.412, abs=0.05)

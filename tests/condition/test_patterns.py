@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial import Voronoi
 
-from geocrack.api.survey import load_standard
 from geocrack.condition.axes import OutlineAxis
 from geocrack.condition.cells import find_cells
 from geocrack.condition.chainage import Section, distances_along
@@ -18,7 +17,14 @@ from geocrack.condition.patches import patch_rectangles
 from geocrack.condition.patterns import find_patterns
 from geocrack.condition.pieces import cut
 from geocrack.condition.roads import Road
-from geocrack.condition.standard import ALLIGATOR, BLOCK, EDGE, LONGITUDINAL, TRANSVERSE
+from geocrack.condition.standard import (
+    ALLIGATOR,
+    BLOCK,
+    EDGE,
+    LONGITUDINAL,
+    TRANSVERSE,
+    load_standard,
+)
 from geocrack.runner import thread_pool
 
 ASTM = load_standard("astm-d6433")

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import geocrack
-from geocrack.api.survey import load_standard
 from geocrack.condition.chainage import Section, distances_along
 from geocrack.condition.layout import Layout
 from geocrack.condition.patterns import find_patterns
 from geocrack.condition.pieces import cut
 from geocrack.condition.roads import Road, breaks
+from geocrack.condition.standard import load_standard
 from geocrack.runner import thread_pool
 
 ASTM = load_standard("astm-d6433")

@@ -6,12 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from geocrack.api.survey import load_standard
-from geocrack.condition.standard import SHIPPED, parse_standard
+from geocrack.condition.indices import Scored
+from geocrack.condition.standard import SHIPPED, load_standard, parse_standard
 from geocrack.core.errors import GeocrackError, UsageError
 from geocrack.core.positions import format_chainage, parse_band, parse_position
 
 ASTM = load_standard("astm-d6433").index
+
+
+def scored(group, severity):
+    return Scored(group, severity, "m2" if group in ("alligator", "block") else "m")
 
 
 def score(index, area_m2, quantities):
@@ -32,7 +36,7 @@ def test_the_standards_own_example():
     ],
 )
 def test_worked_cases(name, area_m2, quantities, pci):
-    quantities = {tuple(key.split()): value for key, value in quantities.items()}
+    quantities = {scored(*key.split()): value for key, value in quantities.items()}
     assert score(load_standard(name).index, area_m2, quantities) == pytest.approx(pci, abs=0.05)
 
 
@@ -43,7 +47,7 @@ def test_curves_are_those_published(shared):
             row.distress.replace("long_trans", "linear"),
             {"L": "low", "M": "medium", "H": "high"}[row.severity],
         )
-        assert ASTM.deduct(*key, np.array([row.density_pct_si])) == pytest.approx(
+        assert ASTM.deduct(scored(*key), np.array([row.density_pct_si])) == pytest.approx(
             row.deduct, abs=0.01
         )
     points = pd.read_csv(shared / "standards/astm_d6433_cdv.csv").query("cdv < 100")
@@ -100,13 +104,13 @@ def test_ratings_round_first():
         ("deduct.high = [3.9, ", "deduct.hi = [3.9, ", "index.curves.linear.deduct.high"),
         ('"deducts"', '"sum"', "index.method"),
         ("Failed = 0", "Failed = 5", "index.ratings"),
-        ("[geometry]", "[geometry", "line 14"),
+        ("[geometry]", "[geometry", "at line"),
     ],
 )
 def test_a_mistake_is_reported_by_its_key(old, new, key):
     text = SHIPPED["astm-d6433"].read_text("utf-8").replace(old, new, 1)
     with pytest.raises(GeocrackError) as error:
-        parse_standard(text.encode(), "ours.toml")
+        parse_standard(text, "ours.toml")
     assert key in str(error.value)
 
 

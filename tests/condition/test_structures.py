@@ -1,4 +1,4 @@
-"""Walls, decks and tunnels, in photos of 2 mm pixels."""
+"""Walls, decks and tunnels, in photos."""
 
 import numpy as np
 import pytest
@@ -17,7 +17,7 @@ def photo(folder, cracks, size_m=(20, 10)):
     lines = [
         crack(shapely.LineString(np.subtract(ends, (0, size_m[1]))), mm) for *ends, mm in cracks
     ]
-    return write(folder, lines, shapely.box(0, -size_m[1], size_m[0], 0), crs=None)
+    return write(folder, lines, shapely.box(0, -size_m[1], size_m[0], 0), None, pixel_mm=0.05)
 
 
 def test_a_dam_face(tmp_path):
@@ -111,3 +111,12 @@ def test_a_net_outranks_a_crack_that_is_longer_than_its_area_is_large(tmp_path):
     units = geocrack.survey(result, standard="usace", grid="10m").units
     assert units.sort_values("rank")["crack_length_m"].tolist() == pytest.approx([12, 3])
     assert ">0+015</text>" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("options", [{}, {"grid": "1m"}])
+def test_a_tunnel_is_surveyed_out_of_its_circumference(tmp_path, options):
+    result = photo(tmp_path, [((1, 0.5), (3, 0.5), 0.5)], size_m=(10, 1))
+    found = geocrack.survey(result, standard="usace", radius=f"{10 / np.pi}m", **options)
+    index = found.summary["index"]
+    assert (index["rating"], index["rating_best"]) == (None, "fine")
+    assert options or found.units["surveyed_fraction"].tolist() == [0.05]

@@ -1,27 +1,28 @@
-"""From the options of `survey` to its units and axis."""
+"""From the options of `survey` to its axis and its units."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import shapely
 from geopandas import GeoDataFrame
 from numpy.typing import NDArray
 
 from geocrack.condition.axes import Axis, FlatAxis, OutlineAxis
-from geocrack.condition.inputs.centrelines import read_road
+from geocrack.condition.inputs.centrelines import read_centrelines
 from geocrack.condition.inputs.structure_axes import map_frame, tunnel_frame, wall_frame
-from geocrack.condition.layout import Kind, Layout, grid_units, placed
-from geocrack.condition.roads import Road, breaks
+from geocrack.condition.layout import LEAST_SURVEYED, Kind, Layout
+from geocrack.condition.roads import Road
 from geocrack.condition.standard import Standard
+from geocrack.condition.unit_shapes import bands, equal_parts, positioned, squares, stretches
 from geocrack.core.errors import GeocrackError, UsageError
 from geocrack.core.positions import parse_position
 from geocrack.core.units import parse_length
 from geocrack.geo.polygons import SLIVER_M2, polygonal, tiled
 from geocrack.results.read import StoredResult
-from geocrack.vector.overlays import Overlay, name_of, read_units
+from geocrack.vector.overlays import Overlay, name_of, read_unit_polygons
 
-MOST_UNITS = 200_000
 _NEEDS = {
     **dict.fromkeys(("width", "width_field", "route_field", "start_field"), ("road",)),
     **dict.fromkeys(("lanes", "by_lane"), ("road",)),
@@ -29,11 +30,17 @@ _NEEDS = {
     "id_field": ("units",),
     "crown": ("radius",),
 }
+"""Options that have a meaning only beside one of some others."""
 _ONE_OF = [
     ("road", "origin", "radius"),
     ("units", "grid", "interval"),
     ("units", "grid", "by_lane"),
 ]
+_MOST_LANES = 30
+_BAND_M = 10
+"""The length of a ring or bay under a standard that gives its units as an area."""
+_SIZE_TOLERANCE = 0.4
+"""A unit within this share of the standard's area is of its size. ASTM D6433 has 225 ± 90 m²."""
 
 
 def _flag(name: str) -> str:
@@ -42,7 +49,7 @@ def _flag(name: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class LayoutOptions:
-    """As the user typed them. Each is the option of `geocrack survey` with that name."""
+    """The options of `geocrack survey` that place its units, by name and as the user typed them."""
 
     road: Overlay | None = None
     width: str | None = None
@@ -62,154 +69,173 @@ class LayoutOptions:
     crown: str | None = None
 
     def __post_init__(self) -> None:
-        given = self.given
+        given = self.given.keys()
         for name, needs in _NEEDS.items():
-            if name in given and not given.keys() & needs:
+            if name in given and not given & needs:
                 wanted = " or ".join(map(_flag, needs))
-                raise UsageError(
-                    _flag(name), f"it has no meaning without {wanted}", f"Add {wanted}"
-                )
+                cause = f"it has no meaning without {wanted}"
+                raise UsageError(_flag(name), cause, f"Add {wanted}")
         for names in _ONE_OF:
             if len(both := [_flag(name) for name in names if name in given]) > 1:
                 raise UsageError(both[0], f"it cannot go with {both[1]}", "Give one of them")
-        if "road" in given and not given.keys() & {"width", "width_field"}:
-            raise UsageError(
-                "--road", "it needs a width", "Add --width, such as 7m, or --width-field"
-            )
-        if self.lanes is not None and not 1 <= self.lanes <= 30:
-            raise UsageError("--lanes", f"{self.lanes} is not a count of lanes", "Give 1 to 30")
+        if "road" in given and not given & {"width", "width_field"}:
+            remedy = "Add --width, such as 7m, or --width-field"
+            raise UsageError("--road", "it needs a width", remedy)
+        if self.lanes is not None and not 1 <= self.lanes <= _MOST_LANES:
+            cause = f"{self.lanes} is not a count of lanes"
+            raise UsageError("--lanes", cause, f"Give 1 to {_MOST_LANES}")
         for name in ("width", "interval", "grid", "radius"):
             self.metres(name)
 
     @property
     def given(self) -> dict[str, object]:
+        """The options that were given. A file appears by its name alone, without its folder."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {
-            name: "a table in memory" if hasattr(value, "geometry") else value
+        given = {
+            name: value
             for name, value in values.items()
             if value is not None and value is not False
         }
+        for name in given.keys() & {"road", "units"}:
+            is_table = hasattr(given[name], "geometry")
+            given[name] = "a table in memory" if is_table else Path(given[name]).name
+        return given
 
     def metres(self, name: str) -> float | None:
+        """Return the length that the option `name` gives, or None if it was not given."""
         typed = getattr(self, name)
         return None if typed is None else parse_length(typed, _flag(name))
 
     @property
     def start_m(self) -> float:
+        """The first chainage."""
         return parse_position(self.start or "0", "--start")
 
 
+def with_recorded_road(typed: dict[str, Any], stored: StoredResult) -> dict[str, Any]:
+    """Return the keywords of `LayoutOptions`, with a vehicle's path as the road if none is given.
+
+    `geocrack mosaic` records that path in the orthomosaic, with the usual width of the imagery.
+    """
+    sources = [source for source in stored.summary["sources"] if source.get("centre_line")]
+    if not sources or any(
+        typed[name] is not None for name in ("road", "units", "origin", "radius")
+    ):
+        return typed
+    lines = shapely.from_wkt([source["centre_line"] for source in sources])
+    width_m = min(filter(None, (source.get("strip_width_m") for source in sources)), default=None)
+    width = typed["width"] or (width_m and f"{width_m:.2f}m")
+    return typed | {"road": GeoDataFrame(geometry=lines, crs=stored.crs), "width": width}
+
+
 def lay_out(
-    stored: StoredResult, standard: Standard, options: LayoutOptions, notices: list[str]
-) -> Layout:
+    stored: StoredResult,
+    standard: Standard,
+    options: LayoutOptions,
+    road: Road | None = None,
+    polygons: GeoDataFrame | None = None,
+) -> tuple[Layout, list[str]]:
+    """Return the layout of a survey of `stored`, and any notices.
+
+    `road` and `polygons` stand in for the files of `--road` and `--units`, if given.
+    """
     if stored.seen.is_empty:
-        cause = "its layer coverage is empty, so no ground was seen"
-        raise GeocrackError(stored.folder, cause, "Check the picture, or draw the coverage in QGIS")
-    coverage, radius_m = tiled(stored.seen), options.metres("radius")
-    kind: Kind = "area"
-    axis: Axis | None = None
+        cause = "its layer coverage is empty, so no ground was surveyed"
+        raise GeocrackError(stored.folder, cause, "Check the image, or draw the coverage in QGIS")
+    kind, axis, notices = ("road", road, []) if road else _axis(stored, standard, options)
+    if polygons is None and options.units is not None:
+        polygons, more = read_unit_polygons(options.units, stored.plane, options.id_field)
+        notices = [*notices, *more]
+    if axis is None:
+        axis = OutlineAxis(stored.seen if polygons is None else polygons.union_all())
+        outlined = "surveyed ground" if polygons is None else "units"
+        notice = (
+            f"With no --road, cracks are classified against the long sides of the {outlined}, and "
+            "neither edge cracks nor wheel paths are known."
+        )
+        notices = [*notices, notice]
+
+    coverage = tiled(stored.seen)
+    units = _units(stored, coverage, axis, standard, options) if polygons is None else polygons
+    layout = Layout(
+        kind=kind,
+        axis=axis,
+        units=positioned(units, axis),
+        coverage=coverage,
+        radius_m=options.metres("radius"),
+    )
+    if layout.surveyed_m2.sum() <= SLIVER_M2:
+        option = "road" if polygons is None else "units"
+        name = name_of(getattr(options, option), _flag(option))
+        cause = "its units miss the ground that the result covers"
+        raise GeocrackError(name, cause, "Check that it is the right file, in the right CRS")
+    samples = _sample_units(layout, stored, standard, options)
+    return layout if samples is None else replace(layout, sample_units=samples), notices
+
+
+def _axis(
+    stored: StoredResult, standard: Standard, options: LayoutOptions
+) -> tuple[Kind, Axis | None, list[str]]:
+    """The kind of survey, its axis unless it is open ground, and any notices."""
     if options.road is not None:
-        kind, axis = "road", read_road(options.road, stored, standard, options, notices)
-    elif radius_m:
-        kind, axis = "tunnel", tunnel_frame(stored, radius_m, options, notices)
-    elif options.origin is not None or standard.surface == "wall":
-        kind, axis = "wall", wall_frame(stored, options.origin, notices)
-    elif options.interval is not None:
+        return "road", *read_centrelines(options.road, stored, standard, options)
+    if radius_m := options.metres("radius"):
+        return "tunnel", *tunnel_frame(stored, radius_m, options)
+    if options.origin is not None or standard.surface == "wall":
+        return "wall", *wall_frame(stored, options.origin)
+    if options.interval is not None:
         cause = "it needs an axis to measure along"
         raise UsageError("--interval", cause, "Add --road, --origin or --radius, or use --grid")
+    return "area", None, []
 
+
+def _units(
+    stored: StoredResult, coverage: NDArray, axis: Axis, standard: Standard, options: LayoutOptions
+) -> GeoDataFrame:
+    """The units of a survey that has no `--units`."""
+    interval_m = options.metres("interval")
+    radius_m = options.metres("radius")
+    if size_m := options.metres("grid"):
+        return squares(coverage, size_m, axis if isinstance(axis, FlatAxis) else map_frame(stored))
+    if isinstance(axis, Road):
+        return stretches(axis, standard, interval_m, options.by_lane)
+    if isinstance(axis, FlatAxis) and (radius_m or interval_m):
+        interval_m = interval_m or standard.geometry.interval_m or _BAND_M
+        return bands(stored.corners, axis, interval_m, radius_m)
+    return GeoDataFrame({"unit_id": ["All"]}, geometry=polygonal(np.array([stored.seen])))
+
+
+def _sample_units(
+    layout: Layout, stored: StoredResult, standard: Standard, options: LayoutOptions
+) -> GeoDataFrame | None:
+    """Units of the standard's own size, or None if the layout's are such units already."""
+    usual_m2 = standard.geometry.usual_area_m2
+    is_sized = standard.depends_on_unit_size
     if options.units is not None:
-        units = read_units(options.units, stored.plane, options.id_field, notices)
-    elif size_m := options.metres("grid"):
-        frame = axis if isinstance(axis, FlatAxis) else map_frame(stored)
-        _refuse_too_many("--grid", stored.seen.area / size_m**2)
-        units = _numbered_cells(grid_units(coverage, size_m, frame))
-    elif isinstance(axis, Road):
-        units = _stretches(axis, standard, options)
-    elif isinstance(axis, FlatAxis) and (radius_m or options.interval):
-        interval_m = options.metres("interval") or standard.geometry.interval_m or 10
-        units = _bands(stored, axis, interval_m)
-    else:
-        coverage = polygonal(np.array([stored.seen]))
-        units = GeoDataFrame({"unit_id": ["All"]}, geometry=coverage)
+        is_usual = abs(layout.units.area.median() / usual_m2 - 1) <= _SIZE_TOLERANCE
+        return _equal_units(layout, usual_m2) if is_sized and not is_usual else None
 
-    if axis is None:
-        axis = OutlineAxis(stored.seen if options.units is None else units.union_all())
-        outlined = "ground seen" if options.units is None else "units"
-        notices.append(
-            f"With no --road, cracks are typed against the long sides of the {outlined}, "
-            "and neither edge cracks nor wheel paths are known."
-        )
-    layout = Layout(
-        kind=kind, axis=axis, units=_positioned(units, axis), coverage=coverage, radius_m=radius_m
-    )
-    if shapely.area(layout.seen).sum() <= SLIVER_M2:
-        overlay, option = (
-            (options.road, "--road") if options.units is None else (options.units, "--units")
-        )
-        cause = "its units miss the ground that the result covers"
-        raise GeocrackError(
-            name_of(overlay, option), cause, "Check that it is the right file, in the right CRS"
-        )
-    return layout
+    usual = layout
+    if options.grid or options.interval or options.by_lane:
+        defaults = replace(options, grid=None, interval=None, by_lane=False)
+        units = _units(stored, layout.coverage, layout.axis, standard, defaults)
+        usual = replace(layout, units=positioned(units, layout.axis))
+    if is_sized and layout.kind in ("area", "wall") and stored.seen.area >= 1.5 * usual_m2:
+        return _equal_units(usual, usual_m2)
+    if layout.road and usual.surveyed_fraction.max() < LEAST_SURVEYED:
+        # The imagery may be too short for one of the standard's stretches, but not for the user's.
+        is_long_enough = layout.surveyed_fraction.max() >= LEAST_SURVEYED
+        return _equal_units(usual, usual_m2) if is_long_enough else None
+    return None if usual is layout else usual.units
 
 
-def _refuse_too_many(option: str, count: float) -> None:
-    if count > MOST_UNITS:
-        cause = f"it makes about {count:,.0f} units, and the limit is {MOST_UNITS:,}"
-        raise UsageError(option, cause, "Give a larger size")
-
-
-def _numbers(values: pd.Series, least_digits: int) -> pd.Series:
-    """Padded, so that ids sort in order."""
-    return values.astype(str).str.zfill(max(len(str(values.max())), least_digits))
-
-
-def _numbered_cells(cells: GeoDataFrame) -> GeoDataFrame:
-    column, row = (_numbers(cells[name] - cells[name].min() + 1, 2) for name in ("column", "row"))
-    return cells.assign(unit_id="C" + column + "R" + row)
-
-
-def _stretches(road: Road, standard: Standard, options: LayoutOptions) -> GeoDataFrame:
-    widths_m = road.width_m / (road.lanes if options.by_lane else 1)
-    intervals_m = [
-        options.metres("interval") or standard.geometry.interval_for(w) for w in widths_m
+def _equal_units(layout: Layout, usual_m2: float) -> GeoDataFrame:
+    """The surveyed part of a layout's units, cut anew. No part spans two sections of a road."""
+    ground = GeoDataFrame(layout.units[["section"]], geometry=layout.surveyed).dissolve("section")
+    rows = [
+        (section, part)
+        for section, area in ground.geometry[ground.area > SLIVER_M2].items()
+        for part in equal_parts(area, usual_m2)
     ]
-    lengths_m = np.array([section.line.length for section in road.sections])
-    _refuse_too_many("--interval", (lengths_m / intervals_m).sum())
-    units = road.units(intervals_m, options.by_lane)
-    stretch = units.groupby(["section", "start_m"]).ngroup()
-    number = _numbers(stretch.groupby(units["route"]).rank(method="dense").astype(int), 3)
-    lane = "-L" + units["lane"].astype(int).astype(str) if options.by_lane else ""
-    return units.assign(unit_id=units["route"] + "-" + number + lane)
-
-
-def _bands(stored: StoredResult, frame: FlatAxis, interval_m: float) -> GeoDataFrame:
-    """The rings of a tunnel or the bays of a wall, across all of the picture."""
-    along_m, across_m, _ = frame.locate(stored.corners, np.empty(0, int))
-    length_m = float(np.ptp(along_m))
-    _refuse_too_many("--interval", length_m / interval_m)
-    edges_m = along_m.min() + breaks(length_m, interval_m)
-    bands = placed(shapely.box(edges_m[:-1], across_m.min(), edges_m[1:], across_m.max()), frame)
-    ids = "U" + _numbers(pd.Series(np.arange(len(bands)) + 1), 3)
-    return GeoDataFrame({"unit_id": ids}, geometry=bands)
-
-
-def _positioned(units: GeoDataFrame, axis: Axis) -> GeoDataFrame:
-    """With all the fields of a layout's units. Chainage that is missing comes from the axis."""
-    polygons: NDArray = np.asarray(units.geometry.array)
-    columns = ["unit_id", "route", "section", "lane", "start_m", "end_m"]
-    table = pd.DataFrame(units).reindex(columns=columns).reset_index(drop=True)
-    if isinstance(axis, Road) and "section" not in units:
-        inside = shapely.get_coordinates(shapely.point_on_surface(polygons))
-        table["section"] = axis.nearest_section(inside)
-        table["route"] = [axis.sections[section].route for section in table["section"]]
-    table["section"] = table["section"].fillna(0).astype(int)
-    xy, owner = shapely.get_coordinates(polygons, return_index=True)
-    place = axis.locate(xy, table["section"].to_numpy()[owner])
-    along_m, across_m = (pd.Series(values).groupby(owner) for values in place[:2])
-    table["start_m"] = table["start_m"].fillna(along_m.min()).astype(float).round(6)
-    table["end_m"] = table["end_m"].fillna(along_m.max()).astype(float).round(6)
-    if isinstance(axis, FlatAxis):
-        table["bottom_m"], table["top_m"] = across_m.min().round(6), across_m.max().round(6)
-    return GeoDataFrame(table, geometry=polygons)
+    units = GeoDataFrame(rows, columns=["section", "geometry"]).reset_index(names="unit_id")
+    return positioned(units, layout.axis)

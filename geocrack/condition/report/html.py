@@ -2,19 +2,23 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 import pandas as pd
 
-from geocrack.condition.report.geopackage import NOT_RATED, TYPE_COLOURS, Tables
-from geocrack.condition.report.maps import CourseAt, pictures, rating_map
+from geocrack.condition.axes import Axis
+from geocrack.condition.layout import course_at
+from geocrack.condition.report.colours import NOT_RATED, TYPE_COLOURS, rating_colours
+from geocrack.condition.report.maps import pictures, rating_map
 from geocrack.condition.report.strip_charts import strips
+from geocrack.condition.report.tables import Tables
 from geocrack.core.positions import format_chainage
 from geocrack.core.units import METRES
 from geocrack.geo.plane import GroundPlane
 from geocrack.results.files import asset, template, write_text
-from geocrack.results.imagery.crops import Imagery
+from geocrack.results.imagery.sampling import ResultImagery
 
 _PICTURED, _LISTED, _MOST_ROWS, _MOST_STRIPS = 6, 20, 150, 24
 _BLANK = "\u2013"
@@ -84,10 +88,22 @@ class _Wording:
         return _BLANK if pd.isna(metres) else format_chainage(metres, self.imperial)
 
 
-def write_report(path: Path, tables: Tables, plane: GroundPlane, course_at: CourseAt) -> None:
-    summary, units = tables.summary, tables.units
-    imagery = Imagery(Path(summary["result"]["folder"]), summary["result"]["sources"], plane)
-    worst = units[units["rank"].notna() & (units["crack_length_m"] > 0)].sort_values("rank")
+def _worst_first(units: pd.DataFrame, ratings: list[str]) -> pd.DataFrame:
+    """The cracked units by rank, and then those that are not rated by their best case."""
+    cracked = units[units["crack_length_m"] > units["unseen_m"]]
+    at_best = cracked["rating_best"].map(ratings.index, na_action="ignore").astype(float)
+    keys = ["rank", "at_best", "crack_length_m"]
+    return cracked.assign(at_best=at_best).sort_values(keys, ascending=[True, False, False])
+
+
+def write_report(
+    path: Path, tables: Tables, imagery: ResultImagery, axis: Axis, plane: GroundPlane
+) -> None:
+    """Write the report, from tables and an axis that are in the ground plane."""
+    summary = tables.summary
+    units = tables.units
+    course = partial(course_at, axis)
+    worst = _worst_first(units, list(summary["ratings"]))
     charts = list(islice(strips(tables), _MOST_STRIPS + 1))
     seen = units[units["surveyed_m2"] > 0]
     listed = units if len(units) <= _MOST_ROWS else seen if len(seen) <= _MOST_ROWS else units[:0]
@@ -98,11 +114,11 @@ def write_report(path: Path, tables: Tables, plane: GroundPlane, course_at: Cour
         style=asset("report.css", __package__),
         say=_Wording(tables.imperial, 0 if summary["method"]["rate_rounded"] else 1),
         known=pd.notna,
-        colours=tables.rating_colours,
-        not_rated=NOT_RATED,
+        colours=rating_colours(summary["ratings"]),
+        no_rating=NOT_RATED,
         type_colours=TYPE_COLOURS,
         shares=units.groupby(units["rating"].fillna(NOT_RATED.label))["area_m2"].sum().to_dict(),
-        map=rating_map(tables, course_at, on_earth=plane.centre is not None),
+        map=rating_map(tables, course, on_earth=plane.centre is not None),
         strips=charts[:_MOST_STRIPS],
         has_more_strips=len(charts) > _MOST_STRIPS,
         has_chainage=units["start_m"].notna().any(),
@@ -112,7 +128,7 @@ def write_report(path: Path, tables: Tables, plane: GroundPlane, course_at: Cour
         work_count=len(worst),
         unrated=units.loc[units["rank"].isna(), ["seal_m", "patch_m2"]].sum().to_dict(),
         pictured=[
-            (unit, pictures(unit, tables, imagery, course_at))
+            (unit, pictures(unit, tables, imagery, course))
             for _, unit in worst[:_PICTURED].iterrows()
         ],
         listed=listed.to_dict("records"),

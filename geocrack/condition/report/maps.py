@@ -9,11 +9,12 @@ import pandas as pd
 import shapely
 from geopandas import GeoDataFrame
 
-from geocrack.condition.report.geopackage import NOT_RATED, TYPE_COLOURS, Tables, weight_of
+from geocrack.condition.report.colours import NOT_RATED, TYPE_COLOURS, rating_colours, weight_of
+from geocrack.condition.report.tables import Tables
 from geocrack.core.pixels import Floats
 from geocrack.core.positions import format_chainage
 from geocrack.core.units import METRES
-from geocrack.results.imagery.crops import Imagery
+from geocrack.results.imagery.sampling import ResultImagery
 
 Drawing = dict[str, Any]
 CourseAt = Callable[[Floats], Floats]
@@ -111,7 +112,8 @@ def rating_map(tables: Tables, course_at: CourseAt, on_earth: bool) -> Drawing:
         "rank", ascending=False, na_position="first"
     )
     is_close = np.median(2 * units.area / units.length) / pixel_m > 12
-    colours, layout = tables.rating_colours, tables.summary["layout"]
+    colours = rating_colours(tables.summary["ratings"])
+    layout = tables.summary["layout"]
     shapes = [
         {"path": window.path(shape), "colour": colours.get(rating, NOT_RATED.colour)}
         for shape, rating in zip(units.geometry, units["rating"], strict=True)
@@ -207,7 +209,9 @@ def _around_wall(units: GeoDataFrame, window: _Window, tables: Tables) -> list[D
     return marks
 
 
-def pictures(unit: pd.Series, tables: Tables, imagery: Imagery, course_at: CourseAt) -> Drawing:
+def pictures(
+    unit: pd.Series, tables: Tables, imagery: ResultImagery, course_at: CourseAt
+) -> Drawing:
     """The unit around its worst crack with the distresses drawn, and that crack bare and close."""
     cracks = tables.register[tables.register["unit_id"] == unit["unit_id"]]
     cracks = cracks.assign(

@@ -5,13 +5,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from geocrack.condition.report.geopackage import DISTRESSES, UNITS, Tables
+from geocrack.condition.report.tables import DISTRESSES, UNITS, Tables
 from geocrack.condition.report.workbook import write_workbook
 from geocrack.results.files import write_csv
 
 _WORK = ["rank", "unit_id", "route", "lane", "start_m", "end_m", "bottom_m", "top_m"]
 _WORK += [name + end for name in ("pci", "cracking_percent") for end in ("", "_low", "_high")]
-_WORK += ["rating", "crack_length_m", "seal_m", "too_wide_m", "patch_m2"]
+_WORK += [
+    "rating",
+    "rating_best",
+    "not_rated",
+    "crack_length_m",
+    "seal_m",
+    "too_wide_m",
+    "patch_m2",
+]
 _MEANINGS = {name: field.label for name, field in (DISTRESSES | UNITS).items()} | {
     "crack_id": "The crack, as numbered in the result",
     "length_m": "Length of this part of the crack (m)",
@@ -22,6 +30,7 @@ _MEANINGS = {name: field.label for name, field in (DISTRESSES | UNITS).items()} 
     "clock": "Mean clock position looking up-chainage; 12 is the crown",
     "width_mm": "The width that was graded; of a sealed crack, the sealant's (mm)",
     "width_error_mm": "90% bound on the error of the width (mm)",
+    "width_mean_mm": "Mean width of the whole crack, as on the map (mm)",
     "width_max_mm": "Greatest width of the whole crack (mm)",
     "status": "Whether the length is in the quantities, and if not, why",
     "x": "A point on this part of the crack, in the result's CRS",
@@ -33,6 +42,13 @@ _MEANINGS = {name: field.label for name, field in (DISTRESSES | UNITS).items()} 
     "index_value": "The mean of the rated units, by area",
     "index_low": "The least that it could be, given the uncertain quantities",
     "index_high": "The most that it could be",
+    "index_rating_best": "The best rating that it could have",
+    "index_not_rated": "Why it has no rating",
+    "reviewed_share": "The share of the length of cracks that a reviewer has checked",
+    "coarsest_pixel_mm": "The coarsest pixel that can support a rating (mm)",
+    "too_coarse_m2": "Surveyed, but with coarser imagery than that (m²)",
+    "counted_m": "Cracks that are counted by their length (m)",
+    "in_areas_m": "Cracks inside an area, which is counted in their place (m)",
     "seal_low_m": "Surely within the widths to seal (m)",
     "seal_high_m": "Possibly within them (m)",
     "patch_low_m2": "To patch, if every doubtful net is block cracking (m²)",
@@ -54,7 +70,13 @@ _MEANINGS = {name: field.label for name, field in (DISTRESSES | UNITS).items()} 
 }
 
 
+_MOST_REGISTER_ROWS = 100_000
+"""A longer register goes into register.csv, which is written about ten times as fast."""
+
+
 def write_sheets(folder: Path, tables: Tables) -> None:
+    """Write the workbook and the CSV files, from tables that are in the result's CRS."""
+
     def shown(table: pd.DataFrame) -> pd.DataFrame:
         table = tables.converted(table)
         # Both are a millimetre.
@@ -76,6 +98,9 @@ def write_sheets(folder: Path, tables: Tables) -> None:
         "Register": shown(tables.register),
         **({} if tables.checks is None else {"Checks": shown(tables.checks)}),
     }
+    if len(tables.register) > _MOST_REGISTER_ROWS:
+        write_csv(folder / "register.csv", sheets["Register"])
+        sheets["Register"] = sheets["Register"][:0].assign(note=["Its rows are in register.csv"])
     names = tables.converted(pd.DataFrame(columns=list(_MEANINGS))).columns
     meanings = pd.DataFrame({"field": names, "meaning": list(_MEANINGS.values())})
     meanings["meaning"] = meanings["meaning"].str.replace(r" \(m[m²]?\)$", "", regex=True)
@@ -103,13 +128,16 @@ def _summary(tables: Tables) -> pd.DataFrame:
     figures = summary["totals"] | {f"checks_{k}": v for k, v in (summary["checks"] or {}).items()}
     figures |= {key: summary["result"][key] for key in ("pixel_mm", "smallest_width_mm")}
     figures |= {"seal_from_mm": summary["seal_mm"][0], "seal_to_mm": summary["seal_mm"][1]}
+    figures["coarsest_pixel_mm"] = summary["resolution"]["coarsest_pixel_mm"]
+    figures["reviewed_share"] = summary["review"]["reviewed_share"]
     converted = tables.converted(pd.DataFrame([figures], dtype=float)).iloc[0].round(3)
     rows = [
         ("survey of", summary["name"]),
-        ("after", summary["title"]),
+        ("based on", summary["title"]),
         ("created", summary["created"]),
         ("index", index["name"]),
         *((f"index_{key}", index[key]) for key in ("value", "low", "high", "rating")),
+        *((f"index_{key}", index[key]) for key in ("rating_best", "not_rated")),
         *converted.items(),
         ("not assessed", method["omits"]),
         *(("unconfirmed", text) for text in method["unconfirmed"]),

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from geocrack.condition.report.geopackage import NOT_RATED, TYPE_COLOURS, Tables
+from geocrack.condition.report.colours import NOT_RATED, TYPE_COLOURS, rating_colours
 from geocrack.condition.report.maps import WIDTH_PX, Drawing, round_below, round_ticks
+from geocrack.condition.report.tables import Tables
 from geocrack.core.positions import format_chainage
 
 _LEFT_PX, _RIGHT_PX = 64, WIDTH_PX - 24
@@ -66,7 +67,8 @@ def _axis(units: pd.DataFrame, imperial: bool) -> Drawing:
 
 
 def _ratings(units: pd.DataFrame, tables: Tables) -> Drawing:
-    index, colours = tables.summary["index"], tables.rating_colours
+    index = tables.summary["index"]
+    colours = rating_colours(tables.summary["ratings"])
     if field := index["field"]:
         top = (
             100

@@ -1,0 +1,195 @@
+"""A survey's plan: all that it takes besides the result, read and checked.
+
+The plan is saved with the survey, inputs and all. So the survey can be made again after more
+review, wherever its folder has been moved and whatever has become of the user's files.
+"""
+
+import json
+import os
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+from geopandas import GeoDataFrame
+
+from geocrack.condition.chainage import Section
+from geocrack.condition.indices import WheelPaths
+from geocrack.condition.inputs.field_checks import Gauges, read_gauges
+from geocrack.condition.inputs.units import LayoutOptions, lay_out
+from geocrack.condition.layout import Layout
+from geocrack.condition.roads import Road
+from geocrack.condition.standard import SHIPPED, Standard, load_standard, parse_standard
+from geocrack.core.errors import GeocrackError
+from geocrack.core.paths import UserPath, user_path
+from geocrack.core.positions import parse_band
+from geocrack.geo.plane import GroundPlane
+from geocrack.results.files import plain, write_text
+from geocrack.results.read import StoredResult
+from geocrack.vector.table import as_decimals
+
+PLAN_FILE = ".geocrack-survey-plan.json"
+_FORMAT_VERSION = 1
+_SURVEY_AGAIN = "Run `geocrack survey` again, with --overwrite"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SurveyPlan:
+    """How a result is to be surveyed. Geometry is in that result's ground plane."""
+
+    standard: Standard
+    standard_name: str
+    """A shipped name, or the name of the user's file."""
+    options: LayoutOptions
+    layout: Layout
+    gauges: GeoDataFrame | None
+    """The field checks, from `read_gauges`."""
+    seal_mm: tuple[float, float]
+    imperial: bool
+    notices: list[str]
+
+
+def plan_survey(
+    stored: StoredResult,
+    standard: UserPath,
+    options: LayoutOptions,
+    *,
+    seal: str | None = None,
+    checks: Gauges | None = None,
+    imperial: bool = False,
+) -> SurveyPlan:
+    """Read the inputs of a survey of `stored`. The arguments are those of `geocrack.survey`."""
+    rules = load_standard(standard)
+    band_mm = np.multiply(parse_band(as_decimals(seal), "--seal"), 1000) if seal else rules.seal_mm
+    low_mm, high_mm = np.round(band_mm, 6).tolist()
+    layout, notices = lay_out(stored, rules, options)
+    gauges = None
+    if checks is not None:
+        gauges, more = read_gauges(checks, stored.plane, layout)
+        notices = [*notices, *more]
+    if isinstance(rules.index, WheelPaths) and not layout.road:
+        notices = [*notices, f"{rules.index.name} needs the wheel paths that --road gives."]
+    return SurveyPlan(
+        standard=rules,
+        standard_name=Path(standard).name,
+        options=options,
+        layout=layout,
+        gauges=gauges,
+        seal_mm=(low_mm, high_mm),
+        imperial=imperial,
+        notices=[_without_folders(text, options.road, options.units, checks) for text in notices],
+    )
+
+
+def _without_folders(notice: str, *inputs: object) -> str:
+    for path in inputs:
+        if isinstance(path, str | os.PathLike):
+            for spelling in (user_path(path), path):
+                notice = notice.replace(str(spelling), Path(path).name)
+    return notice
+
+
+def save_plan(plan: SurveyPlan, plane: GroundPlane, folder: Path) -> None:
+    """Write `plan` into a survey's folder. `plane` is that of its result."""
+    layout = plan.layout
+    sections = None
+    if layout.road:
+        rows = [vars(section) for section in layout.road.sections]
+        sections = GeoDataFrame(rows).rename(columns={"line": "geometry"})
+    polygons = layout.units[["unit_id", "start_m", "end_m", "geometry"]]
+    tables = {
+        "sections": sections,
+        "polygons": None if plan.options.units is None else polygons,
+        "gauges": plan.gauges,
+    }
+    saved = {
+        "format_version": _FORMAT_VERSION,
+        "standard_name": plan.standard_name,
+        "standard": None if plan.standard_name.lower() in SHIPPED else plan.standard.text,
+        "options": plan.options.given,
+        "seal_mm": plan.seal_mm,
+        "imperial": plan.imperial,
+        "notices": plan.notices,
+        **{name: _to_columns(table, plane) for name, table in tables.items() if table is not None},
+    }
+    write_text(folder / PLAN_FILE, json.dumps(plain(saved)))
+
+
+def saved_plan(stored: StoredResult, folder: Path) -> SurveyPlan:
+    """Return the plan of the survey in `folder`, laid out anew on `stored`.
+
+    A survey that 0.5.0 made has no saved plan, and needs its input files where they were.
+    """
+    path = folder / PLAN_FILE
+    if not path.exists():
+        return _plan_of_0_5(stored, folder)
+    saved = _read_json(path)
+    if saved.get("format_version") != _FORMAT_VERSION:
+        raise GeocrackError(path, "a later geocrack wrote it", "Upgrade geocrack")
+    name = saved["standard_name"]
+    standard = parse_standard(saved["standard"], name) if saved["standard"] else load_standard(name)
+    sections, polygons, gauges = (
+        _from_columns(saved[key], stored.plane) if key in saved else None
+        for key in ("sections", "polygons", "gauges")
+    )
+    options = LayoutOptions(**saved["options"])
+    road = None if sections is None else Road(_sections(sections), standard.geometry)
+    return SurveyPlan(
+        standard=standard,
+        standard_name=name,
+        options=options,
+        layout=lay_out(stored, standard, options, road, polygons)[0],
+        gauges=gauges,
+        seal_mm=tuple(saved["seal_mm"]),
+        imperial=saved["imperial"],
+        notices=saved["notices"],
+    )
+
+
+def _plan_of_0_5(stored: StoredResult, folder: Path) -> SurveyPlan:
+    path = folder / "survey.json"
+    summary = _read_json(path)
+    settings = summary["settings"]
+    if summary["checks"]:
+        raise GeocrackError(path, "it does not record its field checks", _SURVEY_AGAIN)
+    if summary["standard"].lower() not in SHIPPED:
+        raise GeocrackError(
+            path, f"it does not record where {summary['standard']} is", _SURVEY_AGAIN
+        )
+    if "a table in memory" in settings.values():
+        raise GeocrackError(path, "its road or its units were a table in memory", _SURVEY_AGAIN)
+    names = {field.name for field in fields(LayoutOptions)}
+    return plan_survey(
+        stored,
+        summary["standard"],
+        LayoutOptions(**{name: settings[name] for name in names & settings.keys()}),
+        seal="{}mm..{}mm".format(*summary["seal_mm"]),
+        imperial=settings["imperial"],
+    )
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        cause = "it is damaged" if path.exists() else "it does not exist"
+        raise GeocrackError(path, cause, _SURVEY_AGAIN) from error
+
+
+def _to_columns(table: pd.DataFrame, plane: GroundPlane) -> dict[str, list[Any]]:
+    """Geometry is saved in the result's CRS, since its plane shifts as the result is edited."""
+    shapes = shapely.to_wkt(plane.to_layer(table["geometry"].to_numpy()), rounding_precision=-1)
+    return pd.DataFrame(table).assign(geometry=shapes).to_dict("list")
+
+
+def _from_columns(columns: dict[str, list[Any]], plane: GroundPlane) -> GeoDataFrame:
+    table = pd.DataFrame(columns).fillna(np.nan)
+    shapes = plane.to_metres(shapely.from_wkt(columns["geometry"]))
+    return GeoDataFrame(table.drop(columns="geometry").infer_objects(), geometry=shapes)
+
+
+def _sections(table: pd.DataFrame) -> list[Section]:
+    rows = pd.DataFrame(table).rename(columns={"geometry": "line"}).to_dict("records")
+    return [Section(**row | {"chainage_m": np.array(row["chainage_m"])}) for row in rows]
