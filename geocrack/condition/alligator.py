@@ -11,16 +11,16 @@ import shapely
 from numpy.typing import NDArray
 from scipy.spatial import Delaunay, KDTree
 
-from geocrack.condition.lines import cross
+from geocrack.condition.lines import collected, cross
 from geocrack.core.groups import connected_groups
 from geocrack.core.pixels import Flags, Floats, Ints
 from geocrack.core.runs import distinct, dot, norm
-from geocrack.geo.polygons import polygonal
+from geocrack.geo.polygons import polygonal, span
 
 _DENSE = 2.1
 """Metres of crack a square metre, times the side. A net of the largest pieces has 2."""
-_LEAST_CORE = 2
-"""A pattern has at least this many sides' length of crack in its core."""
+_LEAST_CORE = 4
+"""A pattern with no closed pieces has at least this many sides' length of dense cracking."""
 _WIDEST_OPENING = 1.5
 """The outline spans openings between cracks of up to this many sides."""
 LARGEST_ENCLOSED = 4
@@ -40,12 +40,14 @@ def alligator_outlines(
     xy, length_m = _sample(cracks, side_m / 2)
     pairs = KDTree(xy, balanced_tree=False).query_pairs(side_m, output_type="ndarray").T
     is_core = (_density(xy, length_m, pairs, side_m) * side_m >= _DENSE) & by_density
-    is_core[~is_core] = _is_at_a_piece(xy[~is_core], pieces)
+    core_m = length_m * is_core
+    core_m[~is_core] = _LEAST_CORE * side_m * _is_at_a_piece(xy[~is_core], pieces, side_m)
+    is_core = core_m > 0
     is_member = is_core.copy()
     is_member[pairs[:, is_core[pairs].any(axis=0)]] = True
     if not is_member.any():
         return np.empty(0, object)
-    return _outlines(xy[is_member], (length_m * is_core)[is_member], side_m)
+    return _outlines(xy[is_member], core_m[is_member], side_m)
 
 
 def _sample(cracks: NDArray, step_m: float) -> tuple[Floats, Floats]:
@@ -66,9 +68,12 @@ def _density(xy: Floats, length_m: Floats, pairs: Ints, radius_m: float) -> Floa
     return nearby_m / (np.pi * radius_m**2 / 2)
 
 
-def _is_at_a_piece(xy: Floats, pieces: NDArray) -> Flags:
-    near = shapely.STRtree(pieces).query(shapely.points(xy), "dwithin", 2 * _TOLERANCE_M)[0]
-    return np.bincount(near, minlength=len(xy)) > 0
+def _is_at_a_piece(xy: Floats, pieces: NDArray, side_m: float) -> Flags:
+    """Whether each point is within the circle round the nearest piece's bounding box."""
+    middles = shapely.bounds(pieces).reshape(-1, 2, 2).mean(axis=1)
+    tree = KDTree(middles, balanced_tree=False)
+    distance_m, nearest = tree.query(xy, distance_upper_bound=side_m)
+    return distance_m <= np.append(span(pieces) / 2, 0)[nearest] + _TOLERANCE_M
 
 
 def _outlines(xy: Floats, core_m: Floats, side_m: float) -> NDArray:
@@ -95,13 +100,5 @@ def _outlines(xy: Floats, core_m: Floats, side_m: float) -> NDArray:
     owner, point = np.divmod(pattern_point, len(xy))
     is_large = np.bincount(owner, core_m[point], count) >= _LEAST_CORE * side_m
     rim = np.flatnonzero(is_large[pattern[triangle]] & ~is_within)
-    return _enclosed(xy[edges[rim]], pattern[triangle[rim]])
-
-
-def _enclosed(segments: Floats, group: Ints) -> NDArray:
-    """The area that each group of (n, 2, 2) segments encloses."""
-    order = np.argsort(group, kind="stable")
-    groups, index = np.unique(group[order], return_inverse=True)
-    rims = np.empty(len(groups), object)
-    shapely.multilinestrings(shapely.linestrings(segments[order]), indices=index, out=rims)
+    rims = collected(shapely.linestrings(xy[edges[rim]]), pattern[triangle[rim]])
     return polygonal(shapely.build_area(rims))

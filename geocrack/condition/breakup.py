@@ -26,9 +26,9 @@ class _Reading(NamedTuple):
 
 
 READINGS = {
-    "breakup": _Reading(0.1, 0.2, 1 / 3),
+    "breakup": _Reading(0.2, 0.2, 1 / 3),
     "breakup_least": _Reading(0.05, 0.25, 0.45),
-    "breakup_most": _Reading(0.2, 0.15, 0.25),
+    "breakup_most": _Reading(0.4, 0.15, 0.25),
 }
 """The best estimate, and a lenient and a strict inspector's."""
 _SMALL_PIECE_M2 = 0.15**2

@@ -5,7 +5,7 @@ import pandas as pd
 import shapely
 from numpy.typing import NDArray
 
-from geocrack.condition.lines import ends_of
+from geocrack.condition.lines import collected, ends_of
 from geocrack.core.groups import connected_groups
 from geocrack.core.pixels import Floats, Ints
 from geocrack.core.runs import best_of_each, unit
@@ -14,6 +14,8 @@ _OVERSHOOT_M = 1e-4
 """A bridge goes this far past the crack that it meets, so that they cross despite rounding."""
 _HEADING_M = 0.1
 """The direction of a crack's end is taken over this length. Chosen by judgement."""
+_SHORTEST_LOOP_M = 1.5
+"""A longer crack may close a cell by itself, or with one other. Chosen by judgement."""
 _SMALLEST_CELL_M2 = 0.0009
 """A smaller cell is a stone that one crack passes on both sides. Chosen by judgement."""
 
@@ -66,7 +68,10 @@ def _polygonize(lines: NDArray) -> NDArray:
     """GEOS is several times as fast on each cluster of lines in turn as on all of them at once."""
     one, other = shapely.STRtree(lines).query(lines)
     cluster = connected_groups(one, other, len(lines))
-    order = np.argsort(cluster, kind="stable")
-    clusters = shapely.multilinestrings(lines[order], indices=cluster[order])
+    # Most clusters are a few short cracks, with too few contacts among them to make a loop.
+    contacts = np.bincount(cluster[one], one < other)
+    is_long = np.bincount(cluster, shapely.length(lines) > _SHORTEST_LOOP_M) > 0
+    rows = np.flatnonzero(((contacts >= np.bincount(cluster)) | is_long)[cluster])
+    clusters = collected(lines[rows], cluster[rows])
     noded = shapely.union_all(clusters[:, None], axis=1)  # `shapely.node` may fail to converge
     return shapely.get_parts(shapely.polygonize(noded[:, None]))

@@ -91,6 +91,13 @@ def ends_of(geometries: NDArray, inset_m: float) -> tuple[Floats, Floats]:
     return ends, unit(ends - lines.points_at(inside))
 
 
+def collected(lines: NDArray, group: Ints) -> NDArray:
+    """Return a MultiLineString of the lines in each group that has any."""
+    order = np.argsort(group, kind="stable")
+    groups, index = np.unique(group[order], return_inverse=True)
+    return shapely.multilinestrings(lines[order], indices=index, out=np.empty(len(groups), object))
+
+
 def divided(start: Floats, end: Floats, longest_m: Floats | float) -> tuple[Ints, Floats, Floats]:
     """Divide intervals into equal steps, and return each step's interval, start and end."""
     runs = Runs(np.maximum(np.ceil((end - start) / longest_m), 1).astype(int))

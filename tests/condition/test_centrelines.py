@@ -72,6 +72,14 @@ def test_blank_names_do_not_lose_the_others(tmp_path):
     assert found.units["route"].unique().tolist() == ["A", "R4"]
 
 
+def test_names_and_widths_as_a_spreadsheet_saves_them(tmp_path):
+    fields = {"name": ["Mill Lane", "Mill\xa0Lane "], "width_m": ["7", "7.0E+00"]}
+    lines = table([part(0, 30), part(30, 90)], **fields)
+    found, _ = surveyed(tmp_path, lines, width_field="width_m")
+    assert found.units["route"].unique().tolist() == ["Mill Lane"]
+    assert found.units["area_m2"].sum() == pytest.approx(630, rel=0.001)
+
+
 def measured(*stops):
     """The WKT of a part of the road, through pairs of true distance and M value."""
     distances_m, measures = np.array(stops, float).T
