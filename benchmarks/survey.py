@@ -65,6 +65,7 @@ def write_result(folder: Path, length_m: float, in_nets: float) -> None:
     cracks |= {"width_resolved": True, "sealed": rng.random(count) < 0.05, "review": "unreviewed"}
     stations = {"crack_id": np.repeat(ids, 3), "width_mm": np.repeat(width_mm, 3)}
     stations["along_m"] = np.outer(length_each_m, np.array([1, 3, 5]) / 7).ravel()
+    points = shapely.line_interpolate_point(np.repeat(lines, 3), stations["along_m"])
 
     along_m = np.arange(0, length_m + 1, 0.5)
     verges = [
@@ -72,7 +73,7 @@ def write_result(folder: Path, length_m: float, in_nets: float) -> None:
     ]
     layers = {
         "cracks": GeoDataFrame(cracks, geometry=lines),
-        "stations": GeoDataFrame(stations, geometry=shapely.points(xy[:, 1:6:2].reshape(-1, 2))),
+        "stations": GeoDataFrame(stations, geometry=points),
         "coverage": GeoDataFrame(
             {"source": ["road"]}, geometry=[shapely.Polygon(np.vstack(verges))]
         ),

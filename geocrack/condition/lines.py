@@ -116,6 +116,3 @@ def run_starts(*keys: NDArray) -> Ints:
 def cross(a: Floats, b: Floats) -> Floats:
     """Return the cross product of (n, 2) vectors, which is positive if `b` is left of `a`."""
     return a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]
-
-
-Lines = Polylines

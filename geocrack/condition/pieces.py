@@ -12,7 +12,6 @@ from geocrack.condition.axes import Place, heading
 from geocrack.condition.layout import Layout
 from geocrack.condition.lines import Areas, corners, cross, divided, in_chunks, run_starts
 from geocrack.condition.patterns import PATTERN_TYPES
-from geocrack.condition.patterns import find_patterns as find_patterns
 from geocrack.condition.standard import (
     DIAGONAL,
     EDGE,
@@ -67,7 +66,7 @@ def cut(
     outlines = np.array_split(patterns["geometry"].to_numpy(), 16)
     grow = partial(shapely.buffer, distance=_MARGIN_M, quad_segs=1)
     pattern_areas = Areas(np.concatenate([*pool.map(grow, outlines)]))
-    pattern_types = np.append(patterns["type"], -1)  # so that pattern -1 has an entry too
+    pattern_types = np.append(patterns["type"].astype(int), -1)  # for pattern -1 too
     is_either = np.append(patterns["either"], False)
     has_fringe = np.isin(pattern_types, PATTERN_TYPES)
     line_types = np.full(len(cracks), -1)

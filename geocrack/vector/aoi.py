@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
@@ -54,15 +54,6 @@ class Aoi:
             in_our_crs = transformer(crs, self.crs).transform_bounds(*bounds)
             cause += f", or {_describe(in_our_crs, self.crs)}"
         return GeocrackError(self.name, cause, "Check that it is the right file, in the right CRS")
-
-    def restrict(self, view: Any) -> None:
-        """Set an image's region."""
-        view.notices += self.notices_for(view.frame)
-        view.region = self.region_in(view.frame)
-
-    def missed(self, views: Sequence[Any]) -> GeocrackError:
-        """As `miss_error`."""
-        return self.miss_error(views[0].name, [view.frame for view in views])
 
     def _is_placed_on(self, frame: Frame) -> bool:
         return is_on_earth(self.crs) and frame.on_earth

@@ -170,21 +170,3 @@ def _likely_id_field(table: pd.DataFrame) -> str | None:
         if field.lower() == "unit_id" or as_labels(table[field]).dropna().is_unique:
             return field
     return None
-
-
-def read_units(
-    units: Overlay, plane: GroundPlane, id_field: str | None, notices: list[str]
-) -> GeoDataFrame:
-    """As `read_unit_polygons`."""
-    table, found = read_unit_polygons(units, plane, id_field)
-    notices += found
-    return table
-
-
-def in_plane(
-    table: GeoDataFrame, plane: GroundPlane, name: str, notices: list[str]
-) -> GeoDataFrame:
-    """As `to_ground_plane`."""
-    table, found = to_ground_plane(table, plane, name)
-    notices += found
-    return table

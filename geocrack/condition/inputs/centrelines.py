@@ -202,16 +202,3 @@ def _gap_notices(sections: list[Section]) -> list[str]:
                 "Chainage leaves out such gaps, and units begin again after them."
             ]
     return []
-
-
-def read_road(
-    road: Overlay,
-    stored: StoredResult,
-    standard: Standard,
-    options: "LayoutOptions",
-    notices: list[str],
-) -> Road:
-    """As `read_centrelines`."""
-    found, more = read_centrelines(road, stored, standard, options)
-    notices += more
-    return found
