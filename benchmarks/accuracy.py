@@ -20,41 +20,52 @@ import pyogrio
 import shapely
 from scipy.optimize import minimize
 from scipy.special import expit, logit
-from skimage.morphology import skeletonize
 
 import geocrack
 from geocrack.tracing.settings import USUAL_LENGTH_PX
-from geocrack.training.evaluation import LINE_TOLERANCE_PX, MatchCounts, rasterise_lines
+from geocrack.training.evaluation import (
+    LINE_TOLERANCE_PX,
+    MatchCounts,
+    match_lines,
+    rasterise_lines,
+)
 
 MEAN_OF = ["deepcrack", "cfd", "uavcrackx", "crack500", "facade", "paveseg", "tunnel_lining"]
 SETS = [f"research/{name}" for name in (*MEAN_OF, "neg_tunnel")]
 SETS += ["open/uav_dam", "open/neg_caliterra", "open/neg_seneca"]
+VALIDATION_ONLY = ["research/dim", "research/close_asphalt", "research/neg_paving"]
+"""These have no test split, so they are always scored on their train folders."""
 BANDS = [0, 0.55, 0.65, 0.75, 0.85, 0.95, 1]
 
 
-def segmented(pictures: Path, model: str) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Each picture's name and cracks, with lines as (column, row)."""
+def segmented(pictures: Path, model: str) -> Iterator[tuple[Path, pd.DataFrame]]:
+    """Each picture's GeoPackage and cracks, with lines as (column, row)."""
     with tempfile.TemporaryDirectory() as scratch:
         batch = geocrack.segment(pictures, Path(scratch, "found"), model=model)
         for path in sorted(batch.folder.glob("*/cracks.gpkg")):
             cracks = pyogrio.read_dataframe(path, layer="cracks")
-            yield path.parent.name, cracks.set_geometry(cracks.scale(1, -1, origin=(0, 0)))
+            yield path, cracks.set_geometry(cracks.scale(1, -1, origin=(0, 0)))
 
 
-def score(folder: Path, model: str) -> tuple[MatchCounts, float, pd.DataFrame]:
-    """A set's centre lines, its megapixels, and a row for each crack that was found."""
-    overlap, area_px, rows = MatchCounts(), 0, []
-    for name, cracks in segmented(folder / "images", model):
-        labelled = skeletonize(cv2.imread(str(folder / "masks" / f"{name}.png"), 0) > 127)
-        found = rasterise_lines(np.asarray(cracks.geometry), labelled.shape)
-        overlap += MatchCounts.between(labelled, found, LINE_TOLERANCE_PX)
+def score(folder: Path, model: str) -> tuple[MatchCounts, MatchCounts, float, pd.DataFrame]:
+    """A set's centre lines, the same at a fixed 4 px, its megapixels, and a row for each crack."""
+    overlap, at_4_px, area_px, rows = MatchCounts(), MatchCounts(), 0, []
+    for path, cracks in segmented(folder / "images", model):
+        mask = cv2.imread(str(folder / "masks" / f"{path.parent.name}.png"), 0) > 127
+        found = rasterise_lines(np.asarray(cracks.geometry), mask.shape)
+        match = match_lines(mask, found)
+        labelled = match.labelled
+        overlap += MatchCounts.of_lines(match, found)
+        at_4_px += MatchCounts.between(labelled, found, LINE_TOLERANCE_PX)
         area_px += labelled.size
         away_px = cv2.distanceTransform((~labelled).view(np.uint8), cv2.DIST_L2, 0)
         for crack in cracks.itertuples():
             xy = shapely.get_coordinates(crack.geometry.segmentize(1)).astype(int)
             x, y = xy.clip(0, np.array(labelled.shape[::-1]) - 1).T
-            rows.append((crack.confidence, crack.length_px, np.mean(away_px[y, x] <= 4) > 0.5))
-    return overlap, area_px / 1e6, pd.DataFrame(rows, columns=["confidence", "length_px", "real"])
+            is_real = np.mean(mask[y, x] | (away_px[y, x] <= LINE_TOLERANCE_PX)) > 0.5
+            rows.append((crack.confidence, crack.length_px, is_real))
+    cracks = pd.DataFrame(rows, columns=["confidence", "length_px", "real"])
+    return overlap, at_4_px, area_px / 1e6, cracks
 
 
 def off_pavement(samples: Path, model: str) -> Iterator[str]:
@@ -64,14 +75,14 @@ def off_pavement(samples: Path, model: str) -> Iterator[str]:
             result = geocrack.segment(samples / name, Path(scratch, "found"), model=model)
         total = result.cracks.length_px.sum()
         if Path(name).name not in outlines:
-            yield f"| {name} | | | | {total / result.summary['totals']['megapixels']:.0f} |"
+            yield f"| {name} | | | | | {total / result.summary['totals']['megapixels']:.0f} |"
             continue
         a, b, c, d, e, f = result.summary["sources"][0]["transform"]
         pavement = shapely.from_wkt(outlines[Path(name).name])
         lines = result.cracks.geometry
         off = lines.difference(shapely.affinity.affine_transform(pavement, [a, b, d, e, c, f]))
         share = shapely.length(np.asarray(off)).sum() / shapely.length(np.asarray(lines)).sum()
-        yield f"| {name} | {total:,.0f} px found, {share:.1%} of it off the pavement | | | |"
+        yield f"| {name} | {total:,.0f} px found, {share:.1%} of it off the pavement | | | | |"
 
 
 def refitted(cracks: pd.DataFrame, calibration: list[float]) -> list[float]:
@@ -94,20 +105,25 @@ def refitted(cracks: pd.DataFrame, calibration: list[float]) -> list[float]:
 @click.option("--model", default="fast-unet", show_default=True)
 @click.option("--split", default="test", type=click.Choice(["test", "train"]), show_default=True)
 def main(shared: Path, model: str, split: str) -> None:
-    click.echo("| set | centre-line IoU | recall | precision | false px a megapixel |")
-    click.echo("|---|---|---|---|---|")
+    click.echo(
+        "| set | centre-line IoU | at a fixed 4 px | recall | precision | false px a megapixel |"
+    )
+    click.echo("|---|---|---|---|---|---|")
     ious, found = [], []
-    for name in SETS:
-        folder = shared / "data" / name / split
+    for name in SETS + VALIDATION_ONLY:
+        folder = shared / "data" / name / ("train" if name in VALIDATION_ONLY else split)
         if not folder.is_dir() or (split == "train" and name.startswith("open/")):
             continue
-        lines, megapixels, cracks = score(folder, model)
-        figures = f"{lines.iou:.3f} | {lines.recall:.3f} | {lines.precision:.3f}"
-        figures = figures if lines.labelled else " | | "
+        lines, at_4_px, megapixels, cracks = score(folder, model)
+        figures = (
+            f"{lines.iou:.3f} | {at_4_px.iou:.3f} | {lines.recall:.3f} | {lines.precision:.3f}"
+        )
+        figures = figures if lines.labelled else " | | | "
         click.echo(f"| {folder.parent.name} | {figures} | {lines.false / megapixels:,.0f} |")
-        ious += [lines.iou] * (folder.parent.name in MEAN_OF)
+        ious += [(lines.iou, at_4_px.iou)] * (folder.parent.name in MEAN_OF)
         found += [cracks] * bool(len(cracks))
-    click.echo(f"| mean of {len(ious)} research sets | {np.mean(ious):.3f} | | | |")
+    means = " | ".join(f"{mean:.3f}" for mean in np.mean(ious, axis=0))
+    click.echo(f"| mean of {len(ious)} research sets | {means} | | | |")
     if split == "test":
         click.echo("\n".join(off_pavement(shared / "samples", model)))
 

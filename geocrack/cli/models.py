@@ -23,7 +23,7 @@ _FIGURES = {
     "iou": ("IoU", ".3f"),
     "pixel_accuracy": ("Pixel accuracy", ".4f"),
     "f1_2px": ("F1 at 2 px", ".3f"),
-    "centre_line_iou": ("Centre-line IoU at 4 px", ".3f"),
+    "centre_line_iou": ("Centre-line IoU", ".3f"),
     "length_error": ("Length error, in all", "+.1%"),
     "length_error_by_picture": ("Length error, by picture", ".1%"),
     "false_px_per_mp": ("False line, px a megapixel", ",.0f"),

@@ -50,7 +50,7 @@ def build_graph(network: QuantisedUNet, box: Box, extent: Box) -> Graph:
     `extent` is the part of the raster that can be read, rounded up to the network's grid.
     """
     builder = _GraphBuilder(network, box, extent)
-    heads = topology.connect(builder)
+    heads = topology.connect(builder, network.stages)
     outputs = {head: builder.fitted(logits, box).name for head, logits in heads.items()}
     of_bytes = {"tensor_type": {"elem_type": _ELEMENT_TYPES["uint8"]}}
     graph = {
@@ -111,7 +111,7 @@ class _GraphBuilder:
 
     def stage(self, name: str, features: _Features) -> _Features:
         # With a zero point of 0, rounding to a byte is itself the ReLU.
-        zero_point = SIGNED_ZERO if topology.STAGES[name].is_signed else 0
+        zero_point = SIGNED_ZERO if topology.stage_named(name).is_signed else 0
         for kernel in self._network.stages[name]:
             features = self._convolved(features, kernel, zero_point)
         return features

@@ -23,7 +23,7 @@ class Logits(NamedTuple):
     crack: Tensor
     """(N, 1, H, W)"""
     cells: Tensor
-    """(N, 2, H/16, W/16): sealant, and a surface on which a crack could be seen."""
+    """(N, planes, H/16, W/16): none, the first two or all of `topology.CellPlane`."""
 
 
 class ConvNorm(nn.Sequential):
@@ -53,6 +53,7 @@ class FastUNet(nn.Module):
     Args:
         channels: The widths of the levels at strides of 4, 8 and 16 px.
         scales: The number of resolutions that it looks at. Model files record it, and it is 2.
+        coverage_head: Whether it has `topology.COVERAGE_HEAD`.
     """
 
     STRIDE_PX = topology.STRIDE_PX
@@ -60,18 +61,24 @@ class FastUNet(nn.Module):
     crack: nn.Conv2d
     cells: nn.Conv2d
 
-    def __init__(self, channels: tuple[int, int, int] = (32, 48, 96), scales: int = 2) -> None:
+    def __init__(
+        self,
+        channels: tuple[int, int, int] = (32, 48, 96),
+        scales: int = 2,
+        coverage_head: bool = False,
+    ) -> None:
         super().__init__()
         if scales != 2:
             raise ValueError("scales must be 2")
         widths = dict(zip(topology.LEVELS, channels, strict=True))
-        for name, stage in topology.STAGES.items():
+        self.stages = topology.STAGES | (topology.COVERAGE_HEAD if coverage_head else {})
+        for name, stage in self.stages.items():
             self.add_module(name, _layers_of(stage, widths))
         nn.init.constant_(self.crack.get_parameter("bias"), _CRACK_PRIOR_LOGIT)
 
     def forward(self, rgb: Tensor) -> Logits:
         """Map (N, 3, H, W) sRGB bytes, with H and W multiples of 16, to logits."""
-        logits = topology.connect(_TorchOperations(self, rgb))
+        logits = topology.connect(_TorchOperations(self, rgb), self.stages)
         logits["crack"] = functional.pixel_shuffle(logits["crack"], INPUT_STRIDE_PX)
         return Logits(**logits)
 
@@ -83,7 +90,7 @@ def transformed_input(rgb: Tensor, precision: torch.dtype) -> Tensor:
         rgb = rgb.float()
         red, green, blue = rgb.unbind(1)
         grey = (red * LUMA[0]).add_(green, alpha=LUMA[1]).add_(blue, alpha=LUMA[2])
-        colours = functional.avg_pool2d(rgb, INPUT_STRIDE_PX).transpose(0, 1)
+        colours = _block_means(rgb, INPUT_STRIDE_PX).transpose(0, 1)
         detail, context = input_features(grey, colours, _TorchLibrary())
     planes = torch.cat([detail.to(precision), torch.stack(context).to(precision)])
     return planes.transpose(0, 1).contiguous(memory_format=torch.channels_last)
@@ -125,18 +132,27 @@ class _TorchOperations:
 
     def merge(self, coarse: Tensor, skip: Tensor, *projections: Tensor) -> Tensor:
         rows, columns = skip.shape[2:]
-        for projection in projections:  # the half-resolution branch may have been padded
-            skip = skip + projection[..., :rows, :columns]
-        return functional.interpolate(coarse, scale_factor=2.0).add_(skip).relu_()
+        total = skip
+        for added in (*projections, functional.interpolate(coarse, scale_factor=2.0)):
+            total = total + added[..., :rows, :columns]  # the half-resolution branch may be padded
+        return total.relu_()
 
 
 def _halved(rgb: Tensor) -> Tensor:
     """Pad images to the network's coarsest grid, and halve their resolution."""
+    rgb = rgb.float()
     rows, columns = rgb.shape[2:]
     margins = (0, -columns % topology.STRIDE_PX, 0, -rows % topology.STRIDE_PX)
-    padded = functional.pad(rgb.float(), margins, mode="replicate")
+    padded = functional.pad(rgb, margins, mode="replicate") if any(margins) else rgb
     # Means are multiples of a quarter, so this rounds them to bytes as OpenCV does.
-    return functional.avg_pool2d(padded, 2).add_(0.625).floor_()
+    return _block_means(padded, 2).add_(0.625).floor_()
+
+
+def _block_means(images: Tensor, side: int) -> Tensor:
+    """Average squares of pixels. With so few channels, this is far faster than pooling."""
+    rows = images.unflatten(2, (-1, side)).unbind(3)
+    columns = sum(rows[1:], rows[0]).unflatten(3, (-1, side)).unbind(4)
+    return sum(columns[1:], columns[0]) / side**2
 
 
 class _TorchLibrary:

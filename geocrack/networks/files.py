@@ -17,7 +17,9 @@ from geocrack.core.errors import GeocrackError
 from geocrack.core.paths import UserPath, user_path
 from geocrack.networks.int8 import QuantisedUNet
 
-_FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+"""Version 4 may have the coverage head, and is otherwise as version 3."""
+_OLDEST_FORMAT_VERSION = 3
 _SUFFIX = ".safetensors"
 _QUANTISED_PREFIX = "integers."
 
@@ -39,7 +41,7 @@ class Description:
     """How the weights were trained."""
     card: dict[str, Any] = field(default_factory=dict)
     """What has been measured of these very weights."""
-    format_version: int = _FORMAT_VERSION
+    format_version: int = FORMAT_VERSION
 
 
 class ModelFile(NamedTuple):
@@ -100,10 +102,10 @@ def read(model: UserPath) -> ModelFile:
 
 def _check_version(path: Path, stored: dict[str, Any]) -> None:
     version = stored["format_version"]
-    if version > _FORMAT_VERSION:
+    if version > FORMAT_VERSION:
         raise GeocrackError(path, "a newer geocrack made this model", "Upgrade geocrack")
     remedy = "Train it again with `geocrack train`, or use a model that `geocrack models` lists"
-    if version < _FORMAT_VERSION:
+    if version < _OLDEST_FORMAT_VERSION:
         raise GeocrackError(path, f"its format (version {version}) is too old to be read", remedy)
     if dict(stored.get("options", {})).get("scales") == 1:
         raise GeocrackError(path, "fast-unet no longer runs with scales = 1", remedy)

@@ -51,7 +51,7 @@ class Kernel(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class QuantisedUNet:
-    """The convolutions of each of `topology.STAGES`, with batch norms and shortcuts folded in."""
+    """The convolutions of each of its stages, with batch norms and shortcuts folded in."""
 
     stages: dict[str, list[Kernel]]
 

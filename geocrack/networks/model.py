@@ -1,6 +1,6 @@
 """A model: a torch network with its weights and its description."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -11,10 +11,18 @@ from geocrack.networks.blocks import Published
 from geocrack.networks.cascade_lite import CascadeLite
 from geocrack.networks.convnext_unet import ConvNeXtUNet
 from geocrack.networks.fast_unet import FastUNet
-from geocrack.networks.files import Description, ModelFile, locate, read, reporting_damage
+from geocrack.networks.files import (
+    FORMAT_VERSION,
+    Description,
+    ModelFile,
+    locate,
+    read,
+    reporting_damage,
+)
 from geocrack.networks.int8 import QuantisedUNet
 from geocrack.networks.resnet_aspp_unet import ResNetASPPUNet
 from geocrack.networks.se_ru_net import SERUNet, SEUNet
+from geocrack.networks.topology import COVERAGE_HEAD
 from geocrack.networks.unet import UNet
 from geocrack.networks.vs_unet import VSUNet
 
@@ -59,6 +67,17 @@ def build(name: str, **options: Any) -> Network:
     except (TypeError, ValueError) as error:
         cause = f"its options are wrong ({str(error).rpartition('() ')[2]})"
         raise UsageError(name, cause, "See the manual's page on networks") from error
+
+
+def with_coverage_head(model: Model) -> Model:
+    """Return a fast-unet that finds the same cracks, with an untrained coverage head."""
+    options = model.description.options | {"coverage_head": True}
+    network = build(model.description.network, **options)
+    weights = model.network.state_dict()
+    kept = {key: each for key, each in weights.items() if key.split(".")[0] not in COVERAGE_HEAD}
+    network.load_state_dict(kept, strict=False)
+    description = replace(model.description, options=options, format_version=FORMAT_VERSION)
+    return Model(network.eval(), description)
 
 
 def load(model: UserPath) -> Model:

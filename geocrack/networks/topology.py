@@ -9,8 +9,10 @@ same stages first run on the image at half resolution, where a wide crack looks 
 what that branch finds joins the decoder.
 """
 
-from enum import Enum, auto
-from typing import NamedTuple, Protocol, TypeVar
+from collections.abc import Container
+from dataclasses import dataclass
+from enum import Enum, IntEnum, auto
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from geocrack.networks.input_transform import INPUT_CHANNELS, INPUT_STRIDE_PX
 
@@ -25,6 +27,26 @@ REACH_PX = max(BRANCH_REACH_PX.values())
 """A tile that is read with this halo gives the same answer as the whole raster would."""
 
 Features = TypeVar("Features")
+
+
+class CellPlane(IntEnum):
+    """What the network says of each 16 px cell. Without the coverage head, only the first two."""
+
+    SEALED = 0
+    """A crack here is a band of sealant."""
+    SURFACE = 1
+    """This is a built surface, and not plants, soil, a vehicle, a roof, water or snow."""
+    BLOCKS = 2
+    """It is made of small units with joints, such as block paving, setts, tiles or bricks."""
+    PATTERN = 3
+    """It lies in an area of pattern cracking, whether or not single cracks can be followed."""
+    NARROWEST = 4
+    """Its odds, times `NARROWEST_UNIT_PX`, are the narrowest crack that would be found here."""
+    CLEAR = 5
+    """A crack that a sharp and well-lit picture would show would also be found in this one."""
+
+
+NARROWEST_UNIT_PX = 2
 
 
 class StageKind(Enum):
@@ -72,10 +94,24 @@ STAGES = {
     "glance": Stage(StageKind.PROJECTION, "fine", "middle"),
     # A logit for each of the 4x4 pixels under one feature.
     "crack": Stage(StageKind.HEAD, "fine", INPUT_STRIDE_PX**2),
-    # For each 16 px cell: sealant, and a surface on which a crack could be seen.
+    # The first two of `CellPlane`.
     "cells": Stage(StageKind.HEAD, "coarse", 2),
 }
 """By the names under which model files store their weights."""
+_HEAD_WIDTH = 32
+COVERAGE_HEAD = {
+    "cell_texture": Stage(StageKind.DOWN, "middle", _HEAD_WIDTH),
+    "cell_context": Stage(StageKind.PROJECTION, "coarse", _HEAD_WIDTH),
+    "cell_surroundings": Stage(StageKind.UP, "coarse", _HEAD_WIDTH),
+    "cell_mixing": Stage(StageKind.RESIDUAL, _HEAD_WIDTH, _HEAD_WIDTH, residual_blocks=1),
+    "cells": Stage(StageKind.HEAD, _HEAD_WIDTH, len(CellPlane)),
+}
+"""The stages that give every `CellPlane`. A network that has them has `STAGES | COVERAGE_HEAD`."""
+
+
+def stage_named(name: str) -> Stage:
+    """Return one of `STAGES` or `COVERAGE_HEAD`."""
+    return (STAGES | COVERAGE_HEAD)[name]
 
 
 class Operations(Protocol[Features]):
@@ -85,27 +121,40 @@ class Operations(Protocol[Features]):
         """Return the input transform of the image, at full (1) or half (2) resolution."""
 
     def stage(self, name: str, features: Features) -> Features:
-        """Pass `features` through one of the `STAGES`."""
+        """Pass `features` through one of the network's stages."""
 
     def merge(self, coarse: Features, skip: Features, *projections: Features) -> Features:
         """Enlarge `coarse` twofold, add the others to it, and apply a ReLU."""
 
 
-def connect(ops: Operations[Features]) -> dict[str, Features]:
-    """Run the network with a back end's operations, and return the logits of each head by name."""
-    half_resolution, _ = _unet(ops, ops.input(downscale=2))
-    wide_cracks = ops.stage("glance", half_resolution)
-    at4, at16 = _unet(ops, ops.input(downscale=1), wide_cracks)
-    return {"crack": ops.stage("crack", at4), "cells": ops.stage("cells", at16)}
+def connect(ops: Operations[Features], stages: Container[str]) -> dict[str, Features]:
+    """Run a network that has these `stages`, and return the logits of each head by name."""
+    half = _unet(ops, ops.input(downscale=2))
+    full = _unet(ops, ops.input(downscale=1), ops.stage("glance", half.decoded4))
+    cells = full.encoded16
+    if "cell_mixing" in stages:
+        merged = ops.merge(
+            ops.stage("cell_surroundings", half.encoded16),
+            ops.stage("cell_texture", full.encoded8),
+            ops.stage("cell_context", full.encoded16),
+        )
+        cells = ops.stage("cell_mixing", merged)
+    return {"crack": ops.stage("crack", full.decoded4), "cells": ops.stage("cells", cells)}
 
 
-def _unet(
-    ops: Operations[Features], image: Features, *added_at8: Features
-) -> tuple[Features, Features]:
-    """Return the last features at strides of 4 and 16 px."""
+@dataclass(frozen=True)
+class _Levels(Generic[Features]):
+    """The features that one pass leaves, each named for its stride."""
+
+    encoded8: Features
+    encoded16: Features
+    decoded4: Features
+
+
+def _unet(ops: Operations[Features], image: Features, *added_at8: Features) -> _Levels[Features]:
     at4 = ops.stage("encode4", ops.stage("embed", image))
     at8 = ops.stage("encode8", at4)
     at16 = ops.stage("encode16", at8)
-    at8 = ops.stage("decode8", ops.merge(ops.stage("up8", at16), at8, *added_at8))
-    at4 = ops.stage("decode4", ops.merge(ops.stage("up4", at8), at4))
-    return at4, at16
+    decoded8 = ops.stage("decode8", ops.merge(ops.stage("up8", at16), at8, *added_at8))
+    decoded4 = ops.stage("decode4", ops.merge(ops.stage("up4", decoded8), at4))
+    return _Levels(at8, at16, decoded4)

@@ -43,7 +43,7 @@ def random_crop(rng: Generator, sample: Sample, side_px: int, close_up: bool = F
         side = int(rng.integers(4))
         depth_px = int(2 * 20 ** rng.random())
         np.rot90(rgb, side)[:depth_px] = 255 if rng.random() < 0.15 else 0
-        np.rot90(truth, side)[:depth_px] = (0, 255, UNKNOWN, 0)
+        np.rot90(truth, side)[:depth_px] = (0, 255, UNKNOWN, 0, 0, 0)
     return Sample(rgb, truth)
 
 

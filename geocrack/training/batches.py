@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.random import Generator
 
-from geocrack.core.pixels import Bytes
 from geocrack.training.augmentation import random_crop, relight
+from geocrack.training.degradation import Degradation
+from geocrack.training.probes import plant_probes
 from geocrack.training.samples import SampleSource
 
 
@@ -20,16 +22,35 @@ class BatchMaker:
     size: int
     close_ups: float
     """The share of crops that are enlarged."""
+    degraded: float = 0
+    """The share of crops that get a `Degradation`."""
+    with_probes: bool = False
     seed: int
 
-    def __call__(self, number: int) -> tuple[Bytes, Bytes]:
-        """Return a batch's (N, H, W, 3) images and its (N, H, W, 4) ground truth."""
+    def __call__(self, number: int) -> dict[str, np.ndarray]:
+        """Return a batch, as (N, H, W, ...) arrays by name.
+
+        The network learns from `rgb` and `truth`. `clean` is `rgb` before it was degraded.
+        With probes, `probed` and `clean_probed` are copies with probes of `probe_widths_px`.
+        """
+        seeds = ([self.seed, number, place] for place in range(self.size))
+        crops = [self._crop(np.random.default_rng(seed)) for seed in seeds]
+        return {name: np.stack([crop[name] for crop in crops]) for name in crops[0]}
+
+    def _crop(self, rng: Generator) -> dict[str, np.ndarray]:
         shares = np.array([share for _, share in self.sources])
-        images, truths = [], []
-        for place in range(self.size):
-            rng = np.random.default_rng([self.seed, number, place])
-            source, _ = self.sources[rng.choice(len(shares), p=shares / shares.sum())]
-            crop = random_crop(rng, source(rng), self.crop_px, rng.random() < self.close_ups)
-            images.append(relight(rng, crop.rgb))
-            truths.append(crop.truth)
-        return np.stack(images), np.stack(truths)
+        source, _ = self.sources[rng.choice(len(shares), p=shares / shares.sum())]
+        is_close_up = rng.random() < self.close_ups
+        crop = random_crop(rng, source(rng), self.crop_px, is_close_up)
+        clean = relight(rng, crop.rgb)
+        degrade = Degradation.random(rng) if rng.random() < self.degraded else np.asarray
+        arrays = {"rgb": degrade(clean), "truth": crop.truth, "clean": clean}
+        if not self.with_probes:
+            return arrays
+        probed, widths_px = plant_probes(rng, clean)
+        return arrays | {
+            "probed": degrade(probed),
+            "clean_probed": probed,
+            # A probe is sharper than an enlarged crop, so it would be found too easily.
+            "probe_widths_px": widths_px * (not is_close_up),
+        }

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -10,15 +10,35 @@ import shapely
 from skimage.morphology import skeletonize
 
 from geocrack.core.grid import Box
-from geocrack.core.pixels import Bytes, Flags, ImageWindow, ProbabilityMap
+from geocrack.core.pixels import Bytes, Flags, Floats, ImageWindow, ProbabilityMap
 from geocrack.networks import Description
 from geocrack.tracing import CLEANING, Cleaning, assemble, trace_tile
 from geocrack.training.label_mask import Label, LabelledTile
 
 LINE_TOLERANCE_PX = 4
-"""How far apart two centre lines may lie and still match, as in centre-line IoU."""
+"""How far apart two centre lines may lie and still match, unless the label is wider."""
 _MASK_TOLERANCE_PX = 2
 """The tolerance of the published F1 scores on the CFD data set."""
+
+
+class LineMatch(NamedTuple):
+    """Masks of a label's centre line, of the part of it that was found, and of false lines."""
+
+    labelled: Flags
+    recalled: Flags
+    false: Flags
+
+
+def match_lines(crack: Flags, found: Flags) -> LineMatch:
+    """Match the centre line of the mask `crack` with the lines `found`, as centre-line IoU does.
+
+    The tolerance is `LINE_TOLERANCE_PX` or half the label's local width, whichever is more. A line
+    inside the label is never false.
+    """
+    labelled = skeletonize(crack)
+    half_width_px = _distance_px(~crack) - 0.5
+    recalled = labelled & (_distance_px(found) <= np.maximum(half_width_px, LINE_TOLERANCE_PX))
+    return LineMatch(labelled, recalled, found & ~crack & ~_near(labelled, LINE_TOLERANCE_PX))
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +69,12 @@ class MatchCounts(_Summable):
         recalled = labelled & _near(found, tolerance_px)
         false = found & ~_near(labelled, tolerance_px)
         return cls(*(int((each & counted).sum()) for each in (labelled, recalled, found, false)))
+
+    @classmethod
+    def of_lines(cls, match: LineMatch, found: Flags, counted: Flags | bool = True) -> Self:
+        """Count the outcome of `match_lines` in the pixels that are `counted`."""
+        masks = match.labelled, match.recalled, found, match.false
+        return cls(*(int((each & counted).sum()) for each in masks))
 
     @property
     def errors(self) -> int:
@@ -135,8 +161,8 @@ class ScoredTile:
     name: str
     score: Score
     rgb: Bytes
-    labelled: Flags
     found: Flags
+    match: LineMatch
 
 
 def score_tile(
@@ -160,12 +186,12 @@ def score_tile(
     true_lines = _trace(ProbabilityMap(box=box, crack=crack * np.uint8(255)), None, 0.5, CLEANING)
     labelled_px = _length_px(true_lines, counted)
     found_px = _length_px(lines, counted)
-    labelled = skeletonize(crack)
     found = rasterise_lines(lines, box.shape)
+    match = match_lines(crack, found)
     score = Score(
         pixels=MatchCounts.between(crack, mask, 0, counted),
         near_pixels=MatchCounts.between(crack, mask, _MASK_TOLERANCE_PX, counted),
-        lines=MatchCounts.between(labelled, found, LINE_TOLERANCE_PX, counted),
+        lines=MatchCounts.of_lines(match, found, counted),
         area_px=int(counted.sum()),
         stroked_px=int((tile.label_mask[core] == Label.STROKE).sum()),
         labelled_length_px=labelled_px,
@@ -177,9 +203,8 @@ def score_tile(
             skeletonize(unreviewed), found, LINE_TOLERANCE_PX, in_core
         )
         score += Score(unreviewed=still_found)
-    labelled &= counted
-    found &= counted
-    return ScoredTile(tile.name, score, tile.rgb[core], labelled[core], found[core])
+    shown = LineMatch(*((each & counted)[core] for each in match))
+    return ScoredTile(tile.name, score, tile.rgb[core], (found & counted)[core], shown)
 
 
 def rasterise_lines(lines: np.ndarray, shape: tuple[int, int]) -> Flags:
@@ -198,10 +223,11 @@ def _trace(
 
 
 def _near(flags: Flags, tolerance_px: float) -> Flags:
-    if not tolerance_px:
-        return flags
-    clear = (~flags).view(np.uint8)
-    return cv2.distanceTransform(clear, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) <= tolerance_px
+    return _distance_px(flags) <= tolerance_px if tolerance_px else flags
+
+
+def _distance_px(flags: Flags) -> Floats:
+    return cv2.distanceTransform((~flags).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
 
 
 def _length_px(lines: np.ndarray, counted: Flags) -> float:

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 
 from geocrack.inference.fusing import for_inference
 from geocrack.inference.torch_backend import fastest_precision
-from geocrack.networks import Network
+from geocrack.networks import Logits, Network
 from geocrack.runner import Pool
 from geocrack.training.batches import BatchMaker
-from geocrack.training.losses import total_loss
+from geocrack.training.losses import probe_loss, total_loss
 from geocrack.training.mining import HardNegatives
 from geocrack.training.optimisers import optimisers_for
 from geocrack.training.recipe import FrozenPhase, Recipe
@@ -26,6 +26,7 @@ _NORMS_STEADY_FROM = 0.8
 _NORMS_FIXED_FROM = 0.9
 
 _CURVE_POINTS = 100
+_MIRRORINGS = ((), (2,), (3,), (2, 3))
 
 
 @dataclass(slots=True)
@@ -66,6 +67,8 @@ class Trainer:
         self._precision = fastest_precision(device)
         network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self._teacher = for_inference(teacher, device, self._precision) if teacher else None
+        has_probes = "probes" in recipe.loss
+        self._prober = for_inference(network, device, self._precision) if has_probes else None
         self._optimisers = optimisers_for(network, recipe, self._precision)
         self._scaler = torch.amp.GradScaler(device.type, enabled=self._precision == torch.float16)
 
@@ -83,9 +86,9 @@ class Trainer:
                 encoder.requires_grad_(phase is recipe)
             stream = pool.map(replace(batches, size=phase.batch), itertools.count(progress.steps))
             while progress.done < end:
-                rgb, truth = map(torch.from_numpy, next(stream))
+                batch = {name: torch.from_numpy(each) for name, each in next(stream).items()}
                 self._settle_norms()
-                loss = self._learn(rgb, truth, negatives, phase.learning_rate)
+                loss = self._learn(batch, negatives, phase.learning_rate)
                 self._record(loss, phase.batch, time.monotonic() - started)
                 yield progress.done
 
@@ -104,16 +107,34 @@ class Trainer:
         parts = [self.network, *(optimiser for optimiser, _ in self._optimisers)]
         return [*parts, self._scaler] if self._scaler.is_enabled() else parts
 
-    def _learn(self, rgb: Tensor, truth: Tensor, negatives: HardNegatives, rate: float) -> float:
+    def _images(self, rgb: Tensor) -> Tensor:
+        return rgb.to(self._device).permute(0, 3, 1, 2).contiguous()
+
+    def _teachers_answer(self, clean: Tensor) -> Logits | None:
+        """It sees each batch mirrored in another way, so that its pupil learns their mean."""
+        if not self._teacher:
+            return None
+        axes = _MIRRORINGS[self.progress.steps % len(_MIRRORINGS)]
+        return Logits(*(each.flip(axes) for each in self._teacher(self._images(clean).flip(axes))))
+
+    def _loss(self, batch: dict[str, Tensor], logits: Logits) -> Tensor:
+        terms = self._recipe.loss
+        truth = batch["truth"].to(self._device)
+        loss = total_loss(terms, logits, truth, self._teachers_answer(batch["clean"]))
+        if not self._prober:
+            return loss
+        found = (self._prober(self._images(batch[key])).crack for key in ("probed", "clean_probed"))
+        widths_px = batch["probe_widths_px"].to(self._device)
+        return loss + terms["probes"] * probe_loss(logits.cells, widths_px, *found)
+
+    def _learn(self, batch: dict[str, Tensor], negatives: HardNegatives, rate: float) -> float:
         """Take one step, and return its loss."""
-        negatives.mix_into(rgb, truth)
-        images = rgb.to(self._device).permute(0, 3, 1, 2)
+        negatives.mix_into(batch)
         is_mixed = self._precision != torch.float32
         with torch.autocast(self._device.type, self._precision, enabled=is_mixed):
-            logits = self.network(images)
-        negatives.remember(rgb, truth, logits.crack)
-        teacher_logits = self._teacher(images) if self._teacher else None
-        loss = total_loss(self._recipe.loss, logits, truth.to(self._device), teacher_logits)
+            logits = self.network(self._images(batch["rgb"]))
+        negatives.remember(batch, logits.crack)
+        loss = self._loss(batch, logits)
         self._scaler.scale(loss).backward()
         if self._recipe.optimiser == "muon":
             warming_up = (self.progress.steps + 1) / _WARM_UP_STEPS

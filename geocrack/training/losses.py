@@ -3,6 +3,7 @@
 A crack term takes the network's logits, the true cracks and each pixel's weight, both from 0 to 1.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from functools import partial
 
@@ -12,6 +13,7 @@ from torch.nn import functional
 
 from geocrack.core.pixels import CELL_PX
 from geocrack.networks import Logits
+from geocrack.networks.topology import NARROWEST_UNIT_PX, CellPlane
 from geocrack.training.recipe import LossTerm
 from geocrack.training.samples import TruthBand
 
@@ -19,6 +21,12 @@ _FOCAL_ALPHA, _FOCAL_GAMMA = 0.25, 2
 """From the paper of resnet-aspp-unet."""
 _CELL_WEIGHT = 0.2
 """The weight of each cell head beside the crack head. Chosen by judgement."""
+_FALSE_ALARM_LOGIT = -2
+"""Lines are followed down to about this, so a teacher is wrong to give more to sound ground."""
+_FOUND_AT_NARROWEST = 0.8
+"""The share of a crack's length that is found if it has the width `CellPlane.NARROWEST`."""
+_FINDING_SLOPE = 2.5
+"""The odds of finding a crack grow as this power of its width. Chosen by judgement."""
 
 
 def entropy(logits: Tensor, crack: Tensor, weight: Tensor) -> Tensor:
@@ -71,28 +79,65 @@ def _cell_loss(logits: Tensor, truth: Tensor) -> Tensor:
     return cross_entropy.sum() / ((yes + no).sum() + 1)
 
 
-def _imitation(logits: Tensor, teacher: Tensor, temperature: float = 1) -> Tensor:
+def _imitation(
+    logits: Tensor, teacher: Tensor, weight: Tensor | None = None, temperature: float = 1
+) -> Tensor:
     """Cross-entropy against a teacher's probabilities, which a temperature over 1 softens."""
     target = (teacher.float() / temperature).sigmoid()
     softened = logits.float() / temperature
-    return functional.binary_cross_entropy_with_logits(softened, target) * temperature
+    return functional.binary_cross_entropy_with_logits(softened, target, weight) * temperature
 
 
-def _thin_imitation(logits: Tensor, teacher: Tensor) -> Tensor:
-    return thin(logits.float(), teacher.float().sigmoid(), torch.ones_like(logits))
+def _thin_imitation(logits: Tensor, teacher: Tensor, weight: Tensor) -> Tensor:
+    return thin(logits, teacher.float().sigmoid(), weight)
 
 
-_TEACHER_TERMS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+_TEACHER_TERMS: dict[str, Callable[[Tensor, Tensor, Tensor], Tensor]] = {
     "teacher_crack": _imitation,
     "teacher_thin": _thin_imitation,
     "teacher_soft": partial(_imitation, temperature=2.5),
 }
 
 
+def _teacher_weight(teacher: Tensor, crack: Tensor, weight: Tensor) -> Tensor:
+    """1, but 0 in each 4 px patch where the teacher contradicts labels that are fully trusted."""
+    strongest, labelled, sound = (
+        functional.max_pool2d(each, 4) for each in (teacher.float(), crack * weight, crack - weight)
+    )
+    missed = (labelled > 0.5) & (functional.max_pool2d(strongest, 3, 1, 1) < 0)
+    false = (sound == -1) & (strongest > _FALSE_ALARM_LOGIT)
+    return functional.interpolate((~(missed | false)).float(), scale_factor=4.0)
+
+
+def probe_loss(cells: Tensor, widths_px: Tensor, probed: Tensor, clean_probed: Tensor) -> Tensor:
+    """How badly the cell head foretold which probes would be found.
+
+    Args:
+        cells: Its logits for the crops without probes.
+        widths_px: (N, H, W), the width of a probe on its centre line and 0 elsewhere.
+        probed: The crack logits of the same crops with probes.
+        clean_probed: Those of the crops with probes, before they were degraded.
+    """
+    crop, row, column = widths_px.nonzero(as_tuple=True)
+    found, found_if_clean = (
+        (functional.max_pool2d(each.float(), 4, 2, 1)[crop, 0, row // 2, column // 2] > 0).float()
+        for each in (probed, clean_probed)
+    )
+    planes = cells.float()[crop, :, row // CELL_PX, column // CELL_PX]
+    excess = (widths_px[crop, row, column] / NARROWEST_UNIT_PX).log() - planes[
+        :, CellPlane.NARROWEST
+    ]
+    foretold = _FINDING_SLOPE * excess + math.log(_FOUND_AT_NARROWEST / (1 - _FOUND_AT_NARROWEST))
+    cross_entropy = partial(functional.binary_cross_entropy_with_logits, reduction="sum")
+    narrowest = cross_entropy(foretold, found) / (len(found) + 1)
+    clear = cross_entropy(planes[:, CellPlane.CLEAR], found, found_if_clean)
+    return narrowest + clear / (found_if_clean.sum() + 1)
+
+
 def total_loss(
     terms: Mapping[LossTerm, float], logits: Logits, truth: Tensor, teacher: Logits | None = None
 ) -> Tensor:
-    """The weighted sum of `terms`. `truth` is (N, H, W, 4), as in `Sample`.
+    """The weighted sum of `terms`, but for "probes". `truth` is (N, H, W, bands), as in `Sample`.
 
     A term is left out where there is no teacher, or no cell head, for it.
     """
@@ -100,12 +145,13 @@ def total_loss(
     pixels = logits.crack.float(), bands[TruthBand.CRACK] / 255, bands[TruthBand.WEIGHT] / 255
     parts = {name: _CRACK_TERMS[name](*pixels) for name in terms if name in _CRACK_TERMS}
     if "cells" in terms and logits.cells.numel():
-        sealed, surface = torch.split(logits.cells.float(), 1, dim=1)
-        parts["cells"] = _CELL_WEIGHT * _cell_loss(sealed, bands[TruthBand.SEALED])
-        parts["cells"] += _CELL_WEIGHT * _cell_loss(surface, bands[TruthBand.SURFACE])
-    for name in terms:
-        if teacher and name in _TEACHER_TERMS:
-            parts[name] = _TEACHER_TERMS[name](logits.crack, teacher.crack)
+        planes = zip(logits.cells.float().split(1, dim=1), bands[TruthBand.SEALED :], strict=False)
+        parts["cells"] = _CELL_WEIGHT * torch.stack([_cell_loss(*each) for each in planes]).sum()
+    if teacher and (imitated := terms.keys() & _TEACHER_TERMS):
+        trust = _teacher_weight(teacher.crack, *pixels[1:])
+        for name in sorted(imitated):
+            parts[name] = _TEACHER_TERMS[name](pixels[0], teacher.crack, trust)
     if teacher and "teacher_cells" in terms and logits.cells.numel() and teacher.cells.numel():
-        parts["teacher_cells"] = _imitation(logits.cells, teacher.cells)
+        shared = min(logits.cells.shape[1], teacher.cells.shape[1])
+        parts["teacher_cells"] = _imitation(logits.cells[:, :shared], teacher.cells[:, :shared])
     return torch.stack([terms[name] * part for name, part in parts.items()]).sum()

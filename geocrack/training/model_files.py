@@ -54,8 +54,10 @@ def as_stored(model: Model, batches: BatchMaker, draft: Path) -> Model | None:
         stored = networks.load(draft)
         if not isinstance(stored.network, networks.FastUNet):
             return stored
-        crops = map(replace(batches, crop_px=256, size=8), range(CALIBRATION_BATCHES))
-        quantised = quantise(stored.network, (torch.from_numpy(rgb) for rgb, _ in crops))
+        crops = map(
+            replace(batches, crop_px=256, size=8, with_probes=False), range(CALIBRATION_BATCHES)
+        )
+        quantised = quantise(stored.network, (torch.from_numpy(batch["rgb"]) for batch in crops))
         replace(stored, quantised=quantised).save(draft)
         return networks.load(draft)
     except (GeocrackError, torch.linalg.LinAlgError):

@@ -1,16 +1,19 @@
 """The optimisers of a recipe, and which of a network's parameters each one takes."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from geocrack.networks import Network, Published
+from geocrack.networks.topology import COVERAGE_HEAD
 from geocrack.training.recipe import Recipe
 
 # Shares of the recipe's learning rate, chosen by judgement.
-_ADAMW_RATE = 0.4
+_ADAM_RATE = 0.4
 _IMAGENET_RATE = 0.06
 
 
@@ -54,32 +57,45 @@ def optimisers_for(
 ) -> list[tuple[torch.optim.Optimizer, float]]:
     """Optimisers that cover the network between them, each with its share of the learning rate.
 
+    Parameters whose share is 0 are frozen.
+    """
+    groups = defaultdict(list)
+    for parameter, kind, share in _assigned(network, recipe):
+        parameter.requires_grad_(share > 0)
+        if share:
+            groups[kind, share].append(parameter)
+    builders: dict[str, Callable[..., torch.optim.Optimizer]] = {
+        "adam": torch.optim.Adam,
+        "muon": partial(Muon, precision=precision),
+    }
+    return [
+        (builders[kind](parameters, recipe.learning_rate), share)
+        for (kind, share), parameters in groups.items()
+    ]
+
+
+def _assigned(network: Network, recipe: Recipe) -> Iterator[tuple[Tensor, str, float]]:
+    """Each parameter, with its optimiser and its share of the learning rate.
+
     Muon takes the kernels that mix many channels, except an ImageNet encoder's: it is slow on them.
     """
-    rate = recipe.learning_rate
-    if recipe.optimiser == "adam":
-        return [(torch.optim.Adam(network.parameters(), rate), 1)]
-    imagenet: list[Tensor] = []
+    imagenet: set[Tensor] = set()
     if isinstance(network, Published) and network.imagenet:
-        for layer, _ in network.imagenet_layers():
-            imagenet += [each for each in layer.parameters() if each.ndim > 1]
-    taken = set(imagenet)
-    kernels = [
-        layer.weight
-        for name, layer in network.named_modules()
-        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d)
-        and layer.groups == 1
-        and layer.out_channels > 3
-        and name != "crack"
-        and layer.weight not in taken
-    ]
-    taken |= set(kernels)
-    rest = [each for each in network.parameters() if each not in taken]
-    shares: list[tuple[torch.optim.Optimizer, float]] = [
-        (Muon(kernels, rate, precision), 1),
-        (torch.optim.AdamW(rest, rate, weight_decay=0), _ADAMW_RATE),
-    ]
-    if imagenet:
-        optimiser = torch.optim.AdamW(imagenet, rate, weight_decay=0, fused=True)
-        shares.append((optimiser, _IMAGENET_RATE))
-    return shares
+        imagenet = {each for layer, _ in network.imagenet_layers() for each in layer.parameters()}
+    for name, layer in network.named_modules():
+        share = 1 if name.split(".")[0] in COVERAGE_HEAD else recipe.crack_rate
+        mixes_many = (
+            isinstance(layer, nn.Conv2d | nn.ConvTranspose2d)
+            and layer.groups == 1
+            and layer.out_channels > 3
+            and name not in ("crack", "cells")
+        )
+        for parameter in layer.parameters(recurse=False):
+            if recipe.optimiser == "adam":
+                yield parameter, "adam", share
+            elif parameter.ndim > 1 and parameter in imagenet:
+                yield parameter, "adam", share * _IMAGENET_RATE
+            elif parameter.ndim > 1 and mixes_many:
+                yield parameter, "muon", share
+            else:
+                yield parameter, "adam", share * _ADAM_RATE

@@ -7,8 +7,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from geocrack.core.pixels import grown
-from geocrack.training.evaluation import LINE_TOLERANCE_PX, ScoredTile
+from geocrack.training.evaluation import ScoredTile
 
 Curves = Mapping[str, Sequence[tuple[float, float]]]
 """Each curve's points by its title. A point is a share of the run, and a value."""
@@ -27,9 +26,9 @@ def panel(title: str, tile: ScoredTile) -> Image.Image:
     zoom = _PANEL_PX / max(tile.rgb.shape[:2])
     size = [max(round(side * zoom), 1) for side in tile.rgb.shape[1::-1]]
     image = Image.fromarray(cv2.resize(tile.rgb, size, interpolation=cv2.INTER_AREA))
-    matched = tile.found & grown(tile.labelled, LINE_TOLERANCE_PX)
-    missed = tile.labelled & ~grown(tile.found, LINE_TOLERANCE_PX)
-    false = tile.found & ~matched
+    labelled, recalled, false = tile.match
+    matched = tile.found & ~false
+    missed = labelled & ~recalled
     for lines, colour in zip((matched, missed, false), _LEGEND.values(), strict=True):
         shown = cv2.resize(lines * np.uint8(255), size, interpolation=cv2.INTER_AREA) > 0
         image.paste(colour, mask=Image.fromarray(shown))

@@ -15,7 +15,7 @@ from geocrack.inference.fusing import for_inference
 from geocrack.networks import FastUNet, QuantisedUNet, int8, topology
 from geocrack.networks.input_transform import CONTEXT_CHANNELS, DETAIL_CHANNELS
 from geocrack.networks.int8 import LARGEST_WEIGHT, Kernel
-from geocrack.networks.topology import STAGES, StageKind
+from geocrack.networks.topology import StageKind, stage_named
 
 # These were chosen by judgement.
 _PEAK_QUANTILE = 0.98
@@ -39,12 +39,12 @@ _LARGEST_BIAS = 2**22
 def quantise(network: FastUNet, batches: Iterable[Tensor]) -> QuantisedUNet:
     """Return the int8 form of `network`, calibrated on batches of (N, H, W, 3) training crops."""
     folded = for_inference(network, torch.device("cpu"), torch.float32)
-    stages = {name: _observed_layers(folded, name) for name in STAGES}
+    stages = {name: _observed_layers(folded, name) for name in network.stages}
     for rgb in batches:
         folded(rgb.permute(0, 3, 1, 2))
 
     wiring = _Wiring()
-    topology.connect(wiring)
+    topology.connect(wiring, network.stages)
     scales = _output_scales(stages, wiring.sources)
     kernels = {}
     for name, layers in stages.items():
@@ -80,7 +80,7 @@ def _observed_layers(network: nn.Module, stage: str) -> list[_ObservedLayer]:
     layers = []
     for module in network.get_submodule(stage).modules():
         if isinstance(module, nn.Conv2d):
-            layer = _ObservedLayer(module, STAGES[stage].is_signed)
+            layer = _ObservedLayer(module, stage_named(stage).is_signed)
             module.register_forward_hook(layer.observe)
             layers.append(layer)
     return layers
@@ -116,13 +116,13 @@ def _output_scales(
     input_scale = [int8.DETAIL_SCALE] * DETAIL_CHANNELS + [int8.CONTEXT_SCALE] * CONTEXT_CHANNELS
     scales["input"] = [torch.tensor(input_scale).double()]
     for name, terms in sources.items():
-        if STAGES[name].kind is StageKind.HEAD:
+        if stage_named(name).kind is StageKind.HEAD:
             scales[name][-1].fill_(int8.LOGIT_SCALE)
         if len(terms) > 1:  # the terms of a sum share a scale, which must cover the sum too
             of_sum = _scale(stages[name][0].input_peaks)
             shared = torch.stack([of_sum, *(scales[term][-1] for term in terms)]).amax(0)
             for term in terms:
-                scales[term][-1] = shared * (int8.MERGE_SCALE if STAGES[term].is_signed else 1)
+                scales[term][-1] = shared * (int8.MERGE_SCALE if stage_named(term).is_signed else 1)
     return scales
 
 

@@ -12,15 +12,15 @@ from geocrack.core.errors import GeocrackError, UsageError
 from geocrack.core.paths import UserPath, user_path
 from geocrack.core.text import read_text
 
-Role = Literal["outline", "brush", "line", "sound", "hidden", "mixed", "unlabelled"]
+Role = Literal["outline", "brush", "line", "sound", "hidden", "mixed", "unlabelled", "pattern"]
 """What is known of an image.
 
 With a mask: it is the cracks' `outline`, a loose `brush` stroke over them, or their centre `line`.
 Without cracks: a `sound` built surface, `hidden` ground such as trees or soil, or a `mixed` scene.
-An `unlabelled` one may have cracks, and is used only with a teacher.
+An `unlabelled` one may have cracks, and is used only with a teacher. A `pattern` is all cracked.
 """
 LossTerm = Literal[
-    "thin", "entropy", "dice", "mse", "focal_dice", "cells",
+    "thin", "entropy", "dice", "mse", "focal_dice", "cells", "probes",
     "teacher_crack", "teacher_thin", "teacher_soft", "teacher_cells",
 ]  # fmt: skip
 """A part of the loss. `geocrack.training.losses` defines each."""
@@ -44,6 +44,10 @@ class ImageGroup:
     """The weight of unlabelled pixels in the loss. Lower it where cracks were missed."""
     draw_on: bool = False
     """Whether synthetic scenes use these images as textures too."""
+    all_surface: bool = False
+    """Whether they show nothing but a built surface."""
+    blocks: bool | None = None
+    """Whether they all show block paving, tiles or masonry, or none does. None if that varies."""
 
     @property
     def needs_masks(self) -> bool:
@@ -74,6 +78,8 @@ class Recipe:
     options: dict[str, Any] = field(default_factory=dict)
     imagenet: bool = False
     """Whether a network that is built gets its encoder's published weights."""
+    add_coverage_head: bool = False
+    """Whether a fast-unet that lacks the coverage head is given one."""
 
     minutes: Positive | None = None
     epochs: Positive = 50
@@ -81,6 +87,8 @@ class Recipe:
     optimiser: Literal["muon", "adam"] = "muon"
     """Muon's rate warms up and then falls to zero. Adam's is constant, as in the papers."""
     learning_rate: Annotated[float, Field(ge=0, allow_inf_nan=False)]
+    crack_rate: Annotated[float, Field(ge=0, le=1)] = 1
+    """The share of `learning_rate` for all but the cell head. With 0, the cracks stay the same."""
     frozen: FrozenPhase | None = None
     loss: Annotated[dict[LossTerm, Positive], Field(min_length=1)] = field(
         default_factory=lambda: {"thin": 1.0, "cells": 1.0}
@@ -88,11 +96,15 @@ class Recipe:
     teacher: str | None = None
     """The model that the `teacher_` terms imitate, or the shipped recipe that trains it first.
 
-    By default it is the model started from.
+    If it is left out or empty, it is the model started from.
     """
 
     validation: Annotated[float, Field(gt=0, lt=1)]
     """The share of labelled images that is held out."""
+    keep: Literal["best", "last"] = "best"
+    """Which model is written. Held-out cracks say nothing of a cell head, so that needs "last"."""
+    degraded: Share = 0
+    """The share of crops that are shaded, darkened or blurred. A teacher sees them clean."""
     drawn: Share = 0
     """The share of crops that come from synthetic scenes."""
     close_ups: Share = 0
@@ -139,7 +151,7 @@ def load_recipe(recipe: UserPath) -> Recipe:
         cause = f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}"
     except (ValueError, TypeError) as error:
         cause = f"it cannot be read as a recipe ({error})"
-    raise GeocrackError(path, cause, "See the recipes in docs/training.md")
+    raise GeocrackError(path, cause, "See the recipes in docs/guides/training.md")
 
 
 def _read_with_base(path: Path) -> dict[str, Any]:

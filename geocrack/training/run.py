@@ -19,6 +19,7 @@ from geocrack.core.errors import GeocrackError, UsageError
 from geocrack.core.paths import UserPath
 from geocrack.inference import choose_devices, threads_each
 from geocrack.networks import Model, imagenet
+from geocrack.networks.model import with_coverage_head
 from geocrack.results.atomic import atomic_folder
 from geocrack.results.disk import atomic_file
 from geocrack.results.files import plain
@@ -71,6 +72,7 @@ def run_training(job: TrainingJob) -> dict[str, Any]:
             _build(job) if job.starts_untrained else networks.load(job.model or job.recipe.network)
         )
         job, teacher = _with_teacher(job, start)
+        start = _ready_for(job.recipe, start)
         run = _Run(job, start, teacher, Path(scratch))
         run.train()
         trained = run.best_trained()
@@ -105,6 +107,18 @@ def _build(job: TrainingJob) -> Model:
     return Model(network, description)
 
 
+def _ready_for(recipe: Recipe, start: Model) -> Model:
+    """The model to train, with the coverage head if the recipe adds it."""
+    has_head = start.description.options.get("coverage_head")
+    if recipe.add_coverage_head and not has_head:
+        return with_coverage_head(start)
+    if "probes" in recipe.loss and (recipe.crack_rate or not has_head):
+        cause = "probes teach the coverage head of a fast-unet whose cracks stay the same"
+        remedy = "Set add_coverage_head = true and crack_rate = 0"
+        raise UsageError(f"--recipe {recipe.name}", cause, remedy)
+    return start
+
+
 def _with_teacher(job: TrainingJob, start: Model) -> tuple[TrainingJob, Model | None]:
     """The job that is left to do, and the teacher that its loss imitates, if any.
 
@@ -114,7 +128,7 @@ def _with_teacher(job: TrainingJob, start: Model) -> tuple[TrainingJob, Model | 
     imitates_cells = "teacher_cells" in recipe.loss and start.network.cells is not None
     if not (recipe.imitates_cracks or imitates_cells):
         return job, None
-    if recipe.teacher is None:
+    if not recipe.teacher:
         return job, None if job.starts_untrained else start
     if recipe.teacher not in shipped_recipes().keys() - networks.shipped().keys():
         return job, networks.load(recipe.teacher)
@@ -158,6 +172,8 @@ class _Run:
             crop_px=crop_px,
             size=recipe.batch,
             close_ups=recipe.close_ups,
+            degraded=recipe.degraded,
+            with_probes="probes" in recipe.loss,
             seed=job.seed,
         )
         self.validator = Validator(start, self.dataset.held_out, str(device))
@@ -187,7 +203,7 @@ class _Run:
 
     def train(self) -> None:
         """Run to the end, from the checkpoint if there is one, and score the model on the way."""
-        trainer, validator = self.trainer, self.validator
+        trainer, validator, recipe = self.trainer, self.validator, self.job.recipe
         if self.checkpoint.path.exists():
             self.job.on_notice(f"Going on from {self.checkpoint.path}.")
             self.checkpoint.restore(trainer, validator)
@@ -195,7 +211,7 @@ class _Run:
         saved = time.monotonic()
         with process_pool(self.workers) as pool, threads_each(threads):
             for done in trainer.steps(self.batches, pool):
-                is_checked = validator.is_due(done, self.job.recipe.minutes)
+                is_checked = recipe.keep == "best" and validator.is_due(done, recipe.minutes)
                 if is_checked:
                     validator.check(trainer.network, done)
                 if is_checked or done == 1 or time.monotonic() - saved > _CHECKPOINT_EVERY_S:
@@ -235,9 +251,10 @@ class _Run:
         """The model to write, which is the start if that scored better, and the run's record."""
         job, start = self.job, self.validator.start
         start_name = None if job.starts_untrained else start.model.description.name
-        if start_name is not None and self.validator.merit(trained) < self.validator.merit(start):
+        may_keep_start = start_name is not None and job.recipe.keep == "best"
+        if may_keep_start and self.validator.merit(trained) < self.validator.merit(start):
             kept = start
-            warning: str | None = why_start_was_kept(start.score, trained.score, start_name)
+            warning: str | None = why_start_was_kept(start.score, trained.score, str(start_name))
         else:
             kept = trained
             warning = doubt_about(trained.score)

@@ -23,19 +23,44 @@ class TruthBand(IntEnum):
     """Whether a crack here is a band of sealant. It may be UNKNOWN."""
     SURFACE = 3
     """Whether this is a built surface, on which a crack could be seen. It may be UNKNOWN."""
+    BLOCKS = 4
+    """Whether this is block paving, tiling or masonry. It may be UNKNOWN."""
+    PATTERN = 5
+    """Whether this lies in an area of pattern cracking. It may be UNKNOWN."""
+
+
+NOTHING_KNOWN = (0, 0, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN)
+"""The truth of a pixel that is left out of every loss."""
 
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """An sRGB image, and its ground truth as (rows, columns, 4) bytes in `TruthBand` order."""
+    """An sRGB image, and its ground truth as (rows, columns, 6) bytes in `TruthBand` order."""
 
     rgb: Bytes
     truth: Bytes
 
     @classmethod
-    def of(cls, rgb: Bytes, crack: Flags, weight: Floats, sealed: Bytes, surface: Bytes) -> Self:
+    def of(
+        cls,
+        rgb: Bytes,
+        crack: Flags,
+        weight: Floats,
+        *,
+        sealed: Bytes,
+        surface: Bytes,
+        blocks: Bytes,
+        pattern: Bytes,
+    ) -> Self:
         """Stack separate bands into a sample. `weight` runs from 0 to 1."""
-        bands = [crack * np.uint8(255), (weight * 255).astype(np.uint8), sealed, surface]
+        bands = [
+            crack * np.uint8(255),
+            (weight * 255).astype(np.uint8),
+            sealed,
+            surface,
+            blocks,
+            pattern,
+        ]
         return cls(rgb, np.dstack(bands))
 
 

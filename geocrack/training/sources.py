@@ -19,15 +19,15 @@ from geocrack.networks.input_transform import DARK
 from geocrack.training.augmentation import random_crop, with_asphalt_grain
 from geocrack.training.label_mask import Label, LabelledTile
 from geocrack.training.recipe import ImageGroup
-from geocrack.training.samples import UNKNOWN, Sample, SampleSource
-from geocrack.training.targets import sample_from_mask, sample_from_tile
+from geocrack.training.samples import NOTHING_KNOWN, Sample, SampleSource, TruthBand
+from geocrack.training.targets import pattern_of_mask, sample_from_mask, sample_from_tile
 
-_VARIANTS = ((1.0, False), (1.0, False), (0.66, False), (0.42, False))
+_VARIANTS = ((1.0, False), (1.0, False), (0.66, False), (0.42, False), (0.28, False))
 """The forms in which a group's image is shown: each a zoom, and whether to add asphalt's grain."""
 _BRUSH_VARIANTS = (*_VARIANTS, (0.8, True), (0.5, True))
 _SMALLEST_SIDE_PX = 160
 _MOST_REJECTED_POINTS = 200
-_USES_OF_A_SCENE = 28
+_USES_OF_A_SCENE = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,9 +108,22 @@ class GroupSource:
             zoom = 1.0
         key = index, zoom, is_grainy
         if key not in self._cache:
-            sample = sample_from_mask(*_shrunk(rgb, mask, zoom), role, self.group.background_weight)
+            sample = self._sample(rgb, mask, zoom)
             self._cache[key] = with_asphalt_grain(rng, sample) if is_grainy else sample
         return self._cache[key]
+
+    def _sample(self, rgb: Bytes, mask: Flags | None, zoom: float) -> Sample:
+        group = self.group
+        sample = sample_from_mask(*_shrunk(rgb, mask, zoom), group.role, group.background_weight)
+        if mask is not None:  # from the full size, at which the cracks of a pattern are still apart
+            size = sample.rgb.shape[1::-1]
+            pattern = cv2.resize(pattern_of_mask(mask), size, interpolation=cv2.INTER_NEAREST)
+            sample.truth[..., TruthBand.PATTERN] = pattern
+        if group.all_surface:
+            sample.truth[..., TruthBand.SURFACE] = 255
+        if group.blocks is not None:
+            sample.truth[..., TruthBand.BLOCKS] = 255 * group.blocks
+        return sample
 
 
 def _shrunk(rgb: Bytes, mask: Flags | None, zoom: float) -> tuple[Bytes, Flags | None]:
@@ -154,5 +167,5 @@ class OverlaySource:
         light = np.log(over.mean(axis=2, dtype=np.float32) + DARK)
         gain = np.exp((light - cv2.blur(light, (81, 81))) * rng.uniform(0.4, 1.3))
         lit = (under + np.float32(DARK)) * gain[..., None] - (DARK - 0.5)
-        truth = np.full((rows, columns, 4), (0, 0, UNKNOWN, UNKNOWN), np.uint8)
+        truth = np.full((rows, columns, len(TruthBand)), NOTHING_KNOWN, np.uint8)
         return Sample(lit.clip(0, 255).astype(np.uint8), truth)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from skimage.morphology import skeletonize
 
-from geocrack.core.pixels import Bytes, Flags, grown
+from geocrack.core.pixels import Bytes, Flags, Floats, grown
 from geocrack.training.label_mask import Label, LabelledTile
 from geocrack.training.recipe import Role
 from geocrack.training.samples import UNKNOWN, Sample, TruthBand
@@ -16,6 +16,8 @@ _THINNEST_OUTLINE_PX = 1.6
 """A mask whose cracks are thinner than this on average is taken for centre lines."""
 _UNREVIEWED_WEIGHT = 64
 """A quarter of the full weight."""
+_LARGEST_CELL_PX = 90
+_FEWEST_CELLS = 6
 
 
 def sample_from_mask(
@@ -26,7 +28,9 @@ def sample_from_mask(
     The width of a brush or a line says nothing of the crack, so its fringe is left out of the loss.
     """
     shape = rgb.shape[:2]
-    weight = np.full(shape, 0 if role == "unlabelled" else background_weight, np.float32)
+    weight = np.full(
+        shape, 0 if role in ("unlabelled", "pattern") else background_weight, np.float32
+    )
     surface = np.full(shape, {"sound": 255, "hidden": 0}.get(role, UNKNOWN), np.uint8)
     crack = np.zeros(shape, bool) if mask is None else mask
     if role in ("mixed", "unlabelled"):
@@ -39,7 +43,34 @@ def sample_from_mask(
             crack = _under_brush(rgb, crack) if role == "brush" else grown(skeletonize(crack), 1)
         weight[crack] = 1
     sealed = np.where(crack, 0, UNKNOWN).astype(np.uint8)
-    return Sample.of(rgb, crack, weight, sealed, surface)
+    blocks = np.full(shape, UNKNOWN, np.uint8)
+    pattern = np.full(shape, {"unlabelled": UNKNOWN, "pattern": 255}.get(role, 0), np.uint8)
+    return Sample.of(
+        rgb, crack, weight, sealed=sealed, surface=surface, blocks=blocks, pattern=pattern
+    )
+
+
+def between_cracks(crack: Flags, cell_px: float) -> Flags:
+    """The area that cracks divide into pieces up to about `cell_px` across."""
+    radius_px = 0.6 * cell_px
+    closed = _distance_px(_distance_px(crack) > radius_px) > radius_px
+    return _distance_px(_distance_px(~closed) > radius_px / 2) <= radius_px / 2
+
+
+def _distance_px(flags: Flags) -> Floats:
+    return cv2.distanceTransform((~flags).view(np.uint8), cv2.DIST_L2, 3)
+
+
+def pattern_of_mask(mask: Flags) -> Bytes:
+    """The PATTERN band of a labelled image: yes among closed cells, and no where cracks are few."""
+    crowded = between_cracks(mask, _LARGEST_CELL_PX)
+    pattern = np.where(grown(crowded, 8), UNKNOWN, 0).astype(np.uint8)
+    count, areas = cv2.connectedComponents(crowded.view(np.uint8))
+    for area in (areas == number for number in range(1, count)):
+        pieces, _ = cv2.connectedComponents((area & ~grown(mask, 2)).view(np.uint8))
+        if pieces > _FEWEST_CELLS:
+            pattern[area] = 255
+    return pattern
 
 
 def _under_brush(rgb: Bytes, brush: Flags) -> Flags:
@@ -58,7 +89,7 @@ def _under_brush(rgb: Bytes, brush: Flags) -> Flags:
 
 
 def sample_from_tile(tile: LabelledTile) -> Sample:
-    """Make a sample of a user's labels. They say nothing of sealant, so that stays unknown."""
+    """Make a sample of a user's labels. They say nothing of sealant, blocks or patterns."""
     labels = tile.label_mask
     if tile.valid is not None:
         labels = np.where(tile.valid, labels, np.uint8(Label.UNKNOWN))
@@ -70,11 +101,11 @@ def sample_from_tile(tile: LabelledTile) -> Sample:
         stroked = sample_from_mask(tile.rgb, strokes, "brush").truth
         changed = (stroked[..., TruthBand.CRACK] > 0) | (stroked[..., TruthBand.WEIGHT] < 255)
         truth[changed & ~outline] = stroked[changed & ~outline]
-    crack, weight, sealed, surface = np.moveaxis(truth, 2, 0)  # views of `truth`
+    crack, weight, sealed, surface, _, pattern = np.moveaxis(truth, 2, 0)  # views of `truth`
     weight[(labels == Label.UNREVIEWED) & (weight > 0)] = _UNREVIEWED_WEIGHT
     crack[(labels == Label.REJECTED) | (labels == Label.UNKNOWN)] = 0
     weight[labels == Label.REJECTED] = 255
     weight[labels == Label.UNKNOWN] = 0
     surface[labels == Label.UNKNOWN] = UNKNOWN
-    sealed[:] = UNKNOWN
+    sealed[:] = pattern[:] = UNKNOWN
     return Sample(tile.rgb, truth)

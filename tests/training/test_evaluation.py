@@ -14,7 +14,7 @@ from support.slabs import UTM, command, draw, save
 import geocrack
 from geocrack import networks
 from geocrack.core.pixels import ProbabilityMap
-from geocrack.training.evaluation import MatchCounts, score_tile
+from geocrack.training.evaluation import MatchCounts, match_lines, score_tile
 from geocrack.training.label_mask import Label, LabelledTile
 
 PLAIN = networks.Description(name="plain", network="fast-unet")
@@ -26,6 +26,18 @@ def test_centre_line_iou_by_hand():
     overlap = MatchCounts.between(labelled, found, 4)
     assert (overlap.recalled, overlap.false) == (60, 50)
     assert overlap.iou == 60 / 150
+
+
+@pytest.mark.parametrize(
+    ("width_px", "aside_px", "matches"),
+    [(3, 4, True), (3, 5, False), (21, 10, True), (21, 12, False)],
+)
+def test_the_tolerance_is_4_px_or_half_the_label_s_width(width_px, aside_px, matches):
+    crack, found = np.zeros((2, 100, 400), bool)
+    crack[50 - width_px // 2 : 51 + width_px // 2] = found[50 + aside_px] = True
+    middle = np.zeros_like(crack)
+    middle[:, 50:350] = True
+    assert MatchCounts.of_lines(match_lines(crack, found), found, middle).iou == matches
 
 
 def test_the_scores_by_hand():

@@ -210,6 +210,24 @@ def test_a_paper_s_recipe_counts_epochs_and_keeps_its_encoder_frozen_at_first(bl
     assert not torch.equal(trained.crack.bias, start.crack.bias)
 
 
+def test_a_model_of_0_5_0_gains_the_coverage_head_and_keeps_its_cracks(plain_cracks, tmp_path):
+    description = networks.Description(name="old", network="fast-unet", format_version=3)
+    old = networks.Model(networks.build("fast-unet").eval(), description)
+    old.save(tmp_path / "old.safetensors")
+    recipe = replace(load_recipe("open-data-coverage"), groups=[], batch=2, crop_px=96)
+    output = tmp_path / "new.safetensors"
+    geocrack.train(
+        plain_cracks, output, model=tmp_path / "old.safetensors", recipe=recipe, minutes=1e-4
+    )
+
+    rgb = torch.from_numpy(draw(0, [3], shape=(96, 112))[0]).permute(2, 0, 1)[None]
+    before, after = (
+        networks.load(tmp_path / f"{x}.safetensors").network(rgb) for x in ("old", "new")
+    )
+    assert torch.equal(before.crack, after.crack)
+    assert (before.cells.shape, after.cells.shape) == ((1, 2, 6, 7), (1, 6, 6, 7))
+
+
 def test_a_picture_with_no_mask_is_named(blue_lines, tmp_path):
     (blue_lines / "masks/3.png").unlink()
     run = command("train", blue_lines, "-o", tmp_path / "model.safetensors")

@@ -153,7 +153,8 @@ def read_label_layer(given: Path | GeoDataFrame | GeoSeries | Result) -> LabelLa
         path = Path(type(given).__name__)
         layers = [given.to_frame("geometry") if isinstance(given, GeoSeries) else given]
     layers = [_with_result_fields(layer) for layer in layers]
-    if reviews := [layer for layer in layers if "review" in layer]:
+    # A result's `areas` are reviewed too, but say nothing of where single cracks run.
+    if reviews := [x for x in layers if "review" in x and "area_id" not in x]:
         if not all(other.equals(reviews[0]) for other in reviews):
             cause = "it has several layers of reviewed cracks, and they differ"
             raise GeocrackError(path, cause, "Keep the one that holds your review")
@@ -173,7 +174,7 @@ def read_label_layer(given: Path | GeoDataFrame | GeoSeries | Result) -> LabelLa
 def _with_result_fields(layer: GeoDataFrame) -> GeoDataFrame:
     """The layer with only those of a result's fields that it has, in any letter case."""
     names = {str(name).strip().lower(): name for name in layer.columns}
-    fields = {name: layer[names[name]] for name in _RESULT_FIELDS if name in names}
+    fields = {name: layer[names[name]] for name in (*_RESULT_FIELDS, "area_id") if name in names}
     return GeoDataFrame(fields, geometry=layer.geometry.rename("geometry"))
 
 

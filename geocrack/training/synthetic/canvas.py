@@ -29,10 +29,13 @@ class Canvas:
     """The share of each pixel in which something hides the surface."""
     unlabelled: Floats = field(init=False)
     """The share that is covered by something too small to count as hidden, such as a cable."""
+    blocks: Floats = field(init=False)
+    """The share that is block paving."""
 
     def __post_init__(self) -> None:
         self.hidden = np.zeros(self.shape, np.float32)
         self.unlabelled = np.zeros(self.shape, np.float32)
+        self.blocks = np.zeros(self.shape, np.float32)
 
     @property
     def shape(self) -> Shape:
@@ -54,6 +57,7 @@ class Canvas:
         self.light = foreshortened(self.light, shape)
         self.hidden = foreshortened(self.hidden, shape)
         self.unlabelled = foreshortened(self.unlabelled, shape)
+        self.blocks = foreshortened(self.blocks, shape)
 
     def scale(self, gain: Floats) -> None:
         """Multiply each pixel's light by its own gain, alike in all colours."""

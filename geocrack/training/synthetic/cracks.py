@@ -113,6 +113,16 @@ def _fill_with_dust(rng: Generator, canvas: Canvas, gap: Floats, variation: Floa
     carve(canvas, gap * step(-variation - rng.uniform(-0.5, 2), 1), 0.3)
 
 
+def pumped(rng: Generator, canvas: Canvas, gap: Floats) -> None:
+    """Draw cracks that show only by the pale or reddish soil that has come up through them."""
+    spread_px = log_uniform(rng, 0.4, 1.4)
+    dust = np.minimum(blur(gap, spread_px) * (1 + spread_px), 1)
+    dust *= step(noise(rng, canvas.shape, log_uniform(rng, 10, 60)) + 1.2, 3)
+    soil = np.array([1.15, 1, 0.85]) ** rng.uniform(0, 2.5)
+    canvas.filter(np.minimum(blur(gap, 7) * rng.uniform(0, 3), 1), soil)
+    canvas.filter(dust, rng.uniform(1.3, 2.2) * soil)
+
+
 def fade(canvas: Canvas, sound: Floats, gap: Floats, width_px: float, ratio: float) -> None:
     """Weaken a crack until it stands out only `ratio` times more than the surface's texture.
 

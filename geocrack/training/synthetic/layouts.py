@@ -10,17 +10,18 @@ from geocrack.training.synthetic.fields import Shape, chance, heading, log_unifo
 from geocrack.training.synthetic.paths import CrackPath, CrackStyle
 
 _KINDS = {
-    "weathered": 0.35,
-    "crazed": 0.03,  # a fine crack pattern from afar
-    "ravelled": 0.35,
-    "stony": 0.1,  # asphalt from close by
-    "clean": 0.12,
+    "weathered": 0.21,
+    "distant": 0.2,  # a road from so far that its cracks are about a pixel wide
+    "ravelled": 0.24,
+    "stony": 0.06,  # asphalt from close by
+    "clean": 0.07,
     "sealed": 0.05,
+    "paved": 0.17,
 }
 """The share of scenes of each kind."""
-_PATTERNED = {"weathered": 0.2, "crazed": 1, "ravelled": 0.35, "stony": 0.1, "clean": 0.1}
+_PATTERNED = {"weathered": 0.2, "distant": 0.65, "ravelled": 0.35, "stony": 0.1, "clean": 0.1}
 """For each kind, the share of its scenes that have a crack pattern."""
-_CELLS_PX = {"crazed": (8, 24), "ravelled": (24, 140), "stony": (40, 140)}
+_CELLS_PX = {"distant": (4, 32), "ravelled": (24, 140), "stony": (40, 140)}
 """The width of a pattern's cells. In a rough surface, finer ones cannot be told from its pits."""
 _LAYOUTS = {"free": 0.52, "parallel": 0.19, "braid": 0.11, "seam": 0.1, "short": 0.08}
 """The shares of the layouts of all other scenes."""
@@ -38,6 +39,15 @@ class SceneDesign:
     style: CrackStyle
 
 
+@dataclass(frozen=True, slots=True)
+class CrackLayout:
+    """A scene's cracks."""
+
+    paths: list[CrackPath]
+    cell_px: float | None = None
+    """If they form a pattern, the size of its cells."""
+
+
 def random_design(rng: Generator) -> SceneDesign:
     """Choose a kind of scene, and cracks whose size and course suit it."""
     angle = rng.uniform(0, 2 * np.pi) if chance(rng, 0.6) else rng.normal(0, 0.02)
@@ -50,9 +60,12 @@ def random_design(rng: Generator) -> SceneDesign:
     elif kind == "stony":
         grain = log_uniform(rng, 6, 26)
         width = grain * log_uniform(rng, 0.55, 1.6)
-    elif kind == "crazed":
+    elif kind == "distant":
         grain = log_uniform(rng, 1.2, 2.5)
-        width = log_uniform(rng, 0.7, 2)
+        width = log_uniform(rng, 0.6, 2.4)
+    elif kind == "paved":
+        width = log_uniform(rng, 1.2, 6)
+        grain = log_uniform(rng, 1.5, 5)
     elif kind == "sealed":
         width = log_uniform(rng, 5, 50)
     elif kind == "clean" and chance(rng, 0.2):
@@ -64,9 +77,9 @@ def _random_style(rng: Generator, kind: str, width_px: float, grain_px: float) -
     if kind == "sealed":
         zigzag_px = log_uniform(rng, 15, 50)
         jaggedness, unevenness = (0.06, 0.14), (0.03, 0.15)
-    elif kind == "crazed":
+    elif kind == "distant":
         zigzag_px = rng.uniform(2.5, 5)
-        jaggedness, unevenness = (0.2, 0.42), (0.35, 0.7)
+        jaggedness, unevenness = (0.12, 0.42), (0.3, 0.7)
     elif kind == "clean":
         zigzag_px = log_uniform(rng, 4, 45)
         jaggedness, unevenness = (0.05, 0.22), (0, 0.2)
@@ -87,11 +100,27 @@ def _random_style(rng: Generator, kind: str, width_px: float, grain_px: float) -
     )
 
 
-def random_cracks(rng: Generator, shape: Shape, design: SceneDesign) -> list[CrackPath]:
+def random_cracks(rng: Generator, shape: Shape, design: SceneDesign) -> CrackLayout:
     """Lay out a scene's cracks: a pattern, a braid, a seam, or lines with their branches."""
-    style, angle = design.style, design.angle
-    if chance(rng, _PATTERNED.get(design.kind, 0)) and not style.rounded:
+    if chance(rng, _PATTERNED.get(design.kind, 0)) and not design.style.rounded:
         return _random_pattern(rng, shape, design)
+    if design.kind == "distant" and chance(rng, 0.55):
+        beside = _random_lines(rng, shape, design) if chance(rng, 0.5) else []
+        return CrackLayout([_paving_joint(rng, shape, design), *beside])
+    return CrackLayout(_random_lines(rng, shape, design))
+
+
+def _paving_joint(rng: Generator, shape: Shape, design: SceneDesign) -> CrackPath:
+    """The crack between two lanes of asphalt. From afar it is all but straight, though uneven."""
+    middle = somewhere(rng, shape, 0.15)
+    reach = heading(design.angle) * max(shape)
+    style = replace(design.style, jaggedness=log_uniform(rng, 0.025, 0.1))
+    points = paths.wander(rng, middle - reach, middle + reach, style, log_uniform(rng, 30, 120))
+    return paths.with_widths(rng, points, style, 1.3)
+
+
+def _random_lines(rng: Generator, shape: Shape, design: SceneDesign) -> list[CrackPath]:
+    style, angle = design.style, design.angle
     layout = rng.choice(list(_LAYOUTS), p=list(_LAYOUTS.values()))
     if style.rounded or style.width_px > 20:
         layout = "short" if style.width_px < 7 and chance(rng, 0.3) else "free"
@@ -113,13 +142,14 @@ def random_cracks(rng: Generator, shape: Shape, design: SceneDesign) -> list[Cra
     return lines
 
 
-def _random_pattern(rng: Generator, shape: Shape, design: SceneDesign) -> list[CrackPath]:
+def _random_pattern(rng: Generator, shape: Shape, design: SceneDesign) -> CrackLayout:
     """An area of alligator cracking, or a narrow band of it as in a wheel path."""
-    across = log_uniform(rng, *_CELLS_PX.get(design.kind, (14, 140))) + 5 * design.style.width_px
+    across = log_uniform(rng, *_CELLS_PX.get(design.kind, (14, 140))) + 4 * design.style.width_px
     cell = across * np.array([log_uniform(rng, 1, 1.8 if chance(rng, 0.55) else 4.5), 1])
     size = np.array([rng.uniform(300, 700), rng.uniform(120, 450)]) + cell
     if chance(rng, 0.25):
         size = np.array([800, across * rng.uniform(2.5, 5)])
-    size = np.minimum(size, 22 * cell)
+    size = np.minimum(size, 30 * cell)
     centre = somewhere(rng, shape, 0.3)
-    return paths.alligator_cracking(rng, centre, size, design.angle, cell, design.style)
+    lines = paths.alligator_cracking(rng, centre, size, design.angle, cell, design.style)
+    return CrackLayout(lines, float(np.sqrt(cell.prod())))

@@ -212,6 +212,20 @@ def cables(rng: Generator, canvas: Canvas, angle: float) -> None:
     canvas.unlabelled = np.maximum(canvas.unlabelled, cable)
 
 
+def power_lines(rng: Generator, canvas: Canvas, angle: float) -> None:
+    """Thin wires high above the ground, which an orthomosaic may show wavering."""
+    shape = canvas.shape
+    point = somewhere(rng, shape, 0.2)
+    distance = distance_to_curve(rng, shape, point, rng.uniform(0, np.pi), 0.3)
+    distance += noise(rng, shape, log_uniform(rng, 30, 120)) * log_uniform(rng, 0.02, 0.5)
+    width = log_uniform(rng, 0.7, 5)
+    places = np.cumsum(rng.uniform(0.5, 1.5, rng.integers(2, 6))) * log_uniform(rng, 8, 60)
+    wires = sum(_stripe(distance - place, width) for place in places - places.mean())
+    wires = blur(np.minimum(wires, 1), log_uniform(rng, 0.4, 1.5))
+    canvas.paint(wires, canvas.level * (rng.uniform(0.05, 0.5) if chance(rng, 0.65) else 2.5))
+    canvas.unlabelled = np.maximum(canvas.unlabelled, wires)
+
+
 def shadows(rng: Generator, canvas: Canvas, angle: float) -> None:
     """The shadow of a wall, a pole or wire, a tree in leaf, or a bare one."""
     shape = canvas.shape
@@ -263,5 +277,5 @@ UNDER_CRACKS = {
     scratches: 0.06,
 }
 """What is drawn before the cracks, each with the share of scenes that have it."""
-OVER_CRACKS = {cables: 0.08, litter: 0.12, shadows: 0.27}
+OVER_CRACKS = {cables: 0.08, litter: 0.12, shadows: 0.18}
 """The same for what is drawn after the cracks."""

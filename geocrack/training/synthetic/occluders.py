@@ -1,4 +1,4 @@
-"""What hides a surface: verges, trees, vehicles, water and an orthomosaic's collar."""
+"""What hides a surface: verges, trees, vehicles, roofs, water, snow and an orthomosaic's collar."""
 
 import cv2
 import numpy as np
@@ -93,37 +93,98 @@ def tree(rng: Generator, canvas: Canvas, angle: float) -> None:
     _hide(canvas, share, crown.light)
 
 
+def _paintwork(rng: Generator) -> Floats:
+    """The colour of a vehicle or a steel roof: mostly white, silver, grey or black."""
+    level = rng.uniform(0.25, 0.9) if chance(rng, 0.55) else log_uniform(rng, 0.015, 0.3)
+    return level * tint(rng, 0.04 if chance(rng, 0.65) else 0.8)
+
+
+def _ribs(rng: Generator, across: Floats, pitch_px: float) -> Floats:
+    """The height of corrugations, or of narrow ribs, in sheet metal."""
+    waves = np.sin(across * np.float32(2 * np.pi / pitch_px))
+    return step(waves - rng.uniform(0, 0.9), log_uniform(rng, 0.2, 2)) * pitch_px * 0.1
+
+
 def vehicle(rng: Generator, canvas: Canvas, angle: float) -> None:
-    """Draw a car from above, with its shadow."""
+    """Draw a car or a van from above, with its shadow."""
     shape = canvas.shape
-    length = log_uniform(rng, 110, 700)
+    length = log_uniform(rng, 130, 1400)
     centre = somewhere(rng, shape, 0.1)
-    size = length * np.array([1, 0.42])
+    size = length * np.array([1, rng.uniform(0.33, 0.45)])
+    squareness = log_uniform(rng, 4, 30)
 
     def panel(forward: float, scale: tuple[float, float]) -> Floats:
         middle = centre + heading(angle) * forward * length
-        return cover(shape, [rounded_box(middle, size * scale, angle, 5)])
+        return cover(shape, [rounded_box(middle, size * scale, angle, squareness)])
 
     body = panel(0, (1, 1))
-    gloss = np.exp(noise(rng, shape, length / 5) * 0.15)
-    colour = log_uniform(rng, 0.02, 0.9) * tint(rng, rng.choice([0.05, 0.8]))
-    car = Canvas(cv2.merge([gloss * each for each in colour]), canvas.sun_angle, 0.7)
-    bonnet = panel(0.33, (0.28, 0.78))
-    roof = panel(-0.1, (0.36, 0.7))
-    car.filter(4 * bonnet * (1 - bonnet), 0.2)
-    car.paint(np.maximum(panel(-0.07, (0.62, 0.86)) - roof, 0), log_uniform(rng, 0.01, 0.08))
-    car.scale(car.shading(blur(body + roof, length / 40) * length / 20))
-    canvas.filter(blur(shifted(body, canvas.downsun * length * rng.uniform(0.02, 0.2)), 2), 0.2)
+    gloss = np.exp(noise(rng, shape, length / 5) * log_uniform(rng, 0.005, 0.2))
+    car = Canvas(cv2.merge([gloss * each for each in _paintwork(rng)]), canvas.sun_angle, 0.7)
+    glass = log_uniform(rng, 0.01, 0.1) * tint(rng, 0.2)
+    if chance(rng, 0.5):
+        bonnet = panel(0.33, (0.28, 0.78))
+        roof = panel(-0.1, (0.36, 0.7))
+        car.filter(4 * bonnet * (1 - bonnet), 0.2)
+        car.paint(np.maximum(panel(-0.07, (0.62, 0.86)) - roof, 0), glass)
+    else:
+        roof = panel(-0.13, (0.66, 0.8))
+        car.paint(panel(0.29, (0.11, 0.85)), glass)
+        across = distance_to_line(shape, centre, angle + np.pi / 2 * chance(rng, 0.4))
+        ribs = _ribs(rng, across, length * rng.uniform(0.03, 0.1))
+        car.scale(car.shading(ribs * roof * rng.uniform(0, 0.6) * chance(rng, 0.6)))
+    car.scale(car.shading(blur(body + roof, length / 40) * length / 20 * rng.random()))
+    shadow = blur(shifted(body, canvas.downsun * length * rng.uniform(0.01, 0.15)), 2)
+    canvas.filter(shadow, rng.uniform(0.15, 0.5) if chance(rng, 0.75) else 1)
     _hide(canvas, body, car.light)
 
 
-def water(rng: Generator, canvas: Canvas, angle: float) -> None:
-    """Cover one side of the scene with rippled water."""
+def steel_roof(rng: Generator, canvas: Canvas, angle: float) -> None:
+    """Cover one side of the scene with ribbed sheets, which may be rusty."""
     shape = canvas.shape
-    waves = noise(rng, shape, log_uniform(rng, 3, 14), stretch=rng.uniform(2, 6))
-    gain = np.exp(waves * rng.uniform(0.03, 0.3)) * log_uniform(rng, 0.03, 0.2)
-    colour = np.array([rng.uniform(0.35, 0.7), 1, rng.uniform(0.6, 1.2)], np.float32)
-    _hide(canvas, _one_side(rng, shape, angle, 3), cv2.merge([gain * each for each in colour]))
+    across = distance_to_line(shape, somewhere(rng, shape), angle + np.pi / 2)
+    pitch_px = log_uniform(rng, 5, 70)
+    sheets = np.sin(np.floor(across / (pitch_px * 4)) * 7) * rng.uniform(0, 0.1)
+    gain = np.exp(sheets + clouds(rng, shape, 90) * rng.uniform(0, 0.06))
+    roof = Canvas(cv2.merge([gain * each for each in _paintwork(rng)]), angle + 0.5, 1)
+    roof.scale(roof.shading(_ribs(rng, across, pitch_px) * log_uniform(rng, 0.3, 3)))
+    if chance(rng, 0.25):
+        roof.filter(step(clouds(rng, shape, 40, 0.7) - 1, 1), np.array([0.7, 0.4, 0.25]))
+    share = _one_side(rng, shape, angle, 0)
+    canvas.filter(blur(shifted(share, canvas.downsun * rng.uniform(3, 60)), 1.5), 0.25)
+    _hide(canvas, share, roof.light)
+
+
+def _pools(rng: Generator, shape: Shape, angle: float, ragged_px: float) -> Floats:
+    """The share of each pixel that water or snow covers: in patches, or on one side of a line."""
+    if chance(rng, 0.6):
+        return _one_side(rng, shape, angle, ragged_px)
+    patches = clouds(rng, shape, log_uniform(rng, 120, 300), rng.uniform(0.1, 0.4))
+    return step(patches + rng.uniform(-0.3, 0.8), log_uniform(rng, 0.03, 0.3))
+
+
+def water(rng: Generator, canvas: Canvas, angle: float) -> None:
+    """Draw water that is rippled or calm, and green, muddy or blue with the sky."""
+    shape = canvas.shape
+    waves = noise(rng, shape, log_uniform(rng, 3, 25), stretch=rng.uniform(2, 6))
+    gain = np.exp(waves * log_uniform(rng, 0.01, 0.3) + noise(rng, shape, 130) * 0.1)
+    gain *= log_uniform(rng, 0.02, 0.3)
+    colours = np.array([[0.5, 1, 0.8], [1.3, 1, 0.55], [0.65, 1, 1.6]], np.float32)
+    colour = rng.choice(colours) * tint(rng, 0.12)
+    _hide(canvas, _pools(rng, shape, angle, 3), cv2.merge([gain * each for each in colour]))
+
+
+def snow(rng: Generator, canvas: Canvas, angle: float) -> None:
+    """Draw snow: bright and softly heaped, and blue where it faces away from the sun."""
+    shape = canvas.shape
+    size_px = log_uniform(rng, 12, 90)
+    lit = canvas.shading(clouds(rng, shape, size_px, 0.2) * size_px * log_uniform(rng, 0.01, 0.12))
+    lit *= np.exp(noise(rng, shape, rng.uniform(1, 3)) * log_uniform(rng, 0.005, 0.05))
+    colour = rng.uniform(0.6, 0.95) * np.exp(np.array([-1, 0, 1.5]) * rng.uniform(0, 0.08))
+    powers = (1, 0.85, 0.6)
+    light = cv2.merge(
+        [lit**power * float(each) for power, each in zip(powers, colour, strict=True)]
+    )
+    _hide(canvas, _pools(rng, shape, angle, log_uniform(rng, 3, 25)), light)
 
 
 def collar(rng: Generator, canvas: Canvas, angle: float) -> None:
@@ -136,5 +197,5 @@ def collar(rng: Generator, canvas: Canvas, angle: float) -> None:
         _hide(canvas, step(edge, 1), np.full(3, 0.0 if chance(rng, 0.8) else 1.0))
 
 
-SHARES = {tree: 0.09, vehicle: 0.03, water: 0.01, collar: 0.04}
+SHARES = {snow: 0.035, water: 0.035, vehicle: 0.09, steel_roof: 0.035, tree: 0.07, collar: 0.03}
 """The share of scenes that have each."""

@@ -95,6 +95,16 @@ def stony_asphalt(
     return gains[0], gains[1]
 
 
+def porous_asphalt(rng: Generator, canvas: Canvas) -> None:
+    """Draw packed stones with dark voids between them, which are not a pattern of cracks."""
+    stone_px = log_uniform(rng, 5, 22)
+    inside_px, stone = _pebbles(rng, canvas.shape, stone_px)
+    tones = rng.normal(0, rng.uniform(0.05, 0.35), stone.max() + 1).astype(np.float32)[stone]
+    packed = noise(rng, canvas.shape, stone_px) * stone_px * rng.uniform(0.03, 0.12)
+    canvas.scale(np.exp(tones))
+    canvas.filter(step(-inside_px - packed, 1.5), log_uniform(rng, 0.1, 0.6))
+
+
 def _pebbles(rng: Generator, shape: Shape, size_px: float) -> tuple[Floats, Ints]:
     """How far each pixel lies inside its stone, and that stone's number."""
     away, stone = voronoi_cells(rng, shape, size_px)

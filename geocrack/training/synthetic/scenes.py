@@ -9,19 +9,35 @@ from numpy.random import Generator
 
 from geocrack.core.pixels import Bytes, Flags, Floats, grown
 from geocrack.training.samples import UNKNOWN, Sample
-from geocrack.training.synthetic import cracks, lookalikes, occluders, relief, surfaces
+from geocrack.training.synthetic import cracks, lookalikes, occluders, paving, relief, surfaces
 from geocrack.training.synthetic.camera import SimulatedCamera
 from geocrack.training.synthetic.canvas import Canvas, foreshortened
 from geocrack.training.synthetic.fields import Shape, blur, chance, log_uniform, tint
-from geocrack.training.synthetic.layouts import SceneDesign, random_cracks, random_design
+from geocrack.training.synthetic.layouts import (
+    CrackLayout,
+    SceneDesign,
+    random_cracks,
+    random_design,
+)
 from geocrack.training.synthetic.paths import CrackPath
+from geocrack.training.targets import between_cracks
 
 _RELIEFS = {"ravelled": relief.ravelled_asphalt, "stony": relief.stony_asphalt}
 """The kinds of scene whose surface and cracks are drawn together, as one relief."""
-_FADED = {"weathered": 0.65, "ravelled": 0.3}
+_FADED = {"weathered": 0.65, "ravelled": 0.3, "distant": 0.85}
 """For each kind of scene, the share whose cracks are made faint."""
+_CLUTTER = {"ravelled": 0.6, "stony": 0.6, "distant": 0.5, "paved": 0.15}
+"""For each kind of scene, how often it has look-alikes, against the usual."""
 _SLANTED = 0.14
 """The share of scenes that are seen as from a vehicle."""
+_SHRUNK = 0.3
+"""The share of the scenes of ravelled asphalt that are drawn large, and then shrunk."""
+_TRACEABLE_CELLS_PX = 11
+"""In a finer pattern, single cracks are left out of the loss."""
+_WIDEST_PATTERN_CELLS_PX = 120
+"""The network sees too little of a coarser pattern to know it for one."""
+_FAINTEST_PATTERN = 0.05
+"""A pattern whose cracks change the light by less than this share cannot be seen."""
 _THINNEST_LABEL_PX = 2.8
 _FRINGE_WEIGHT = 0.2
 """The weight of the 2 px beside a crack, whose place is less sure than its presence."""
@@ -45,18 +61,20 @@ class SceneGenerator:
 
     def __call__(self, rng: Generator) -> Sample:
         slant = log_uniform(rng, 1.4, 3) if chance(rng, _SLANTED) else 1
-        shape = (round(self.shape[0] * slant), self.shape[1])  # before it is foreshortened
         design = random_design(rng)
-        width = design.style.width_px
+        is_shrunk = design.kind == "ravelled" and slant == 1 and chance(rng, _SHRUNK)
+        zoom = rng.uniform(1.7, 2.6) if is_shrunk else 1
+        shape = (round(self.shape[0] * slant * zoom), round(self.shape[1] * zoom))
+        width = design.style.width_px / zoom
         canvas = self._surface(rng, shape, design)
-        is_sound = chance(rng, 0.18)
-        clutter = 2.2 if is_sound else 0.6 if design.kind in _RELIEFS else 1
+        is_sound = chance(rng, 0.7 if design.kind == "paved" else 0.18)
+        clutter = _CLUTTER.get(design.kind, 1) * (2.2 if is_sound else 1)
         for draw, share in lookalikes.UNDER_CRACKS.items():
             if chance(rng, share * clutter):
                 draw(rng, canvas, design.angle)
-        paths = [] if is_sound else random_cracks(rng, shape, design)
-        gap = cracks.rasterise(shape, paths)
-        contrast = _draw_cracks(rng, canvas, design, gap, is_cracked=bool(paths))
+        layout = CrackLayout([]) if is_sound else random_cracks(rng, shape, design)
+        gap = cracks.rasterise(shape, layout.paths)
+        contrast = _draw_cracks(rng, canvas, design, gap, is_cracked=bool(layout.paths))
         self._cover(rng, canvas, design.angle)
 
         canvas.foreshorten(self.shape)
@@ -64,14 +82,26 @@ class SceneGenerator:
         if width > 5 and chance(rng, 0.12):  # out of focus
             camera = replace(camera, blur_px=rng.uniform(1.5, 1.5 + min(width / 5, 3)))
         rgb = camera.shoot(rng, canvas.light)
-        crack = _crack_label(gap, paths, self.shape) & (canvas.hidden < 0.5)
-        faint = _too_faint(rgb, foreshortened(contrast, self.shape), crack, width)
-        return _with_truth(rgb, canvas, design, crack, faint)
+        crack = _crack_label(gap, layout.paths, self.shape) & (canvas.hidden < 0.5)
+        contrast = foreshortened(contrast, self.shape)
+        faint = _too_faint(rgb, contrast, crack, width)
+        cell_px = layout.cell_px and layout.cell_px / zoom / np.sqrt(slant)
+        if cell_px and cell_px < _TRACEABLE_CELLS_PX:
+            faint = crack
+        return Sample.of(
+            rgb,
+            crack,
+            _weight(crack, faint | (crack & (canvas.unlabelled > 0)), width),
+            sealed=_sealed_band(crack, design),
+            surface=(canvas.hidden < 0.5) * np.uint8(255),
+            blocks=(canvas.blocks - canvas.hidden > 0.5) * np.uint8(255),
+            pattern=_pattern_band(crack, contrast, cell_px),
+        )
 
     def _surface(self, rng: Generator, shape: Shape, design: SceneDesign) -> Canvas:
         """The sound surface. It is kept plain where a relief or a fine pattern is to follow."""
         grain_px = design.grain_px
-        is_plain = design.kind in (*_RELIEFS, "crazed")
+        is_plain = design.kind in (*_RELIEFS, "distant")
         level = log_uniform(rng, 0.07, 0.55)
         is_photo = bool(self.built) and chance(rng, 0.5 if is_plain else 0.8)
         if is_photo:
@@ -93,10 +123,14 @@ class SceneGenerator:
         if design.kind == "sealed":  # sealant is told from an open crack by hiding the road's grain
             stone_px = log_uniform(rng, 1.5, 6)
             canvas.scale(surfaces.aggregate(rng, shape, stone_px, log_uniform(rng, 0.1, 0.45)))
+        if design.kind == "paved":
+            paving.pave(rng, canvas, design.angle)
+        elif design.kind in ("weathered", "clean") and chance(rng, 0.12):
+            relief.porous_asphalt(rng, canvas)
         return canvas
 
     def _cover(self, rng: Generator, canvas: Canvas, angle: float) -> None:
-        """Draw what lies over the cracks: a verge, litter, shadows, trees and vehicles."""
+        """Draw what lies over the cracks: a verge, litter, shadows, trees, vehicles and wires."""
         if chance(rng, 0.12):
             if self.natural and chance(rng, 0.65):
                 ground = _texture(rng, canvas.shape, self.natural) * log_uniform(rng, 0.8, 2.5)
@@ -109,6 +143,8 @@ class SceneGenerator:
         for draw, share in (lookalikes.OVER_CRACKS | occluders.SHARES).items():
             if chance(rng, share):
                 draw(rng, canvas, angle)
+        if chance(rng, 0.07):
+            lookalikes.power_lines(rng, canvas, angle)
 
 
 def _texture(rng: Generator, shape: Shape, photos: Sequence[Bytes], zoom: float = 1) -> Floats:
@@ -132,6 +168,8 @@ def _draw_cracks(
         has_calcite = width < 10 and not design.style.rounded and chance(rng, 0.35)
         floors = (1.6, 3.5) if has_calcite else (0.03, 0.3 if width < 10 else 0.2)
         cracks.carve(canvas, gap, log_uniform(rng, *floors))
+    elif kind == "distant" and chance(rng, 0.28):
+        cracks.pumped(rng, canvas, gap)
     elif is_cracked:
         cracks.weathered(rng, canvas, gap, width, design.grain_px)
     if is_cracked and width < 7:
@@ -163,18 +201,28 @@ def _too_faint(rgb: Bytes, contrast: Floats, crack: Flags, width_px: float) -> F
     return crack & ((strength < _FAINTEST * roots**2 + 0.02) | (blur(grey, 2) > 250))
 
 
-def _with_truth(
-    rgb: Bytes, canvas: Canvas, design: SceneDesign, crack: Flags, faint: Flags
-) -> Sample:
-    """The scene as a sample. Cracks that cannot be seen are left out of the loss."""
-    width = design.style.width_px
+def _weight(crack: Flags, unseen: Flags, width_px: float) -> Floats:
+    """Each pixel's weight in the loss. Cracks that cannot be seen are left out."""
     weight = np.where(grown(crack, 2) & ~crack, np.float32(_FRINGE_WEIGHT), np.float32(1))
-    weight[grown(faint | (crack & (canvas.unlabelled > 0)), 2)] = 0
-    crowding = blur(crack.astype(np.float32), 14) * min(_THINNEST_LABEL_PX / width, 1)
-    weight *= np.sqrt(_CROWDED / np.maximum(crowding, _CROWDED))
+    weight[grown(unseen, 2)] = 0
+    crowding = blur(crack.astype(np.float32), 14) * min(_THINNEST_LABEL_PX / width_px, 1)
+    return weight * np.sqrt(_CROWDED / np.maximum(crowding, _CROWDED))
+
+
+def _sealed_band(crack: Flags, design: SceneDesign) -> Bytes:
     sealed = np.full(crack.shape, UNKNOWN, np.uint8)
     if design.kind != "sealed":
         sealed[crack] = 0
-    elif width >= _NARROWEST_SEALANT_PX:
+    elif design.style.width_px >= _NARROWEST_SEALANT_PX:
         sealed[crack] = 255
-    return Sample.of(rgb, crack, weight, sealed, (canvas.hidden < 0.5) * np.uint8(255))
+    return sealed
+
+
+def _pattern_band(crack: Flags, contrast: Floats, cell_px: float | None) -> Bytes:
+    """Yes between the cracks of a pattern, unknown along its loose ends, and no elsewhere."""
+    pattern = np.zeros(crack.shape, np.uint8)
+    if cell_px and crack.any():
+        pattern[grown(crack, 8)] = UNKNOWN
+        is_known = cell_px < _WIDEST_PATTERN_CELLS_PX and contrast[crack].mean() > _FAINTEST_PATTERN
+        pattern[between_cracks(crack, 1.3 * cell_px)] = 255 if is_known else UNKNOWN
+    return pattern
