@@ -1,9 +1,10 @@
-"""Time `geocrack segment` beside the usual recipe, and print the tables of docs/speed.md.
+"""Time `geocrack segment` beside the usual recipe, and print the tables of docs/benchmarks.md.
 
 python benchmarks/speed.py [ROW]... [--cache FOLDER] [--device NAME] [--model FILE]
 
 With no ROW it leaves out `avx2` and the `huge` and `vast` ones, and takes three minutes on two
-cores. It needs Linux or macOS, and `avx2` needs x86-64 Linux and a C compiler.
+cores. It needs Linux or macOS, and `avx2` needs x86-64 Linux and a C compiler. The rows of real
+imagery need GEOCRACK_DATA, the folder that holds data/ and samples/.
 """
 
 import json
@@ -26,7 +27,10 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "road": Case("Road", "road.tif"),
+    "asphalt": Case("Real cracked asphalt", "asphalt.tif"),
+    "failed": Case("Real asphalt, densely cracked all over", "failed.tif"),
+    "park": Case("Real trees and lawn, with a road", "park.tif"),
+    "road": Case("Drawn road", "road.tif"),
     "alligator": Case("A tenth alligator cracking", "alligator.tif"),
     "striped": Case("Road in a striped TIFF", "striped.tif"),
     "mask": Case("Road with `--mask`", "road.tif", ("--mask",)),

@@ -17,14 +17,16 @@ from geocrack.__main__ import run
 
 STAGES = {
     "raster:Image.read": "reading",
+    "segmentation.run:adjusted_to_image": "choosing the scale",
     "inference:Segmenter.__call__": "network",
     "inference.onnx_backend:image_pyramid": "network's input",
     "inference.onnx_backend:quantised_input": "network's input",
     "segmentation.tile_task:TileTask.__call__": "rest of a tile",
     "segmentation.tile_task:trace_tile": "tracing",
-    "segmentation.tile_task:tile_imagery": "writing",
-    "segmentation.tile_task:TileTask.unload": "writing",
-    "segmentation.merge:assemble": "tracing",
+    "segmentation.tile_task:tile_imagery": "storing imagery",
+    "segmentation.tile_task:TileTask.unload": "storing imagery",
+    "segmentation.merge:assemble": "joining",
+    "segmentation.merge:measure": "measuring",
     "segmentation.merge:ResultBuilder.write": "merging",
     "segmentation.merge:write_result": "writing",
 }

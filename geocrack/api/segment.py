@@ -64,7 +64,7 @@ def segment(
         face_slope: The slope of a dam face, so that cracks are measured along it.
         tile: The side in pixels of what a worker takes at once. Smaller tiles need less memory.
         mask: Whether to write mask.tif too.
-        formats: More formats to write, from "shp", "dxf", "csv", "kml" and "parquet".
+        formats: More formats to write, from "shp", "dxf", "csv", "kml", "parquet" and "png".
         scheduler: The address of a Dask scheduler, whose workers then run the tiles.
         overwrite: Whether to replace an earlier result in `output`. Edits are never replaced.
         on_progress: Called with the share that is done, from 0 to 1.

@@ -72,6 +72,6 @@ tracing = together(
         "formats",
         multiple=True,
         metavar="NAME",
-        help="Also write shp, dxf, csv, kml or parquet. May be repeated.",
+        help="Also write shp, dxf, csv, kml, parquet or png. May be repeated.",
     ),
 )

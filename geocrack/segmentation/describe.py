@@ -72,19 +72,12 @@ def notices_of(inputs: Sequence[InputRaster]) -> list[str]:
 
 
 def summarise(
-    name: str,
-    inputs: Sequence[InputRaster],
-    settings: Settings,
-    cracks: "GeoDataFrame",
-    coverage: "GeoDataFrame",
+    name: str, inputs: Sequence[InputRaster], settings: Settings, coverage: "GeoDataFrame"
 ) -> dict[str, Any]:
     """Return the content of summary.json. Its pixel size is that of the coarsest input."""
     rasters = [each.raster for each in inputs]
-    scaled = rasters[0].frame.scaled
     pixel_mm = max(raster.frame.pixel_mm or 0 for raster in rasters) or None
     sources = [describe(each.raster, each.downscale) | each.adjustment for each in inputs]
-    length_m = cracks["length_m"].to_numpy()
-    sealed_length_m = length_m[cracks["sealed"].to_numpy()]
     notices = [*settings.notices, *notices_of(inputs)]
     if coverage.empty:
         notices.append(_NOTHING_SURVEYED)
@@ -92,16 +85,7 @@ def summarise(
         "format_version": FORMAT_VERSION,
         "name": name,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "totals": {
-            "cracks": len(cracks),
-            "networks": int(cracks["network_id"].nunique()),
-            "length_m": float(np.nansum(length_m)) if scaled else None,
-            "length_px": float(cracks["length_px"].sum()),
-            "sealed_length_m": float(np.nansum(sealed_length_m)) if scaled else None,
-            "widths_resolved": int(cracks["width_resolved"].sum()),
-            "area_m2": float(coverage["area_m2"].sum()) if scaled else None,
-            "megapixels": sum(raster.box.area_px for raster in rasters) / 1e6,
-        },
+        "totals": {"megapixels": sum(raster.box.area_px for raster in rasters) / 1e6},
         "pixel_mm": pixel_mm,
         "smallest_width_mm": pixel_mm and max(each["smallest_width_mm"] or 0 for each in sources),
         "smallest_width_px": max(each["smallest_width_px"] for each in sources),

@@ -74,7 +74,7 @@ class ResultBuilder(ExitStack):
             for strip, mask in result.mask_strips(task.tile):
                 self._mask_writers[task.input.index].write(strip, mask)
 
-    def write(self, name: str, destination: Path) -> Result:
+    def write(self, name: str, destination: Path, *, in_batch: bool) -> Result:
         """Write the result called `name`, whose folder will later be moved to `destination`."""
         for each in self._inputs:
             each.close()  # which frees its decoded pixels before the layers take memory
@@ -88,10 +88,11 @@ class ResultBuilder(ExitStack):
             stations=stations,
             coverage=coverage,
             areas=areas,
-            summary=summarise(name, self._inputs, self._settings, cracks, coverage),
+            summary=summarise(name, self._inputs, self._settings, coverage),
             imagery=[each.imagery for each in self._inputs if each.image],
             destination=destination,
             formats=self._settings.formats,
+            in_batch=in_batch,
         )
         return Result(
             folder=self._folder,

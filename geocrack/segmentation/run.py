@@ -196,7 +196,7 @@ class TileLoop:
                 arrays = task.unload(outcome)
                 merged.add(task, TileResult.from_arrays(arrays) if arrays else None)
                 self._on_progress((place + done / len(job.tasks)) / job_count)
-            return merged.write(job.name, job.destination)
+            return merged.write(job.name, job.destination, in_batch=job_count > 1)
 
 
 @contextmanager
