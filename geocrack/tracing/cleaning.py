@@ -17,8 +17,6 @@ _BRIDGING_ROUNDS = 2
 """Pieces that the first round joined have a surer direction, and may bridge longer gaps."""
 _CLEAR_SHARE = 0.45
 """The share of a crack's usual depth at which the image shows it clearly."""
-_TAIL_PX = 24
-"""How far a band may run on past a blunt tip. Further back, a faint end is a hairline."""
 _MOST_FORKS = 4
 """More forks than this in a cluster are a patch of crazing, and not one crossing."""
 
@@ -105,7 +103,8 @@ def _without_unseen_tails(branches: Branches, threshold: float, cleaning: Cleani
     is_clear = is_read & (depth > _CLEAR_SHARE * usual[runs.owner])
     is_plain = (runs.mean(is_clear, is_read) > 0.8)[runs.owner]
     is_blank = is_read & ~is_clear | (branches.field("kind") == VertexKind.TIP)
-    is_blank &= np.minimum(branches.along, branches.length[runs.owner] - branches.along) < _TAIL_PX
+    from_end_px = np.minimum(branches.along, branches.length[runs.owner] - branches.along)
+    is_blank &= from_end_px < cleaning.tail_px
     is_seen &= ~(is_plain & is_blank & (branches.field("probability") < 255))
     seen = runs.owner[is_seen]
     rank = runs.rank[is_seen].astype(float)

@@ -27,6 +27,8 @@ class Cleaning:
     """
     tail_share: float = 0.25
     """An end under the threshold is kept while the image shows this share of the crack."""
+    tail_px: float = 24
+    """How far a band may run on past a blunt tip. Further back, a faint end is a hairline."""
     loop_px: float = 3
     """A loop's radius must pass about half its band's width by this much."""
     gap_px: float = 7
