@@ -1,6 +1,5 @@
 """How well a model's cracks match labelled ones. They are traced exactly as `segment` does it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Self
 
@@ -11,7 +10,9 @@ from skimage.morphology import skeletonize
 
 from geocrack.core.grid import Box
 from geocrack.core.pixels import Bytes, Flags, Floats, ImageWindow, ProbabilityMap
+from geocrack.inference.adjusted import WindowSegmenter
 from geocrack.networks import Description
+from geocrack.segmentation.adjustment import adjusted_to, cleaning_at
 from geocrack.tracing import CLEANING, Cleaning, assemble, trace_tile
 from geocrack.training.label_mask import Label, LabelledTile
 
@@ -165,10 +166,8 @@ class ScoredTile:
     match: LineMatch
 
 
-def score_tile(
-    segmenter: Callable[[ImageWindow, Box], ProbabilityMap], tile: LabelledTile, model: Description
-) -> ScoredTile:
-    """Run `segmenter` on a tile, and score its cracks with the model's threshold."""
+def score_tile(segmenter: WindowSegmenter, tile: LabelledTile, model: Description) -> ScoredTile:
+    """Run `segmenter` on a tile, at the scale that `segment` would choose for it, and score it."""
     box = Box(0, 0, *tile.label_mask.shape)
     core = (tile.core or box).within(box)
     in_core = np.zeros(box.shape, bool)
@@ -180,9 +179,10 @@ def score_tile(
         counted &= tile.valid | crack
 
     window = ImageWindow(box=box, rgb=tile.rgb, valid=tile.valid)
-    probabilities = segmenter(window, box)
+    adjusted = adjusted_to([window], segmenter, model, pixel_mm=tile.pixel_mm)
+    probabilities = adjusted(window, box)
     mask = probabilities.is_crack(model.threshold)
-    lines = _trace(probabilities, window, model.threshold, Cleaning(calibration=model.calibration))
+    lines = _trace(probabilities, window, model.threshold, cleaning_at(model, adjusted.downscale))
     true_lines = _trace(ProbabilityMap(box=box, crack=crack * np.uint8(255)), None, 0.5, CLEANING)
     labelled_px = _length_px(true_lines, counted)
     found_px = _length_px(lines, counted)

@@ -32,6 +32,7 @@ class LabelledTile:
     label_mask: Bytes
     valid: Flags | None = None
     """The pixels that are not nodata. None means all."""
+    pixel_mm: float | None = None
     core: Box | None = None
     """The part that is scored, inside a halo that the network only sees. None means all."""
 

@@ -70,13 +70,13 @@ class LabelledImage:
                 label_mask = self.labels.label_mask(box)
                 if image.region is not None:
                     label_mask[paint([(image.region, 1)], box, fill=0) == 0] = Label.UNKNOWN
+                place = "" if core == self.box else f" at {core.left}, {core.top}"
                 yield LabelledTile(
-                    name=self.name
-                    if core == self.box
-                    else f"{self.name} at {core.left}, {core.top}",
+                    name=self.name + place,
                     rgb=window.rgb,
                     label_mask=label_mask,
                     valid=window.valid,
+                    pixel_mm=image.frame.pixel_mm,
                     core=core.shifted(-box.top, -box.left),
                 )
 
