@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from geocrack.condition.alligator import LARGEST_ENCLOSED, alligator_outlines
 from geocrack.condition.cells import find_cells
 from geocrack.condition.lines import Areas
+from geocrack.condition.severity_rules import Pattern
 from geocrack.condition.standard import ALLIGATOR, BLOCK, Standard
 from geocrack.core.groups import connected_groups
 from geocrack.core.pixels import Flags, Floats, Ints
@@ -26,8 +27,10 @@ _LARGEST_OUTLIER = 3
 """A piece among small ones may have this many times the standard's largest area."""
 _LEAP = 0.6
 """The widest gap in the side of a piece, as a share of the largest alligator piece's side."""
+_MOST_OPEN = 0.2
+"""A cell with a larger share of its perimeter missing is no proof of alligator cracking."""
 _TOUCHING_M = 0.03
-TILE_CRACKS_M = 25_000
+TILE_CRACKS_M = 12_000
 """A tile with more length of crack than this is halved, which keeps memory level."""
 _HALO_M = 16
 _HALO = _HALO_M * np.array([-1, -1, 1, 1])
@@ -99,7 +102,7 @@ def _alligator(cracks: NDArray, cells: pd.DataFrame, standard: Standard) -> tupl
         return np.empty(0, object), np.zeros(len(cells), bool)
     polygons = cells["geometry"].to_numpy()
     neighbours = shapely.STRtree(polygons).query(polygons)  # small cells nearly fill their boxes
-    is_taken = _nets(polygons, neighbours, rule.largest_piece_m2, rule.fewest_pieces) >= 0
+    is_taken = _nets(polygons, neighbours, cells["open_share"].to_numpy() <= _MOST_OPEN, rule) >= 0
     # On a structure, cracks side by side are graded by their spacing, and are no pattern.
     by_density = standard.surface == "pavement"
     side_m = rule.largest_piece_m2**0.5
@@ -120,13 +123,15 @@ def _block(cells: pd.DataFrame, standard: Standard) -> NDArray:
         return np.empty(0, object)
     polygons = cells["geometry"].to_numpy()
     neighbours = shapely.STRtree(polygons).query(polygons, "intersects")
-    net = _nets(polygons, neighbours, rule.largest_piece_m2, rule.fewest_pieces)
+    smallest_m2 = standard.alligator.either_m2[0] if standard.alligator else 0
+    net = _nets(polygons, neighbours, shapely.area(polygons) >= smallest_m2, rule)
     nets, index = np.unique(net[net >= 0], return_inverse=True)
     return dissolved(polygons[net >= 0], index, len(nets))
 
 
-def _nets(cells: NDArray, neighbours: Ints, largest_m2: float, fewest: int) -> Ints:
-    """For each cell, its group of at least `fewest` adjoining pieces, or -1."""
+def _nets(cells: NDArray, neighbours: Ints, is_proof: Flags, rule: Pattern) -> Ints:
+    """For each cell, its group of adjoining pieces, or -1 if too few of them are proof."""
+    largest_m2 = rule.largest_piece_m2
     cell, neighbour = neighbours
     area_m2 = shapely.area(cells).round(4)
     # Pieces vary, so each is judged by the median of itself and its neighbours.
@@ -134,4 +139,4 @@ def _nets(cells: NDArray, neighbours: Ints, largest_m2: float, fewest: int) -> I
     fits = (around_m2 <= largest_m2) & (area_m2 <= _LARGEST_OUTLIER * largest_m2)
     linked = fits[cell] & fits[neighbour]
     group = connected_groups(cell[linked], neighbour[linked], len(cells))
-    return np.where(fits & (np.bincount(group)[group] >= fewest), group, -1)
+    return np.where(fits & (np.bincount(group, is_proof)[group] >= rule.fewest_pieces), group, -1)
