@@ -72,7 +72,6 @@ def kilometre(is_new):
     if is_new:
         places = drifted(places)
         steps, width_mm = steps + 12 * kind["extended"], width_mm + 10 * kind["widened"]
-    width_mm = width_mm + noise.normal(0, 0.4, COUNT)
     xy = on_road(places + noise.normal(0, PIXEL_M / 4, (*places.shape, 2)) @ [1, 1j])
 
     line, vertex = np.nonzero(np.arange(43) <= steps[:, None])

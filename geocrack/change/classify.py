@@ -9,7 +9,7 @@ import shapely
 from geocrack.change.epoch import SampledEpoch
 from geocrack.change.matching import Match, State
 from geocrack.change.samples import Stretches, close_gaps
-from geocrack.change.widening import Widths
+from geocrack.change.widening import WidthChanges
 from geocrack.core.pixels import Flags, Floats, Ints
 from geocrack.core.runs import best_of_each
 
@@ -24,12 +24,11 @@ class ChangeTables(NamedTuple):
 
 
 def classify_new(
-    new: SampledEpoch, old: SampledEpoch, match: Match, widths: Widths, is_wanted: Flags
+    new: SampledEpoch, old: SampledEpoch, match: Match, widths: WidthChanges, is_wanted: Flags
 ) -> ChangeTables:
     """Return the rows of those cracks of the new epoch that `is_wanted` marks."""
     cracks = new.samples.cracks
-    has_grown = cracks.sum(match.state == State.CHANGED) > 0
-    state = np.where(match.is_in_other_image & has_grown[new.crack], State.MATCHED, match.state)
+    state = np.where(match.state == State.IN_BOTH_IMAGES, State.MATCHED, match.state)
     was_there = cracks.sum(state == State.MATCHED) > 0
     is_extension = (state == State.CHANGED) & was_there[new.crack]
 
@@ -39,7 +38,7 @@ def classify_new(
     by_row = _commonest(rows.owner[is_paired], old_crack, len(rows))
     by_crack = _commonest(new.crack[is_paired], old_crack, len(cracks))
     old_ids = _crack_ids(old, np.where(by_row < 0, by_crack[rows.crack], by_row))
-    share_widened = rows.mean(widths.widened)
+    share_widened = rows.mean(widths.is_widened)
     share_new = np.where(rows.value == State.MATCHED, rows.mean(state == State.CHANGED), np.nan)
     kinds = {
         "not_surveyed": rows.value == State.NOT_SURVEYED,
@@ -49,7 +48,7 @@ def classify_new(
         "widened": share_widened > 0,
     }
     is_measured = np.isfinite(widths.change_mm)
-    is_averaged = is_measured & (widths.widened | rows.spread(share_widened == 0))
+    is_averaged = is_measured & (widths.is_widened | rows.spread(share_widened == 0))
     changes = _table(new, rows, is_wanted[rows.crack]).assign(
         change=np.select(list(kinds.values()), list(kinds), "unchanged").astype(object),
         old_crack_id=old_ids,
@@ -60,7 +59,7 @@ def classify_new(
         widened_m=lambda table: table["length_m"] * share_widened,
     )
 
-    parts = Stretches(new.crack, is_extension + 2 * widths.widened)
+    parts = Stretches(new.crack, is_extension + 2 * widths.is_widened)
     is_growth = is_wanted[parts.crack] & (parts.value > 0)
     parent = rows.owner[parts.first]
     stretches = _table(new, parts, is_growth)[["length_m", "geometry"]].assign(
@@ -81,7 +80,7 @@ def classify_old(old: SampledEpoch, match: Match, is_wanted: Flags) -> pd.DataFr
     rows = Stretches(old.crack, np.where(has_row, State.MATCHED, match.state))
     is_lacking = is_wanted[rows.crack] & (rows.value != State.MATCHED)
     changes = _table(old, rows, is_lacking).assign(
-        change=np.array(["", "gone", "uncertain", "not_surveyed"], object)[rows.value],
+        change=np.array(["", "gone", "uncertain", "not_surveyed", "unchanged"], object)[rows.value],
         old_crack_id=_crack_ids(old, rows.crack),
         length_change_m=lambda table: -table["length_m"].where(rows.value == State.CHANGED),
         widened_m=0.0,

@@ -20,6 +20,8 @@ _REJECTED_PX = 4
 """Imagery this near a rejected line is not used: the reviewer saw it, and it is no crack."""
 _BLACK_LEVEL = 10
 """Grey levels that are added, so that noise in a deep shadow does not count as contrast."""
+WHITE = np.log(250 + _BLACK_LEVEL)
+"""Profiles above this are overexposed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +54,14 @@ class EpochImagery:
             grey[self.rejected.query(middles, "dwithin", _REJECTED_PX * self.pixel_m)[0]] = np.nan
         return np.log(grey + _BLACK_LEVEL)
 
+    def squares(self, centres: Points, step_m: float, half_side: int) -> Floats:
+        """Return small images of the log of the brightness, whose rows run northwards."""
+        offsets = np.arange(-half_side, half_side + 1.0)
+        rows = self.frame.undo(centres[:, None] + 1j * step_m * offsets)
+        steps = np.full(rows.size, step_m / self.frame.factor)
+        grey = self.stored.profiles(as_xy(rows), as_xy(steps), offsets, False)
+        return np.log(grey + _BLACK_LEVEL).reshape(len(centres), len(offsets), len(offsets))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Epoch:
@@ -69,6 +79,8 @@ class Epoch:
     smallest_width_mm: Floats
     """The narrowest crack that would be found in each polygon of `coverage`."""
     imagery: EpochImagery | None = None
+    width_method: str = ""
+    """Widths of different methods differ by themselves, and are not compared."""
 
     @classmethod
     def of(
@@ -77,15 +89,16 @@ class Epoch:
         cracks: pd.DataFrame,
         stations: pd.DataFrame,
         coverage: pd.DataFrame,
-        imagery: EpochImagery | None = None,
     ) -> "Epoch":
-        """Make an epoch from the tables of a `StoredResult`."""
+        """Make an epoch, with no imagery, from the tables of a `StoredResult`."""
         stations = stations.dropna(subset="width_mm")
         first = np.searchsorted(stations["crack_id"], cracks["crack_id"], "left")
         count = np.searchsorted(stations["crack_id"], cracks["crack_id"], "right") - first
         order = np.argsort(first)
         length_m = np.repeat(cracks["length_m"].to_numpy(np.float32)[order], count[order])
-        table = cracks[["crack_id", "length_m", "sealed", "edited", "width_resolved"]].assign(
+        table = cracks[
+            ["crack_id", "length_m", "sealed", "edited", "width_typed", "width_resolved"]
+        ].assign(
             width_mm=cracks["width_mean_mm"],
             error_mm=cracks["width_error_mm"],
             confidence=cracks["confidence"].astype(float).mask(cracks["review"] == "accepted", 1),
@@ -100,7 +113,6 @@ class Epoch:
             coverage=np.asarray(coverage["geometry"].array),
             pixel_mm=coverage["pixel_mm"].to_numpy(float),
             smallest_width_mm=coverage["smallest_width_mm"].to_numpy(float),
-            imagery=imagery,
         )
 
     def moved(self, frame: Similarity) -> "Epoch":

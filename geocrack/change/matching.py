@@ -29,6 +29,8 @@ class State(IntEnum):
     """It is plainly there in this epoch, and plainly not in the other."""
     UNCERTAIN = 2
     NOT_SURVEYED = 3
+    IN_BOTH_IMAGES = 4
+    """The other epoch has no line there, but its imagery shows the crack about as plainly."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,29 +42,32 @@ class Match:
     partner: Ints
     """The other epoch's sample of the same place on the same crack, where `has_partner`."""
     gap_px: Floats
+    own_smallest_mm: Floats
     other_smallest_mm: Floats
-    """The narrowest crack that the other epoch would have found there."""
+    """The narrowest crack that each epoch would have found there."""
     is_detectable: Flags
     """Whether both epochs surveyed it, and it is wide enough for the other to find."""
-    is_in_other_image: Flags
-    """Whether the other epoch's imagery shows it, though that epoch has no line there."""
+
+    @property
+    def is_unmatched(self) -> Flags:
+        """Whether both epochs surveyed it, and only its own has it."""
+        return (self.state == State.CHANGED) | (self.state == State.UNCERTAIN)
 
 
 def match_samples(
     own: SampledEpoch,
     other: SampledEpoch,
-    is_covered: Flags,
+    own_smallest_mm: Floats,
     other_smallest_mm: Floats,
     caution: float,
 ) -> Match:
     """Match by lines alone. `caution` multiplies the evidence that a change needs.
 
-    `is_covered` marks the samples inside their own epoch's coverage. `other_smallest_mm` is
-    infinite outside the other's.
+    The smallest width that each epoch would find at a sample is infinite outside its coverage.
     """
     nearest, is_near, is_followed = _pair(own, other)
     # Coverage is drawn in cells, so a crack may dip out of it.
-    runs = Stretches(own.crack, is_covered & np.isfinite(other_smallest_mm))
+    runs = Stretches(own.crack, np.isfinite(own_smallest_mm + other_smallest_mm))
     is_surveyed = runs.spread(runs.value | ((runs.sizes <= 3) & (runs.neighbours(runs.value) > 0)))
     is_detectable = is_surveyed & (own.width_mm >= DETECTABLE_FACTOR * other_smallest_mm)
     first_guess = np.where(is_followed, State.MATCHED, State.CHANGED)
@@ -90,9 +95,9 @@ def match_samples(
         has_partner=is_near & is_followed,
         partner=nearest.sample,
         gap_px=nearest.gap_px,
+        own_smallest_mm=own_smallest_mm,
         other_smallest_mm=other_smallest_mm,
         is_detectable=is_detectable,
-        is_in_other_image=np.zeros(len(own.samples), bool),
     )
 
 

@@ -117,3 +117,14 @@ def close_gaps(crack: Ints, flags: Flags, longest: int) -> Flags:
     stretches = Stretches(crack, flags)
     is_gap = (stretches.sizes <= longest) & (stretches.neighbours(stretches.value) == 2)
     return flags | stretches.spread(is_gap)
+
+
+def split_evenly(crack: Ints, flags: Flags, usual: int, fewest: int = 1) -> tuple[Ints, Runs]:
+    """Return the flagged samples, in parts of about `usual` that do not cross a gap or a tip.
+
+    Runs of under `fewest` samples are left out.
+    """
+    stretches = Stretches(crack, flags)
+    sample, runs = stretches.gather(np.flatnonzero(stretches.value & (stretches.sizes >= fewest)))
+    counts = np.maximum(np.rint(runs.sizes / usual), 1).astype(int)
+    return sample, Stretches(runs.owner, runs.rank * counts[runs.owner] // runs.sizes[runs.owner])

@@ -40,9 +40,14 @@ def compare_results(
     unchecked = _why_unchecked([old, new], imagery)
     notices = [unchecked] if unchecked else []
     epochs = [
-        _epoch(result, None if unchecked else stored)
+        _epoch(result, stored, not unchecked)
         for result, stored in zip([old, new], imagery, strict=True)
     ]
+    if epochs[0].width_method != epochs[1].width_method:
+        outcome = "not compared" if unchecked else "measured again in both results' imagery"
+        notices.append(
+            f"The two results' widths come from different methods, so they were {outcome}."
+        )
     if _detector(old) != _detector(new):
         epochs = [epoch.with_proven_sensitivity() for epoch in epochs]
         notices.append(
@@ -72,10 +77,13 @@ def compare_results(
     return comparison, notices + _cautions(comparison)
 
 
-def _epoch(result: StoredResult, stored: ResultImagery | None) -> Epoch:
-    rejected = shapely.STRtree(result.rejected)
-    imagery = EpochImagery(stored=stored, rejected=rejected) if stored else None
-    return Epoch.of(result.lines, result.cracks, result.stations, result.coverage, imagery)
+def _epoch(result: StoredResult, stored: ResultImagery, uses_imagery: bool) -> Epoch:
+    epoch = Epoch.of(result.lines, result.cracks, result.stations, result.coverage)
+    imagery = EpochImagery(stored=stored, rejected=shapely.STRtree(result.rejected))
+    method = "0.5.0" if result.summary["format_version"] == 1 else "0.6.0"
+    if not (stored.pixel_m or stored.is_missing):
+        method = "mask"
+    return replace(epoch, imagery=imagery if uses_imagery else None, width_method=method)
 
 
 def _detector(result: StoredResult) -> tuple[Any, Any]:

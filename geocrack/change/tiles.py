@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from geocrack.change.classify import ChangeTables, classify_new, classify_old
+from geocrack.change.correlation import find_in_other_image
 from geocrack.change.epoch import Epoch, SampledEpoch
 from geocrack.change.matching import Match, State, match_samples
 from geocrack.change.misregistration import doubt_misregistered
@@ -110,24 +111,22 @@ def compare_tile(
     reach_px = settings.max_offset_m / pixel_m
     unmoved, new = (SampledEpoch.of(part, pixel_m) for part in parts)
     registration = Registration(unmoved.samples, new.samples, unmoved.width_px, reach_px)
-    old = replace(unmoved, samples=replace(unmoved.samples, points=registration.old_in_new_frame()))
-    forward = Overlay(old, new, unmoved.samples.points, old.samples.points)
-    back = Overlay(new, old, new.samples.points, registration.new_in_old_frame())
-
-    matches = [_match(forward, _CAUTION_FOR_GONE), _match(back, 1)]
+    forward, back, matches = _overlay_and_match(unmoved, new, registration)
+    old = forward.own
     matches = doubt_misregistered([old, new], matches, registration, reach_px)
     is_aligned, is_checked = _judge_alignment(matches, registration, settings.has_tie_points)
     sides = list(zip([old, new], matches, tile.is_own, strict=True))
     surveyed_m = [_length_m(e, m.state != State.NOT_SURVEYED, is_own) for e, m, is_own in sides]
     matched_m = [_length_m(e, m.state == State.MATCHED, is_own) for e, m, is_own in sides]
     if not is_aligned:
-        matches = [_doubted(match, State.MATCHED, State.CHANGED) for match in matches]
+        matches = [
+            _doubted(match, State.MATCHED, State.IN_BOTH_IMAGES, State.CHANGED) for match in matches
+        ]
     if settings.has_lost_imagery:
         matches = [_doubted(match, State.CHANGED) for match in matches]
 
     old_match, new_match = matches
-    is_paired = new_match.has_partner & (new_match.state == State.MATCHED)
-    widths = compare_widths(back, forward, new_match, is_paired, settings.wall_share)
+    widths = compare_widths(back, forward, new_match, settings.wall_share)
     tables = classify_new(new, old, new_match, widths, tile.is_own[1])
     lost = classify_old(old, old_match, tile.is_own[0])
     if is_aligned and len(lost):
@@ -149,14 +148,33 @@ def compare_tile(
     )
 
 
-def _match(overlay: Overlay, caution: float) -> Match:
+def _overlay_and_match(
+    old: SampledEpoch, new: SampledEpoch, registration: Registration
+) -> tuple[Overlay, Overlay, list[Match]]:
+    """Lay each epoch over the other, and match their samples: by their lines, then by imagery."""
+
+    def old_over_new(there: Points) -> Overlay:
+        shifted = replace(old, samples=replace(old.samples, points=there))
+        return Overlay(shifted, new, old.samples.points, there)
+
+    forward = old_over_new(registration.old_in_new_frame())
+    old_match = _match_lines(forward, _CAUTION_FOR_GONE)
+    if forward.imagery:
+        forward = old_over_new(find_in_other_image(forward, old_match.is_unmatched))
+        old_match = _match_lines(forward, _CAUTION_FOR_GONE)
+    back = Overlay(new, forward.own, new.samples.points, registration.new_in_old_frame())
+    new_match = _match_lines(back, 1)
+    back = replace(back, there=find_in_other_image(back, new_match.is_unmatched))
+    return forward, back, [check_in_imagery(forward, old_match), check_in_imagery(back, new_match)]
+
+
+def _match_lines(overlay: Overlay, caution: float) -> Match:
     own, other = overlay.own, overlay.other
     is_asked = own.samples.cracks.rank % 2 == 0  # coverage is coarse, and slow to look up
     answer = np.cumsum(is_asked) - 1
     own_mm = own.epoch.smallest_width_at(overlay.here[is_asked] * own.pixel_m)[answer]
     other_mm = other.epoch.smallest_width_at(overlay.there[is_asked] * own.pixel_m)[answer]
-    by_lines = match_samples(own, other, np.isfinite(own_mm), other_mm, caution)
-    return check_in_imagery(overlay, by_lines)
+    return match_samples(own, other, own_mm, other_mm, caution)
 
 
 def _doubted(match: Match, *states: State) -> Match:

@@ -1,7 +1,8 @@
-"""A second look, in the imagery, at each stretch that seems to have changed.
+"""A second look, in the imagery, at each stretch that only one epoch has a line for.
 
 A detector can miss a crack that its image shows, and a dusty crack reads finer than it is. So the
-line along the stretch is measured in both epochs' imagery, in the same way.
+line along the stretch is measured in both epochs' imagery, in the same way. The stretch has
+changed if the other image is clear there and lacks it, and has not if that image shows it too.
 """
 
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ import numpy as np
 
 from geocrack.change.epoch import EpochImagery, SampledEpoch
 from geocrack.change.matching import DETECTABLE_FACTOR, TIP_SLACK_PX, Match, State
-from geocrack.change.samples import SAMPLE_PX, Stretches
+from geocrack.change.samples import SAMPLE_PX, Stretches, split_evenly
 from geocrack.change.visibility import ABSENT_SHARE, ACROSS, LineContrast
 from geocrack.core.pixels import Flags, Floats, Ints
 from geocrack.core.runs import Runs
@@ -18,12 +19,15 @@ from geocrack.geo.polylines import Points, as_xy
 
 _ALONG = np.array([-1, 0, 1]) / 3
 """Where along a sample its profiles are read, in lengths of the sample."""
-_SHOWN_SHARE = 0.55
+_ALIKE_SHARE = 0.45
 """The other image shows a line if it has more than this share of the line's own contrast."""
+_ALIKE_CORRELATION = 0.5
+"""Planted cracks give up to 0.3, and cracks in neighbouring drone photos from 0.6."""
 _SHORTEST_IN_SLACKS = 3
 """The imagery proves no shorter change, since a short groove comes and goes with the sun."""
 _COARSEST_RATIO = 1.5
 """An epoch that is this many times coarser may show nothing of a crack that is there."""
+_CONTROLS = 24
 
 
 @dataclass(frozen=True)
@@ -41,38 +45,38 @@ class Overlay:
         ours, theirs = self.own.epoch.imagery, self.other.epoch.imagery
         return [ours, theirs] if ours and theirs else []
 
-    def own_profiles(self, sample: Ints, unit_m: Floats, across: Floats) -> Floats:
-        """Return profiles across some samples, from their own imagery at full size."""
-        steps = 1j * self.own.samples.headings[sample] * unit_m
-        return self.imagery[0].profiles(self._along(self.here, sample), steps, across, True)
+    def profiles(
+        self, side: int, sample: Ints, unit_m: Floats, across: Floats, full_size: bool = True
+    ) -> Floats:
+        """Return profiles across some samples, from their own imagery (0) or the other's (1)."""
+        samples = self.own.samples
+        places = [self.here, self.there][side][sample, None] + samples.chords[sample, None] * _ALONG
+        steps = 1j * samples.headings[sample] * unit_m
+        return self.imagery[side].profiles(places * self.own.pixel_m, steps, across, full_size)
 
     def contrast(self, sample: Ints, runs: Runs) -> LineContrast:
-        """Measure the lines through some runs of samples in both epochs' imagery."""
-        own = self.own
-        half_width_m = runs.mean(own.width_px[sample]) * own.pixel_m / 2
-        # In reduced imagery a crack is finer than a pixel, so a step is less than one.
-        finest_m = max(own.pixel_m, *(0.6 * imagery.pixel_m for imagery in self.imagery))
-        steps = 1j * own.samples.headings[sample] * np.maximum(finest_m, half_width_m)[runs.owner]
-        ours, theirs = (
-            imagery.profiles(self._along(places, sample), steps, ACROSS, False)
-            for imagery, places in zip(self.imagery, (self.here, self.there), strict=True)
-        )
-        return LineContrast.of(ours, theirs, runs)
+        """Measure the lines through some runs of samples in both epochs' imagery.
 
-    def _along(self, places: Points, sample: Ints) -> Points:
-        chords = self.own.samples.chords[sample, None]
-        return (places[sample, None] + chords * _ALONG) * self.own.pixel_m
+        A run is read at full size if both have it so, and otherwise reduced in both.
+        """
+        own = self.own
+        unit_m = (np.maximum(runs.mean(own.width_px[sample]) / 2, 1) * own.pixel_m)[runs.owner]
+        both = np.array([self.profiles(side, sample, unit_m, ACROSS) for side in (0, 1)])
+        is_reduced = (runs.mean(np.isnan(both).any(axis=(0, 2))) > 0.2)[runs.owner]
+        # In reduced imagery a crack is finer than a pixel, so a step is less than one.
+        unit_m = np.maximum(unit_m, 0.6 * max(each.pixel_m for each in self.imagery))[is_reduced]
+        for side in (0, 1):
+            both[side, is_reduced] = self.profiles(side, sample[is_reduced], unit_m, ACROSS, False)
+        return LineContrast.of(both, runs)
 
 
 def check_in_imagery(overlay: Overlay, match: Match) -> Match:
     """Return `match`, with the unmatched stretches decided by the imagery where that is clear."""
+    if not (overlay.imagery and match.is_unmatched.any()):
+        return match
     own = overlay.own
     stretches = Stretches(own.crack, match.state)
-    is_unmatched = np.isin(stretches.value, (State.CHANGED, State.UNCERTAIN))
-    asked = np.flatnonzero(is_unmatched & (stretches.length_px > TIP_SLACK_PX))
-    if not (overlay.imagery and len(asked)):
-        return match
-    sample, whole = stretches.gather(asked)
+    sample, whole = stretches.gather(np.flatnonzero(match.is_unmatched[stretches.first]))
     contrast = overlay.contrast(sample, whole)
 
     # A detector that missed a short crack may find it once it has grown, so a stretch is judged
@@ -81,21 +85,34 @@ def check_in_imagery(overlay: Overlay, match: Match) -> Match:
     is_mistakable = _is_beside_matched(overlay, sample, match.state == State.MATCHED)
     is_shown &= (whole.mean(is_mistakable, is_shown) < 0.5)[whole.owner]
     parts = Stretches(whole.owner, is_shown)
+    share = contrast.share(parts)
+    is_obscured = contrast.is_obscured(parts, _usual_grain_ratio(overlay, match))
 
     smallest_mm = match.other_smallest_mm[sample]
     could_show = own.width_mm[sample] + own.error_mm[sample] >= DETECTABLE_FACTOR * smallest_mm
-    could_show &= smallest_mm <= _COARSEST_RATIO * own.epoch.smallest_width_mm.max()
-    is_absent = (contrast.share(parts) < ABSENT_SHARE) & (parts.mean(could_show) > 0.5)
+    could_show &= smallest_mm <= _COARSEST_RATIO * match.own_smallest_mm[sample]
+    is_absent = (share < ABSENT_SHARE) & (parts.mean(could_show) > 0.5) & ~is_obscured
     shortest_px = _SHORTEST_IN_SLACKS * (TIP_SLACK_PX + parts.mean(own.width_px[sample]))
-    is_changed = parts.spread(is_absent & (parts.length_px > shortest_px)) & ~is_shown
-    is_there = (whole.sum(is_shown) > 0) | (contrast.share(whole) > _SHOWN_SHARE)
+    is_changed = is_absent & (parts.length_px > shortest_px) & ~parts.value
+    looks_alike = (share > _ALIKE_SHARE) | (contrast.likeness(parts) > _ALIKE_CORRELATION)
+    is_alike = parts.value | (looks_alike & (parts.mean(is_mistakable) < 0.5))
+    is_alike |= (parts.length_px <= TIP_SLACK_PX) & (parts.neighbours(is_alike) > 0)
+    is_doubted = looks_alike | is_obscured | (parts.neighbours(parts.value) > 0)
 
     state = match.state.copy()
-    cases = [is_changed, is_there[whole.owner]]
-    state[sample] = np.select(cases, [State.CHANGED, State.UNCERTAIN], state[sample])
-    is_in_other_image = np.zeros(len(state), bool)
-    is_in_other_image[sample] = is_shown
-    return replace(match, state=state, is_in_other_image=is_in_other_image)
+    cases = [parts.spread(case) for case in (is_changed, is_alike, is_doubted)]
+    states = [State.CHANGED, State.IN_BOTH_IMAGES, State.UNCERTAIN]
+    state[sample] = np.select(cases, states, state[sample])
+    return replace(match, state=state)
+
+
+def _usual_grain_ratio(overlay: Overlay, match: Match) -> float:
+    """Return `LineContrast.grain_ratio` beside the cracks that both epochs found, or 0."""
+    sample, pieces = split_evenly(overlay.own.crack, match.has_partner, usual=12, fewest=6)
+    if not len(sample):
+        return 0
+    item, pieces = pieces.gather(np.arange(0, len(pieces), len(pieces) // _CONTROLS + 1))
+    return float(np.median(overlay.contrast(sample[item], pieces).grain_ratio(pieces)))
 
 
 def _is_beside_matched(overlay: Overlay, sample: Ints, is_matched: Flags) -> Flags:

@@ -108,7 +108,14 @@ def flight(rng, site, size, pixel_m=0.004, coverage=None):
             "width_error_mm": 400 * pixel_m + 0.1 * widths,
             "geometry": np.array(lines, object),
         }
-    ).assign(sealed=False, edited=False, width_resolved=True, confidence=1.0, review="unreviewed")
+    ).assign(
+        sealed=False,
+        edited=False,
+        width_typed=False,
+        width_resolved=True,
+        confidence=1.0,
+        review="unreviewed",
+    )
     area = coverage or shapely.box(-2, -2, size.real + 2, size.imag + 2)
     seen = pd.DataFrame({"pixel_mm": [1000 * pixel_m], "geometry": [area]})
     stations = pd.DataFrame(columns=["crack_id", "along_m", "width_mm"], dtype=float)

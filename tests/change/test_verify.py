@@ -17,8 +17,9 @@ from support.slabs import save
 
 import geocrack
 from geocrack.change import comparison
-from geocrack.change import wall_width as breadths
 from geocrack.change.visibility import ACROSS, LineContrast
+from geocrack.change.wall_width import choose_stretches
+from geocrack.core.pixels import LINEAR
 from geocrack.core.runs import Runs
 from geocrack.geo.polylines import PackedLines
 from geocrack.training.synthetic import fields
@@ -38,28 +39,33 @@ def photo(day, shown, dusty=()):
     return sites.SimulatedCamera().shoot(day, np.dstack([light] * 3).astype(np.float32))
 
 
-def visit(folder, drawn, shown=(), dusty=(), crs="EPSG:32632", transform=GRID):
+def traced_in_photo(folder, drawn, shown=(), dusty=(), crs="EPSG:32632", transform=GRID):
     """A result whose mask has the cracks that are `drawn`, whatever its picture shows."""
     rgb = photo(np.random.default_rng(len(folder.name)), [*drawn[:2], *shown], dusty)
     image = save(folder.with_suffix(".rgb.tif"), rgb, transform, crs)
-    return sites.traced(folder, drawn, SIZE, 0.004, crs, transform, image=image).folder
+    return sites.traced(folder, drawn, SIZE, 0.004, crs, transform, image=image)
+
+
+def visit(*arguments, **options):
+    return traced_in_photo(*arguments, **options).folder
 
 
 def lone_change(old, new):
     changes = geocrack.compare(old, new, new.with_name("changes"), overwrite=True).changes
-    [kind] = set(changes["change"]) - {"unchanged"}
+    [kind] = set(changes["change"]) - {"unchanged"} or {"unchanged"}
+    assert changes["length_m"].sum() > sum(crack.length_m for crack in KEPT) + LONE.length_m / 2
     return kind
 
 
 def test_a_crack_that_one_detector_missed_is_not_new(tmp_path):
     new = visit(tmp_path / "later", [*KEPT, LONE], [LONE])
     missed = visit(tmp_path / "old", KEPT, [LONE])
-    assert (lone_change(missed, new), lone_change(new, missed)) == ("uncertain", "uncertain")
+    assert (lone_change(missed, new), lone_change(new, missed)) == ("unchanged", "unchanged")
     assert lone_change(visit(tmp_path / "bare", KEPT), new) == "new"
 
     cracks = pyogrio.read_dataframe(missed / "cracks.gpkg", "cracks")
     pyogrio.write_dataframe(cracks.to_crs(4326), missed / "cracks.gpkg", "cracks")
-    assert (lone_change(missed, new), lone_change(new, missed)) == ("uncertain", "uncertain")
+    assert (lone_change(missed, new), lone_change(new, missed)) == ("unchanged", "unchanged")
 
 
 @pytest.mark.parametrize(
@@ -72,7 +78,7 @@ def test_a_crack_that_one_detector_missed_is_not_new(tmp_path):
 def test_pictures_are_found_in_their_own_frames(tmp_path, crs, transform):
     missed = visit(tmp_path / "old", KEPT, [LONE], crs=crs, transform=transform)
     new = visit(tmp_path / "later", [*KEPT, LONE], [LONE])
-    assert (lone_change(missed, new), lone_change(new, missed)) == ("uncertain", "uncertain")
+    assert (lone_change(missed, new), lone_change(new, missed)) == ("unchanged", "unchanged")
 
 
 def test_one_rasters_collar_does_not_hide_the_picture_of_another(tmp_path):
@@ -86,7 +92,72 @@ def test_one_rasters_collar_does_not_hide_the_picture_of_another(tmp_path):
     old = geocrack.segment(rasters, tmp_path / "old")
     missed = replace(old, cracks=old.cracks.query("source == 'a.tif'"))
     later = geocrack.segment(rasters[1], tmp_path / "whole")
-    assert lone_change(missed, later.folder) == "uncertain"
+    assert lone_change(missed, later.folder) == "unchanged"
+
+
+def test_a_missed_crack_is_found_where_relief_has_moved_it(tmp_path):
+    new = visit(tmp_path / "later", [*KEPT, LONE], [LONE])
+    old = visit(tmp_path / "old", KEPT, sites.warped([LONE], lambda z: z + 0.05 - 0.08j))
+    assert lone_change(old, new) == "unchanged"
+
+
+def test_a_joint_beside_a_new_crack_is_not_taken_for_it(tmp_path):
+    crack, joint = (sites.straight(1 + y, 2.1 + y) for y in (1.2j, 1.3j))
+    new = visit(tmp_path / "later", [*KEPT, crack], [crack, joint])
+    assert lone_change(visit(tmp_path / "old", KEPT, [joint]), new) == "new"
+
+
+@pytest.mark.parametrize("cover", ["van", "glare", "leaves"])
+def test_a_crack_that_was_hidden_is_not_new(tmp_path, cover):
+    rng = np.random.default_rng(3)
+    rgb = photo(rng, KEPT)
+    leaves = 40 + 150 * (fields.clouds(rng, rgb.shape[:2], 12) > 0)
+    hidden = np.s_[60:240, 220:560]
+    rgb[hidden] = {"van": 150, "glare": 255, "leaves": leaves[hidden][..., None]}[cover]
+    old = sites.traced(tmp_path / "old", KEPT, SIZE, image=save(tmp_path / "a.tif", rgb, GRID))
+    assert lone_change(old.folder, visit(tmp_path / "later", [*KEPT, LONE], [LONE])) in (
+        "uncertain",
+        "not_surveyed",
+    )
+
+
+def test_a_crack_is_new_only_where_the_old_coverage_could_show_it(tmp_path):
+    new = visit(tmp_path / "later", [*KEPT, LONE], [LONE])
+    old = visit(tmp_path / "old", KEPT)
+    coverage = pyogrio.read_dataframe(old / "cracks.gpkg", "coverage").dissolve()
+    shade = shapely.Point(sites.CORNER.real + 1.6, sites.CORNER.imag + 1.4).buffer(0.7)
+    clear = coverage.set_geometry(coverage.difference(shade))
+    for width_mm, kind in {4: "new", 20: "uncertain"}.items():
+        dim = coverage.set_geometry(coverage.intersection(shade)).assign(smallest_width_mm=width_mm)
+        pyogrio.write_dataframe(pd.concat([clear, dim]), old / "cracks.gpkg", "coverage")
+        assert lone_change(old, new) == kind
+
+
+@pytest.mark.parametrize(("gain", "power"), [(1.6, 1), (1 / 6, 1 / 2.2), (2.5, 1 / 2.2)])
+def test_linear_data_or_another_exposure_is_no_widening(tmp_path, gain, power):
+    site = [*KEPT, replace(LONE, width_mm=7)]
+    rgb = photo(np.random.default_rng(0), site)
+    other = np.uint8(255 * np.minimum(gain * LINEAR[rgb], 1) ** power)
+    both = [
+        sites.traced(
+            tmp_path / name, site, SIZE, image=save(tmp_path / f"{name}.rgb.tif", image, GRID)
+        )
+        for name, image in {"a": rgb, "b": other}.items()
+    ]
+    for pair in (both, both[::-1]):
+        changes = geocrack.compare(*pair, tmp_path / "out", overwrite=True).changes
+        assert set(changes["change"]) == {"unchanged"}
+
+
+def test_widths_of_another_version_are_measured_again(tmp_path):
+    wider = replace(LONE, width_mm=24)
+    old = traced_in_photo(tmp_path / "old", [*KEPT, LONE], [LONE])
+    new = traced_in_photo(tmp_path / "later", [*KEPT, wider], [wider])
+    former = replace(old, summary=old.summary | {"format_version": 1})
+    result = geocrack.compare(former, new, tmp_path / "out")
+    [row] = result.changes.dropna(subset="width_change_mm").itertuples()
+    assert (row.change, row.width_change_mm) == ("widened", pytest.approx(12, abs=3))
+    assert "different methods" in result.summary["notices"][0]
 
 
 def test_a_reviewer_outranks_the_picture(tmp_path):
@@ -131,7 +202,7 @@ def test_a_crack_whose_start_was_missed_is_extended(tmp_path, stub):
     assert row.length_m == pytest.approx(LONE.length_m, rel=0.05) and pd.isna(row.old_crack_id)
 
     lost = geocrack.compare(new, old, tmp_path / "b").changes.groupby("change")["length_m"].sum()
-    assert (lost["gone"], set(lost.index)) == (grown_m, {"gone", "uncertain", "unchanged"})
+    assert (lost["gone"], set(lost.index)) == (grown_m, {"gone", "unchanged"})
 
 
 @given(st.integers(0, 9999), st.lists(st.integers(0, 40), min_size=1, max_size=4))
@@ -144,9 +215,9 @@ def test_the_part_that_both_pictures_show_is_found(seed, starts):
     ours, theirs = (
         each + rng.normal(0, 0.01, each.shape) for each in (lines, lines * shown[:, None])
     )
-    depths = LineContrast.of(ours, theirs, runs)
+    depths = LineContrast.of(np.array([ours, theirs]), runs)
     assert runs.sum(depths.part_shown(runs) != shown).max() <= 2
-    assert LineContrast.of(ours, lines, runs).share(runs) == pytest.approx(1, abs=0.1)
+    assert LineContrast.of(np.array([ours, ours]), runs).share(runs) == pytest.approx(1, abs=0.1)
 
 
 @pytest.mark.parametrize(
@@ -203,7 +274,7 @@ def test_a_groove_widens_though_its_shadow_does_not(tmp_path, monkeypatch, is_la
 
 def test_a_long_survey_fits_the_likeliest_walls_and_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr("geocrack.change.stored_results._LONG_SURVEY_PX", 100)
-    chosen, is_control = breadths._chosen(np.arange(1000.0), 0.03)
+    chosen, is_control = choose_stretches(np.arange(1000.0), 0.03)
     assert set(chosen) - set(chosen[is_control]) == set(range(970, 1000))
     assert np.median(chosen[is_control]) == pytest.approx(500, abs=50)
 
