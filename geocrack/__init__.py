@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from geocrack.api.survey import Survey, survey
     from geocrack.api.trace import trace
     from geocrack.api.train import train
+    from geocrack.api.update import update
     from geocrack.change.output import Changes
     from geocrack.mosaicking.output import Mosaic, Mosaics
     from geocrack.results.result import Batch, Result
@@ -44,6 +45,7 @@ __all__ = [
     "survey",
     "trace",
     "train",
+    "update",
 ]
 
 _CLASS_MODULES = {

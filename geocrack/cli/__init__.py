@@ -10,6 +10,7 @@ from geocrack.cli.cracks import info, segment, trace
 from geocrack.cli.models import COMMANDS as MODEL_COMMANDS
 from geocrack.cli.mosaic import mosaic
 from geocrack.cli.survey import survey
+from geocrack.cli.update import update
 from geocrack.core.errors import GeocrackError, UsageError
 
 
@@ -32,7 +33,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[mosaic, segment, trace, info, survey, compare, *MODEL_COMMANDS],
+    commands=[mosaic, segment, trace, info, update, survey, compare, *MODEL_COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="geocrack")

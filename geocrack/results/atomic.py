@@ -18,13 +18,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from geocrack.core.callbacks import OnNotice
 from geocrack.core.errors import GeocrackError
-from geocrack.results.digests import digest
+from geocrack.results.digests import TABLES_PREFIX, digest
 from geocrack.results.disk import (
     CHOOSE_ANOTHER_FOLDER,
     is_disk_full,
@@ -35,16 +34,17 @@ from geocrack.results.disk import (
 )
 from geocrack.results.kinds import OutputKind
 from geocrack.results.manifest import (
+    MANIFEST,
     SURVEY_MANIFEST,
     Digests,
     files_in,
     is_unchanged,
     manifest_name,
+    read_kind,
     read_manifest,
     write_manifest,
 )
-from geocrack.results.migration import kind_of_0_5
-from geocrack.results.overwriting import files_to_replace
+from geocrack.results.overwriting import files_to_replace, refuse_to_revise
 
 _WORK_SUFFIX = ".geocrack-partial"
 _SURVEY_REMOVED = (
@@ -55,12 +55,11 @@ _SURVEY_REMOVED = (
 @contextmanager
 def atomic_folder(
     output: Path,
-    kind: OutputKind | None = None,
+    kind: OutputKind,
     *,
     overwrite: bool,
     beside: Path | None = None,
     on_notice: OnNotice | None = None,
-    **former: Any,
 ) -> Iterator[Path]:
     """Yield an empty folder, whose files appear in `output` if the block ends without error.
 
@@ -69,9 +68,6 @@ def atomic_folder(
     survey rates, which the survey may share. If the finished files cannot be moved into place,
     they are kept, and the error says where.
     """
-    if kind is None:
-        kind = kind_of_0_5(former.get("expected", ["cracks.gpkg"])) or OutputKind.RESULT
-        beside = output if kind is OutputKind.SURVEY else None
     with ExitStack() as stack:
         with reporting_os_errors(output):
             output = output.resolve()
@@ -97,6 +93,31 @@ def atomic_folder(
     removed_a_survey = any(name.endswith(SURVEY_MANIFEST) for name in outgoing)
     if on_notice and removed_a_survey and kind is not OutputKind.SURVEY:
         on_notice(_SURVEY_REMOVED)
+
+
+@contextmanager
+def revised_files(
+    output: Path, replaced: list[str], geopackage: Path, is_replaceable: bool
+) -> Iterator[Path]:
+    """Yield an empty folder, whose files take the place of those `replaced` in a result or batch.
+
+    The rest of `output` stays. The block may edit `geopackage`, which counts as a reviewer's edit
+    unless it `is_replaceable`.
+    """
+    with reporting_os_errors(output), _Workspace(output) as workspace:
+        listed = read_manifest(output / MANIFEST)
+        refuse_to_revise(output, listed, replaced)
+        workspace.new.mkdir()
+        yield workspace.new
+
+        kind = read_kind(output / MANIFEST) or OutputKind.RESULT
+        name = geopackage.relative_to(output).as_posix()
+        kept = {name: TABLES_PREFIX} | {each: listed[each] for each in listed.keys() - replaced}
+        if is_replaceable:
+            kept[name] = digest(geopackage)
+        incoming = _seal(workspace.new, kind, kept)
+        refuse_to_revise(output, listed, replaced, incoming)
+        workspace.swap([MANIFEST, *sorted(replaced)], kind, incoming)
 
 
 class _Workspace:
@@ -183,10 +204,13 @@ def _keeping_finished_files(workspace: _Workspace) -> Iterator[None]:
         raise not_moved_error(workspace.output, workspace.new, error) from error
 
 
-def _seal(folder: Path, kind: OutputKind) -> Digests:
-    """Write the manifest of a finished folder, and make sure that its files are on the disk."""
+def _seal(folder: Path, kind: OutputKind, kept: Digests | None = None) -> Digests:
+    """Write the manifest of a finished folder, and make sure that its files are on the disk.
+
+    The manifest also lists `kept`, which are files that the folder's own will join.
+    """
     files = {name: digest(folder / name) for name in files_in(folder)}
-    write_manifest(folder / manifest_name(kind), kind, files)
+    write_manifest(folder / manifest_name(kind), kind, dict(sorted((files | (kept or {})).items())))
     for name in [*files, manifest_name(kind)]:
         if not name.endswith((".jpg", ".png")):  # a large result has 100,000 tiles of imagery
             retry_while_locked(partial(_flush, folder / name))

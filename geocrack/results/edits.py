@@ -29,6 +29,9 @@ from geocrack.results.typed_widths import WIDTH_FIELDS
 
 GIVE_ONE = "Give one of the results inside its folder"
 
+_SAME_AREA = 2e-3
+"""An area in the ground plane and one from the pixels differ by far less than this share."""
+
 LayerParts = Callable[[str], Iterable[GeoDataFrame]]
 """Gives the layer of a name, in one or more parts."""
 
@@ -46,7 +49,11 @@ class EditedLayers:
     cracks: GeoDataFrame
     """As `ReviewedCracks` has them, with a unique `crack_id` and the `stored_id` that it had."""
     stations: pd.DataFrame
+    """Those that lie on a line, with its `row` in `cracks`. New ones have no `fid`."""
+    station_fids: pd.Series
+    """Of all that were read."""
     areas: GeoDataFrame
+    """With `is_stale` true where the stored number or area no longer holds, as in `coverage`."""
     coverage: GeoDataFrame
     notices: list[str]
 
@@ -76,6 +83,7 @@ def read_edits(
     cracks = _with_scale(pd.concat(parts, ignore_index=True), summary)
     stations = pd.concat((_located(part, plane) for part in layer("stations")), ignore_index=True)
     measure = partial(_measure_in_plane, path.parent, summary, plane, coverage.crs)
+    station_fids = stations["fid"]
     cracks, stations = apply_review(cracks, stations, measure, path)
 
     notices = []
@@ -92,7 +100,8 @@ def read_edits(
         crs=coverage.crs,
         cracks=cracks.assign(crack_id=crack_id, stored_id=cracks["crack_id"]),
         stations=stations,
-        areas=_usable_areas(_in_metres(pd.concat(layer("areas")), plane), path),
+        station_fids=station_fids,
+        areas=_usable_areas(_in_metres(pd.concat(layer("areas")), plane), summary, path),
         coverage=_usable_coverage(_in_metres(coverage, plane), summary),
         notices=notices,
     )
@@ -186,7 +195,11 @@ def _located(stations: GeoDataFrame, plane: GroundPlane) -> pd.DataFrame:
     """Return stations with columns `x` and `y` in the plane, which take less memory than points."""
     xy, row = shapely.get_coordinates(_in_crs(stations, plane.crs), return_index=True)
     x, y = plane.xy_to_metres(xy).T
-    return pd.DataFrame(stations.drop(columns=["geometry", "along_px"]).iloc[row]).assign(x=x, y=y)
+    return (
+        pd.DataFrame(stations.drop(columns=["geometry", "along_px"]).iloc[row])
+        .assign(x=x, y=y)
+        .reset_index(names="fid")
+    )
 
 
 def _as_lines(cracks: GeoDataFrame) -> GeoDataFrame:
@@ -210,13 +223,14 @@ def _with_scale(cracks: GeoDataFrame, summary: Summary) -> GeoDataFrame:
 
 def _usable_coverage(coverage: GeoDataFrame, summary: Summary) -> GeoDataFrame:
     coverage = coverage.set_geometry(coverage.make_valid(method="structure", keep_collapsed=False))
+    coverage["is_stale"] = _has_new_area(coverage, summary)
     coverage["area_m2"] = coverage.area
     for name in ("pixel_mm", "smallest_width_mm"):  # a polygon drawn in QGIS has neither
         coverage[name] = coverage[name].where(coverage[name] > 0, summary[name] or np.nan)
     return coverage[coverage["area_m2"] > 0].reset_index(drop=True)
 
 
-def _usable_areas(areas: GeoDataFrame, path: Path) -> GeoDataFrame:
+def _usable_areas(areas: GeoDataFrame, summary: Summary, path: Path) -> GeoDataFrame:
     """Return the areas with valid outlines, true areas and unique ids."""
     areas = areas.set_geometry(areas.make_valid(method="structure", keep_collapsed=False))
     areas = areas[areas.area > 0]
@@ -225,7 +239,16 @@ def _usable_areas(areas: GeoDataFrame, path: Path) -> GeoDataFrame:
     if has_no_type.any():
         cause = f"area {ids[has_no_type].iloc[0]} of its layer areas has no type"
         raise GeocrackError(path, cause, "Give it one, such as pothole or patch, or reject it")
-    return areas.assign(area_id=ids, stored_id=areas["area_id"], area_m2=areas.area)
+    return areas.assign(
+        area_id=ids,
+        area_m2=areas.area,
+        is_stale=(ids != areas["area_id"]) | _has_new_area(areas, summary),
+    )
+
+
+def _has_new_area(table: GeoDataFrame, summary: Summary) -> Flags:
+    is_same = np.isclose(table.area, table["area_m2"], rtol=_SAME_AREA, atol=0)
+    return ~is_same & (summary["pixel_mm"] is not None)
 
 
 def _unique_ids(ids: pd.Series) -> pd.Series:

@@ -32,6 +32,8 @@ UNRESOLVED_DASH = (6.0, 4.0)
 SEALED = Symbol("Sealed", "#56b4e9", _DARK, 3)
 UNMEASURED = Symbol("No width", _DARK, _LIGHT, 2)
 REJECTED = Symbol("Rejected", "#8c8c8c", _LIGHT, 1.5, (2, 4))
+ACCEPTED = Symbol("Accepted", "#9000d26a", "", 9)
+"""A translucent green band under the line's own symbol."""
 COVERAGE = Symbol("Ground surveyed", "", "#009e73", 1.2)
 POOR_COVERAGE = Symbol("Fine cracks would be missed", "#e69f00", "#e69f00", 0.5)
 POOR_COVERAGE_PX = 2

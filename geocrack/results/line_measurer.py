@@ -60,13 +60,19 @@ class LineMeasurer(ExitStack):
         }
 
     def measure(
-        self, lines: Geometries, snapped: ArrayLike = False, reach_px: float = DRAWING_ERROR_PX
+        self,
+        lines: Geometries,
+        snapped: ArrayLike = False,
+        reach_px: float = DRAWING_ERROR_PX,
+        *,
+        with_widths: bool = True,
     ) -> MeasuredLines:
         """Measure one or more LineStrings.
 
         Those marked in `snapped` are first moved onto any crack within `reach_px`. With a reach of
         up to 100 px, a straight line between a crack's two ends is enough. Any other line keeps
-        its shape, and takes its widths from the crack beside it.
+        its shape, and takes its widths from the crack beside it. Unless `with_widths`, no
+        imagery is read, and the lines get only their lengths, directions and sources.
         """
         is_snapped = np.broadcast_to(snapped, len(lines))
         source = self._source_of(lines)
@@ -74,7 +80,7 @@ class LineMeasurer(ExitStack):
         stations = []
         for index in np.unique(source).tolist():
             rows = np.flatnonzero(source == index)
-            found = self._measure_in(index, lines[rows], is_snapped[rows], reach_px)
+            found = self._measure_in(index, lines[rows], is_snapped[rows], reach_px * with_widths)
             cracks.append(found.cracks.assign(crack_id=rows + 1))
             stations.append(
                 found.stations.assign(crack_id=rows[found.stations["crack_id"] - 1] + 1)
@@ -118,9 +124,10 @@ class LineMeasurer(ExitStack):
 
 
 def _trace(lines: Geometries, pixels: SourcePixels, is_snapped: Flags, reach_px: float) -> Traced:
-    """Measure lines, in pixel coordinates, along the cracks beside them."""
+    """Measure lines, in pixel coordinates, along the cracks beside them. With no reach, none is."""
     # A line that was drawn in the wrong place may be millions of pixels long.
     is_near = shapely.within(lines, outline(pixels.box.grown(max(pixels.box.shape))))
+    is_near &= reach_px > 0
     on_cracks = np.full(len(lines), _OFF_THE_IMAGE)
     on_cracks[is_near] = [snap(line, pixels.read, reach_px) for line in lines[is_near]]
     traced = measure_lines(on_cracks, pixels.read)

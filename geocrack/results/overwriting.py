@@ -27,6 +27,7 @@ from geocrack.results.manifest import (
 )
 
 _KEEP_IT = f"Move or rename it to keep it, or {CHOOSE_ANOTHER_FOLDER}"
+_NOT_OURS = "is in the way, and geocrack has no record of writing it"
 _DEPENDENT_MANIFESTS = (SURVEY_MANIFEST, f"{IMAGERY_FOLDER}/{MANIFEST}")
 """Within a result's folder, the manifests of the outputs that are made from that result."""
 
@@ -58,6 +59,27 @@ def files_to_replace(
         if name not in files:
             _refuse_if_taken(output / name)
     return [*manifests, *files]
+
+
+def refuse_to_revise(
+    output: Path, listed: Digests, replaced: list[str], incoming: Iterable[str] = ()
+) -> None:
+    """Raise `GeocrackError` if an update would destroy a file that was edited, or is not ours.
+
+    `listed` is the manifest of `output`. A summary may be edited, since an update starts from it.
+    """
+    remedy = "Move or rename it to keep it, and run the command again"
+    for name in replaced:
+        is_guarded = name in listed and not name.endswith("summary.json")
+        if (
+            is_guarded
+            and (output / name).exists()
+            and not is_unchanged(output / name, listed[name])
+        ):
+            raise GeocrackError(output / name, "has been edited, and would be replaced", remedy)
+    for name in set(incoming) - set(replaced):
+        if os.path.lexists(output / name):
+            raise GeocrackError(output / name, _NOT_OURS, remedy)
 
 
 def _refuse_other_kinds(output: Path, kind: OutputKind, beside: Path | None) -> None:
@@ -107,8 +129,7 @@ def _refuse_if_taken(path: Path) -> None:
     if path.suffix == ".gpkg":  # SQLite would apply another database's log to the new one
         paths.append(path.with_name(f"{path.name}-wal"))
     for taken in filter(os.path.lexists, paths):
-        cause = "is in the way, and geocrack has no record of writing it"
-        raise GeocrackError(taken, cause, _KEEP_IT)
+        raise GeocrackError(taken, _NOT_OURS, _KEEP_IT)
 
 
 def _is_open_elsewhere(path: Path) -> bool:

@@ -64,7 +64,7 @@ def _extent(result: ResultLayers, store: ImageryStore, index: int) -> Box:
     """Return the part of an input that has imagery, or all of it if none has."""
     if index not in store.levels:
         return Box(0, 0, *_frame(result, store, index).shape)
-    edges = store.table[store.levels[index][store.base_step(index)], 2:6]
+    edges = store.table[np.concatenate([*store.levels[index].values()]), 2:6]
     return Box(*edges[:, :2].min(axis=0).tolist(), *edges[:, 2:].max(axis=0).tolist())
 
 
@@ -74,7 +74,8 @@ def _reduced(store: ImageryStore, index: int, box: Box, step: int) -> Bytes:
     if index not in store.levels:
         return canvas
     levels = store.levels[index]
-    for row in levels[max(store.base_step(index), *(each for each in levels if each <= step), 1)]:
+    whole = [each for each in levels if each >= store.base_step(index)]
+    for row in levels[max((each for each in whole if each <= step), default=whole[0])]:
         part = store.tile(row).box.clipped(box).reduced(step).within(box.reduced(step))
         if (decoded := store.read_tile(row)) and canvas[part].size:
             rgb, mask = decoded

@@ -84,10 +84,6 @@ class StoredResult:
         matrix = np.reshape(source["transform"], (2, 3))
         return self.plane.xy_to_metres(pixels @ matrix[:, :2].T + matrix[:, 2])
 
-    def widths(self) -> pd.DataFrame:
-        """Return `stations`."""
-        return self.stations
-
 
 def read_result(result: "UserPath | Result", beside: GroundPlane | None = None) -> StoredResult:
     """Open a result folder, its GeoPackage, or what `segment` returned, and apply its review.
@@ -138,8 +134,8 @@ def _read(
         lines=lines[is_kept],
         cracks=cracks.assign(length_m=shapely.length(lines[is_kept])),
         stations=stations.take(order).reset_index(drop=True),
-        coverage=edits.coverage.drop(columns="fid"),
-        areas=edits.areas[is_kept_area].drop(columns=["fid", "stored_id"]).reset_index(drop=True),
+        coverage=edits.coverage.drop(columns=["fid", "is_stale"]),
+        areas=edits.areas[is_kept_area].drop(columns=["fid", "is_stale"]).reset_index(drop=True),
         rejected_areas=np.asarray(edits.areas.geometry.array)[~is_kept_area],
         rejected=lines[is_counted & is_rejected],
         notices=[*notices, *edits.notices],

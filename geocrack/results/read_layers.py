@@ -1,20 +1,22 @@
 """A result's layers as tables with the usual field names and types, however they were saved."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyogrio
 from geopandas import GeoDataFrame
 from pyogrio.errors import DataLayerError, DataSourceError
+from pyproj import CRS
 
 from geocrack.core.errors import GeocrackError
-from geocrack.core.fields import LAYERS, REVIEW_STATES
+from geocrack.core.fields import LAYERS, REVIEW_STATES, Field
 from geocrack.core.units import parse_length
 from geocrack.results.findings import empty_layer
 from geocrack.vector.paths import pyogrio_path
@@ -45,6 +47,13 @@ _FLAGS = {
 _REVIEWS = {state: state for state in REVIEW_STATES} | dict.fromkeys(_BLANK, REVIEW_STATES[0])
 
 
+class StoredLayer(NamedTuple):
+    """Where a GeoPackage keeps one of a result's layers, which its reviewer may have changed."""
+
+    table: str
+    crs: CRS | None
+
+
 def read_layer(path: Path, name: str) -> Iterator[GeoDataFrame]:
     """Yield one of a result's layers from its GeoPackage, in one or more parts indexed by fid.
 
@@ -63,11 +72,24 @@ def read_layer(path: Path, name: str) -> Iterator[GeoDataFrame]:
                 skip_features=start,
                 max_features=ROWS_AT_ONCE,
                 fid_as_index=True,
-                use_arrow=name == "stations",
+                use_arrow=name == "stations" and find_spec("pyarrow") is not None,
             )
             yield part
             if len(part) < ROWS_AT_ONCE:
                 return
+
+
+def stored_layers(path: Path) -> dict[str, StoredLayer]:
+    """Return those of a result's layers that its GeoPackage has, by their usual names."""
+    with _opened(path, "cracks") as source, warnings.catch_warnings(action="ignore"):
+        tables = {name: versions[0] for name in LAYERS if (versions := _versions(source, name))}
+        systems = {name: pyogrio.read_info(source, tables[name])["crs"] for name in tables}
+    return {name: StoredLayer(tables[name], crs and CRS(crs)) for name, crs in systems.items()}
+
+
+def columns_for(field: str, kind: Field, columns: Iterable[str]) -> list[str]:
+    """Return the columns that have a field's name or its label, in any letter case."""
+    return [each for each in columns if field_name(each) in (field, field_name(kind.label))]
 
 
 def notices_of_copies(path: Path) -> list[str]:
@@ -92,7 +114,7 @@ def with_standard_fields(table: GeoDataFrame, name: str, path: Path) -> GeoDataF
     """
     columns = {}
     for field, kind in LAYERS[name].fields.items():
-        found = [c for c in table if field_name(c) in (field, field_name(kind.label))]
+        found = columns_for(field, kind, table)
         if len(found) > 1:
             cause = f"its layer {name} has both the fields {found[0]} and {found[1]}"
             raise GeocrackError(path, cause, "Delete the one that is not to be used")
@@ -123,7 +145,7 @@ def _versions(source: Path, name: str) -> list[str]:
     """Return the layers of a GeoPackage that are the layer `name`, or a copy of it."""
     fields, geometries = _SIGNS_OF_A_COPY.get(name, (set(), ()))
     with warnings.catch_warnings(action="ignore"):
-        return [
+        layers = [
             layer
             for layer, geometry in pyogrio.list_layers(source)
             if layer.lower() == name
@@ -132,6 +154,7 @@ def _versions(source: Path, name: str) -> list[str]:
                 and fields <= set(map(field_name, pyogrio.read_info(source, layer)["fields"]))
             )
         ]
+    return sorted(layers, key=lambda layer: layer.lower() != name)
 
 
 def _only_version(source: Path, path: Path, name: str) -> str:

@@ -5,7 +5,7 @@
 - A drawn line is moved onto the crack under it, and measured in the imagery.
 - Any other line keeps the stations that lie on it, and is measured where it has none.
 - Without imagery, a line makes do with the stations near it, and has no width without any.
-- A value that was typed always stands.
+- A value that was typed always stands, and a typed mean width counts as resolved.
 """
 
 from collections.abc import Callable
@@ -36,6 +36,8 @@ Measure = Callable[[Geometries, Flags], tuple[Geometries, pd.DataFrame]]
 # These tolerances were chosen by judgement.
 _SAME_LENGTH = {"rtol": 0.005, "atol": 0.005}
 """A line whose length is further from its `length_m` has been edited."""
+_SAME_CRACK_PX = 1
+"""A line that has moved further from a station is measured again there."""
 _STATION_REACH_PX = 24
 """A station stands for this much of its line on either side, which is 1.5 usual spacings."""
 _COPY_TEST_SHARES = np.linspace(0, 1, 9)
@@ -51,8 +53,9 @@ class ReviewedCracks(NamedTuple):
     cracks: GeoDataFrame
     """With lines and widths brought up to date, and with these flags.
 
-    `width_typed` and `error_typed` mark what a reviewer typed, `is_copy` a line that is not to be
-    counted, and `is_changed` one whose stored widths or stations no longer hold.
+    `width_typed` and `error_typed` mark what a reviewer typed. `is_drawn` marks a line that was
+    never measured before, `is_copy` one that is not to be counted, and `is_changed` one whose
+    stored widths or stations no longer hold.
     """
     stations: pd.DataFrame
     """Those that lie on a line, with its `row` in `cracks`."""
@@ -87,7 +90,7 @@ def apply_review(
     own_count = np.bincount(row[is_own], minlength=len(cracks))
     is_changed = (count != own_count) | (own_count != np.append(parents.runs.sizes, 0)[parent])
     is_changed |= is_resized & (count == 0)
-    is_changed[row[placed["gap_px"] > ON_LINE_PX]] = True
+    is_changed[row[placed["gap_px"] > _SAME_CRACK_PX]] = True
     edited |= is_changed
     is_changed |= has_no_width & (edited | (count > 0))  # a typed width may have been cleared
     is_changed &= ~is_copy
@@ -107,6 +110,7 @@ def apply_review(
         edited=edited,
         width_typed=typed["width_mean_mm"],
         error_typed=typed["width_error_mm"] & cracks["width_error_mm"].notna(),
+        is_drawn=is_drawn,
         is_copy=is_copy,
         is_changed=is_changed | ~is_intact & (count > 0),
     )
@@ -161,7 +165,7 @@ def _measure_gaps(
     """Return all the lines of `tree` with the drawn ones snapped, and the stations of `changed`."""
     lines = tree.geometries.copy()
     is_drawn = stations["row"].map(changed["is_drawn"]).astype(bool)
-    standing = stations[(stations["gap_px"] <= ON_LINE_PX) & ~is_drawn]
+    standing = stations[(stations["gap_px"] <= _SAME_CRACK_PX) & ~is_drawn]
     reach_m = changed["pixel_mm"] / 1000 * _STATION_REACH_PX
     shares = np.linspace(0, 1, 33)
     probes = pd.DataFrame({"row": changed.index.repeat(len(shares))})
@@ -247,6 +251,7 @@ def _widths_now(
     }
     is_exceeded = ~typed["width_max_mm"] & (widths["width_mean_mm"] > widths["width_max_mm"])
     widths["width_max_mm"] = np.where(is_exceeded, widths["width_mean_mm"], widths["width_max_mm"])
+    widths["width_resolved"] |= (typed["width_mean_mm"] & ~typed["width_resolved"]).to_numpy()
     widths["width_mean_px"] = np.where(is_changed, now["width_mean_px"], cracks["width_mean_px"])
     reasons = stations.groupby("row")["width_reason"].agg(lambda each: each.mode().min())
     reason = cracks["width_reason"].mask(is_changed, reasons.reindex(cracks.index))

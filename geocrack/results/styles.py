@@ -1,13 +1,25 @@
 """QGIS styles, which set a layer's symbols, labels, field aliases and editing form."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from geocrack.core.fields import REVIEW_STATES, Layer
-from geocrack.results.files import template
+from affine import Affine
+from pyproj import CRS
+
+from geocrack.core.fields import AREA_TYPES, CRACK_TYPES, REVIEW_STATES, Layer
+from geocrack.geo.plane import is_on_earth
+from geocrack.results.files import Summary, template
 from geocrack.results.legend import (
+    ACCEPTED,
+    AREA_SYMBOLS,
     COVERAGE,
+    MILLIMETRES,
+    OTHER_AREA,
+    PIXELS,
+    POOR_COVERAGE,
+    POOR_COVERAGE_PX,
     REJECTED,
     SEALED,
     UNMEASURED,
@@ -15,11 +27,15 @@ from geocrack.results.legend import (
     Legend,
     Symbol,
 )
+from geocrack.results.typed_widths import WIDTH_FIELDS
 
 SCREEN_PIXEL_MM = 25.4 / 96
 
 _SHAPES = {"Point": "marker", "LineString": "line", "Polygon": "fill"}
 _STATION = Symbol("Station", "#ffffff", "", 2.65)
+_IS_ACCEPTED = "\"review\" = 'accepted'"
+_REVIEW_FORM = ("review", "type", "severity", "note")
+_STAMPS = ("reviewer", "reviewed")
 # What a line drawn by the reviewer starts with. Its measurements stay null.
 _DRAWN_LINE_DEFAULTS = {
     "crack_id": 'coalesce(maximum("crack_id"), 0) + 1',
@@ -58,37 +74,92 @@ class Style:
     """The layer is hidden on maps smaller than 1 to this."""
     marker_size: float = 0
     """In the layer's units, for points that are to shrink with the map."""
+    tabs: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The fields on each tab of the form. With none, the form lists all the fields."""
+    decimals: Mapping[str, int] = field(default_factory=dict)
+    """The fields that are shown rounded. They cannot be edited, since QGIS would save them so."""
+    computed: Mapping[str, str] = field(default_factory=dict)
+    """Fields of text that QGIS works out by an expression, and that are in no file."""
+    required: Sequence[str] = ()
+    is_reviewed: bool = False
+    """Whether the layer has actions that accept and reject, and records who edits it and when."""
 
 
 def qml(layer: Layer, style: Style) -> str:
     """Return a layer's style in QML, the XML in which QGIS stores it."""
-    return template("layer.qml").render(
+    text = template("layer.qml").render(
         shape=_SHAPES.get((layer.geometry_type or "").removeprefix("Multi")),
         fields=layer.fields,
         style=style,
         screen_pixel_mm=SCREEN_PIXEL_MM,
     )
+    return re.sub(r">\s+<", "><", text)
 
 
-def result_styles(legend: Legend, ground_pixel_mm: float | None, pixel: float) -> dict[str, Style]:
-    """Return the style of each of a result's layers, by name.
+def result_styles(summary: Summary, crs: CRS | None) -> dict[str, Style]:
+    """Return the style of each layer of a result, by name.
 
     Stations would bury the cracks, so they show only from close by. On Earth, they are hidden
-    until a screen pixel is as fine as `ground_pixel_mm`. Elsewhere QGIS has no true scale, so they
-    are drawn `pixel` across, which is one pixel of the input in the layer's units.
+    until a screen pixel is as fine as the imagery's. Elsewhere QGIS has no true scale, so they are
+    drawn one pixel of the input across.
     """
+    is_scaled = summary["pixel_mm"] is not None
+    has_true_scale = is_scaled and is_on_earth(crs)
+    source = summary["sources"][0]
+    finest_mm = source.get("pixel_mm", summary["pixel_mm"])
+    pixel = abs(Affine(*source["transform"]).determinant) ** 0.5
+    is_poor = f'"smallest_width_mm" > {POOR_COVERAGE_PX} * "pixel_mm"'
     return {
-        "cracks": Style(
-            _rules(legend), choices={"review": REVIEW_STATES}, defaults=_DRAWN_LINE_DEFAULTS
-        ),
+        "cracks": _cracks_style(MILLIMETRES if is_scaled else PIXELS),
+        "areas": _areas_style(),
         "stations": Style(
             [Rule("", _STATION)],
-            farthest_scale=(ground_pixel_mm or 0) / SCREEN_PIXEL_MM,
-            marker_size=0 if ground_pixel_mm else pixel,
+            farthest_scale=finest_mm / SCREEN_PIXEL_MM if has_true_scale else 0,
+            marker_size=0 if has_true_scale else float(f"{pixel:.1g}"),
         ),
-        "areas": Style(),
-        "coverage": Style([Rule("", COVERAGE)]),
+        "coverage": Style([Rule(is_poor, POOR_COVERAGE), Rule("ELSE", COVERAGE)], opacity=0.25),
     }
+
+
+def _cracks_style(legend: Legend) -> Style:
+    length = "length_m" if legend == MILLIMETRES else "length_px"
+    width = f"round({legend.field}, 1)"
+    if legend == MILLIMETRES:
+        width += " || coalesce(' ± ' || round(width_error_mm, 1), '')"
+    return Style(
+        [Rule(_IS_ACCEPTED, ACCEPTED), *_rules(legend)],
+        choices={"review": REVIEW_STATES, "type": ("", *CRACK_TYPES)},
+        defaults=_DRAWN_LINE_DEFAULTS,
+        tabs={
+            "Review": [*_REVIEW_FORM, "sealed", "crack_id", length, "width", "width_reason"],
+            "Gauged width": WIDTH_FIELDS,
+            "More": ["confidence", "orientation_deg", "network_id", "source", *_STAMPS],
+        },
+        decimals={"length_m": 2, "length_px": 0, "orientation_deg": 0, "confidence": 2},
+        computed={"width": f"{width} || ' {legend.unit}'"},
+        is_reviewed=True,
+    )
+
+
+def _areas_style() -> Style:
+    kept = "\"review\" IS NOT 'rejected'"
+    patterns = ", ".join(f"'{kind}'" for kind in AREA_SYMBOLS)
+    return Style(
+        [
+            Rule(_IS_ACCEPTED, replace(ACCEPTED, colour="", casing=ACCEPTED.colour)),
+            *(Rule(f"{kept} AND \"type\" = '{kind}'", each) for kind, each in AREA_SYMBOLS.items()),
+            Rule(f"{kept} AND coalesce(\"type\", '') NOT IN ({patterns})", OTHER_AREA),
+            Rule(f"NOT ({kept})", replace(REJECTED, colour="", casing=REJECTED.colour)),
+        ],
+        label=f"if({kept}, replace(\"type\", '_', ' '), NULL)",
+        opacity=0.2,
+        choices={"review": REVIEW_STATES, "type": AREA_TYPES},
+        defaults={"area_id": 'coalesce(maximum("area_id"), 0) + 1', "review": "'accepted'"},
+        required=["type"],
+        tabs={"Review": [*_REVIEW_FORM, "area_id", "area_m2", "confidence", *_STAMPS]},
+        decimals={"area_m2": 2, "confidence": 2},
+        is_reviewed=True,
+    )
 
 
 def _rules(legend: Legend) -> list[Rule]:

@@ -77,7 +77,8 @@ def typed_fields(cracks: pd.DataFrame, measured: pd.DataFrame) -> pd.DataFrame:
     is_known = measured["width_error_mm"].notna()
     resolved = cracks["width_resolved"].to_numpy()
     expected = np.where(is_known, measured["width_resolved"].eq(True), resolved & could_be)
-    return pd.DataFrame(typed | {"width_resolved": resolved != expected})
+    is_typed = (resolved != expected) & cracks["width_mean_mm"].notna().to_numpy()
+    return pd.DataFrame(typed | {"width_resolved": is_typed})
 
 
 def imaging_error_mm(cracks: pd.DataFrame) -> pd.Series:

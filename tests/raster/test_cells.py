@@ -18,7 +18,7 @@ from geocrack.core.grid import Box
 from geocrack.geo import Frame
 from geocrack.raster import open_image, read_header
 from geocrack.raster.collar import MARGIN_PX, THICK_PX
-from geocrack.results.imagery.write import Backdrop, tile_imagery
+from geocrack.results.imagery.write import ImagerySource, tile_imagery
 
 sides, seeds = st.integers(1, 400), st.integers(0, 999)
 
@@ -78,7 +78,7 @@ def test_reduced_imagery_shows_only_ground_and_hides_the_rest(seed, tmp_path):
     with opened(path) as image:
         window = image.read(image.box)
     window.rgb[~window.valid] = 0
-    view = Backdrop(0, "a", Box(0, 0, 2000, 2000), Frame(shape=(2000, 2000)))
+    view = ImagerySource(index=0, frame=Frame(shape=(2000, 2000)))
     files = tile_imagery(view, window.box, window, np.zeros((19, 26), bool))
 
     jpeg, png = (np.asarray(Image.open(io.BytesIO(x)).convert("RGBA")) for x in files.values())

@@ -98,7 +98,7 @@ def test_form_has_units_and_a_drop_down(report):
 
 def test_drawn_crack_is_saved_shown_and_protected(report, folder):
     assert report["drawn"]["saved"]
-    assert report["drawn"]["labels"][-1] == ["No width"]
+    assert report["drawn"]["labels"][-1] == ["Accepted", "No width"]
     drawn = pyogrio.read_dataframe(folder / "drawn" / "cracks.gpkg", "cracks").iloc[-1]
     assert (drawn.crack_id, drawn.review) == (6, "accepted")
     assert np.isnan(drawn.width_mean_mm)

@@ -2,10 +2,13 @@
 
 import shutil
 
+import pandas as pd
+import pyogrio
 import pytest
 
 import geocrack
 from geocrack.core.errors import GeocrackError
+from geocrack.core.fields import FORMAT_VERSION
 from geocrack.results.imagery.sampling import ResultImagery
 from geocrack.results.read import read_result
 
@@ -64,3 +67,20 @@ def test_the_fine_tuned_model_runs(released):
     model = released / "site.safetensors"
     result = geocrack.segment(released / "road.tif", released / "new", model=model)
     assert result.cracks["length_m"].sum() == pytest.approx(27.2, abs=0.3)
+
+
+def test_update_upgrades_both_results_and_loses_no_edit(released):
+    (released / "road.tif").rename(released / "moved.tif")
+    before = read_result(released / "reviewed").cracks
+    for name in ("reviewed", "untouched"):
+        assert geocrack.update(released / name).summary["format_version"] == FORMAT_VERSION
+        assert pyogrio.read_info(released / name / "cracks.gpkg", "areas")["features"] == 0
+
+    after = read_result(released / "reviewed")
+    same = ["crack_id", "review", "length_m", "width_mean_mm", "width_error_mm", "width_typed"]
+    pd.testing.assert_frame_equal(after.cracks[same], before[same])
+    assert len(after.rejected) == 1
+    assert not ResultImagery(after.folder, after.summary, after.plane, after.crs).is_missing
+    geocrack.segment(released / "moved.tif", released / "untouched", overwrite=True)
+    with pytest.raises(GeocrackError, match="review work"):
+        geocrack.segment(released / "moved.tif", released / "reviewed", overwrite=True)

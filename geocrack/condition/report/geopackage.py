@@ -9,7 +9,7 @@ from geocrack.condition.report.colours import NOT_RATED, TYPE_COLOURS, rating_co
 from geocrack.condition.report.tables import DISTRESSES, UNITS, Tables
 from geocrack.core.fields import Field, Layer
 from geocrack.results.files import Summary
-from geocrack.results.geopackage import Styled, write_geopackage
+from geocrack.results.geopackage import StyledLayer, write_geopackage
 from geocrack.results.legend import Symbol
 from geocrack.results.styles import Rule, Style
 
@@ -24,11 +24,11 @@ def write_layers(path: Path, tables: Tables) -> None:
     write_geopackage(path, layers)
 
 
-def _styled(table: GeoDataFrame, shape: str, fields: dict[str, Field], style: Style) -> Styled:
+def _styled(table: GeoDataFrame, shape: str, fields: dict[str, Field], style: Style) -> StyledLayer:
     fields = {name: field for name, field in fields.items() if name in table}
     if pd.api.types.is_integer_dtype(table["unit_id"]):
         fields["unit_id"] = fields["unit_id"]._replace(dtype="int64")
-    return Styled(table, Layer(shape, fields), style)
+    return StyledLayer(table, Layer(shape, fields), style)
 
 
 def _equals(field: str, text: str) -> str:

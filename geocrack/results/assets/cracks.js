@@ -97,7 +97,7 @@ class Polygons extends Lines {
 
 const lines = new Lines(await unpack(data.lines));
 const columns = await unpack(data.columns);
-const shown = new Uint8Array(lines.length).fill(1);
+let shown = new Uint8Array(lines.length).fill(1);
 const isEstimate = (i) => columns.symbol[i] < data.widthClasses && !columns.width_resolved[i];
 
 function dashOf(i) {

@@ -1,28 +1,27 @@
 <!DOCTYPE qgis PUBLIC 'http://mrcc.com/qgis.dtd' 'SYSTEM'>
 {% macro options(values) %}
 <Option type="Map">
-  {% for name, value in values.items() %}
+  {% for name, value in values.items() if value %}
   <Option type="QString" name="{{ name }}" value="{{ value }}"/>
   {% endfor %}
 </Option>
 {% endmacro %}
-{% macro stroke(colour, weight, dash, pass) %}
-<layer class="SimpleLine" enabled="1" pass="{{ pass }}">
+{% macro stroke(colour, weight, dash) %}
+<layer class="SimpleLine">
   {{ options({
     "line_color": colour, "line_width": (weight * screen_pixel_mm) | round(2),
-    "line_width_unit": "MM", "joinstyle": "round", "capstyle": "flat" if dash else "round",
-    "use_custom_dash": 1 if dash else 0, "customdash_unit": "Point",
-    "customdash": dash | join(";") or "5;2",
+    "joinstyle": "round", "capstyle": "flat" if dash else "round",
+    "use_custom_dash": dash and 1, "customdash_unit": dash and "Point", "customdash": dash | join(";"),
   }) }}
 </layer>
 {% endmacro %}
 {% macro painted(symbol, name, shape) %}
-<symbol type="{{ shape }}" name="{{ name }}" alpha="1" clip_to_extent="1">
+<symbol type="{{ shape }}" name="{{ name }}">
   {% if shape == "line" %}
-  {{ stroke(symbol.casing, symbol.weight + 1.5, symbol.dash, 0) }}
-  {{ stroke(symbol.colour, symbol.weight, symbol.dash, 1) }}
+  {% if symbol.casing %}{{ stroke(symbol.casing, symbol.weight + 1.5, symbol.dash) }}{% endif %}
+  {{ stroke(symbol.colour, symbol.weight, symbol.dash) }}
   {% elif shape == "marker" %}
-  <layer class="SimpleMarker" enabled="1">
+  <layer class="SimpleMarker">
     {{ options({
       "name": "circle", "color": symbol.colour, "outline_color": symbol.casing,
       "outline_style": "solid" if symbol.casing else "no",
@@ -33,18 +32,18 @@
   </layer>
   {% else %}
   {% if symbol.colour %}
-  <layer class="SimpleFill" enabled="1">
+  <layer class="SimpleFill">
     {{ options({
       "color": "#%02x%s" | format((255 * style.opacity) | int, symbol.colour[1:]),
       "outline_style": "no",
     }) }}
   </layer>
   {% endif %}
-  {{ stroke(symbol.casing, symbol.weight, symbol.dash, 0) }}
+  {{ stroke(symbol.casing, symbol.weight, symbol.dash) }}
   {% endif %}
 </symbol>
 {% endmacro %}
-<qgis version="3.22.0" styleCategories="Symbology|Labeling|Fields|Forms|Rendering"
+<qgis version="3.22.0" styleCategories="Symbology|Labeling|Fields|Forms|Actions|Rendering"
       labelsEnabled="{{ 1 if style.label else 0 }}" maxScale="0" minScale="{{ style.farthest_scale }}"
       hasScaleBasedVisibilityFlag="{{ 1 if style.farthest_scale else 0 }}">
   {% if style.rules | length == 1 and not style.rules[0].condition %}
@@ -78,14 +77,18 @@
   {% endif %}
   <fieldConfiguration>
     <field name="fid"><editWidget type="Hidden"><config/></editWidget></field>
-    {% for name, field in fields.items() %}
+    {% for name, field in fields.items() if field.dtype in ["bool", "int64", "Int64"] or name in style.choices or name in style.decimals or name == "severity" %}
     <field name="{{ name }}">
       {% if name in style.choices %}
       <editWidget type="ValueMap"><config><Option type="Map"><Option type="List" name="map">
         {% for choice in style.choices[name] %}
-        {{ options({choice: choice}) }}
+        {{ options({choice or "(as the survey finds)": choice or "{2839923C-8B7D-419E-B84B-CA2FE9B80EC7}"}) }}
         {% endfor %}
       </Option></Option></config></editWidget>
+      {% elif name in style.decimals %}
+      <editWidget type="Range"><config>{{ options({"Precision": style.decimals[name] ~ "", "AllowNull": "true"}) }}</config></editWidget>
+      {% elif name == "severity" and style.is_reviewed %}
+      <editWidget type="UniqueValues"><config>{{ options({"Editable": "true"}) }}</config></editWidget>
       {% else %}
       <editWidget type="{{ 'CheckBox' if field.dtype == 'bool' else 'TextEdit' }}"><config/></editWidget>
       {% endif %}
@@ -94,12 +97,63 @@
   </fieldConfiguration>
   <aliases>
     {% for name, field in fields.items() %}
-    <alias field="{{ name }}" index="{{ loop.index }}" name="{{ field.label }}"/>
+    <alias field="{{ name }}" name="{{ field.label }}"/>
+    {% endfor %}
+    {% for name in style.computed %}
+    <alias field="{{ name }}" name="{{ name | capitalize }}"/>
     {% endfor %}
   </aliases>
   <defaults>
     {% for name, expression in style.defaults.items() %}
     <default field="{{ name }}" expression="{{ expression }}" applyOnUpdate="0"/>
     {% endfor %}
+    {% if style.is_reviewed %}
+    <default field="reviewer" expression="coalesce(nullif(@user_full_name, ''), @user_account_name)" applyOnUpdate="1"/>
+    <default field="reviewed" expression="format_date(now(), 'yyyy-MM-ddTHH:mm:ss')" applyOnUpdate="1"/>
+    {% endif %}
   </defaults>
+  <constraints>
+    {% for name in style.required %}
+    <constraint field="{{ name }}" constraints="1" notnull_strength="1"/>
+    {% endfor %}
+  </constraints>
+  <expressionfields>
+    {% for name, expression in style.computed.items() %}
+    <field name="{{ name }}" expression="{{ expression }}" type="10" typeName="string" length="0" precision="0"/>
+    {% endfor %}
+  </expressionfields>
+  <editable>
+    {% for name in style.decimals %}
+    <field name="{{ name }}" editable="0"/>
+    {% endfor %}
+  </editable>
+  {% if style.tabs %}
+  <editorlayout>tablayout</editorlayout>
+  <attributeEditorForm>
+    {% for tab, names in style.tabs.items() %}
+    <attributeEditorContainer name="{{ tab }}" groupBox="0" columnCount="1" showLabel="1">
+      {% for name in names %}
+      <attributeEditorField name="{{ name }}"/>
+      {% endfor %}
+    </attributeEditorContainer>
+    {% endfor %}
+  </attributeEditorForm>
+  {% endif %}
+  {% if style.is_reviewed %}
+  <attributeactions>
+    {% for name, state in [("Accept", "accepted"), ("Reject", "rejected")] %}
+    {% set script %}
+from qgis.core import QgsProject
+layer = QgsProject.instance().mapLayer('[% @layer_id %]')
+saves_at_once = not layer.isEditable() and layer.startEditing()
+layer.changeAttributeValue([% $id %], layer.fields().lookupField('review'), '{{ state }}')
+if saves_at_once: layer.commitChanges()
+layer.triggerRepaint()
+    {% endset %}
+    <actionsetting id="{6e0c7ac4-0000-4000-8000-00000000000{{ loop.index }}}" type="1" name="{{ name }}" shortTitle="{{ name }}" action="{{ script | trim | replace('\n', '&#10;' | safe) }}">
+      <actionScope id="Canvas"/><actionScope id="Feature"/>
+    </actionsetting>
+    {% endfor %}
+  </attributeactions>
+  {% endif %}
 </qgis>

@@ -16,11 +16,14 @@ from geocrack.results.migration import imagery_of_0_5
 _ANY_WRITE_PERMISSION = 0o222
 
 
-def open_imagery(folder: Path, summary: Summary, crs: CRS | None) -> ImageryStore:
+def open_imagery(
+    folder: Path, summary: Summary, crs: CRS | None, *, must_save: bool = False
+) -> ImageryStore:
     """Return the imagery of the result in `folder`, given its summary and its layers' CRS.
 
     A mask that was traced without its image gives an empty store. A result that has lost its
-    imagery gives one that `is_missing`.
+    imagery gives one that `is_missing`. `must_save` is for a caller that is about to replace the
+    page in which 0.5.0 kept the imagery.
     """
     store_folder = folder.absolute() / IMAGERY_FOLDER
     if summary.get("has_imagery") is False:
@@ -29,6 +32,9 @@ def open_imagery(folder: Path, summary: Summary, crs: CRS | None) -> ImageryStor
     if "has_imagery" in summary or not store.is_missing:
         return store
     former = imagery_of_0_5(folder.absolute(), summary, crs)
+    if former.sources and must_save:
+        _save(former, store_folder)
+        return read_store(store_folder)
     if former.sources and not former.is_missing and folder.stat().st_mode & _ANY_WRITE_PERMISSION:
         with suppress(GeocrackError):  # where no copy can be saved, it is read where it lies
             _save(former, store_folder)

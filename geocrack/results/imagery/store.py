@@ -190,7 +190,7 @@ def write_index(folder: Path, store: ImageryStore) -> None:
     """Write into `folder` the index of a store: where its sources lie, and its number of files."""
     index = {
         "format_version": _FORMAT_VERSION,
-        "files": file_count(store.table),
+        "files": file_count(store.table) + store.is_missing,
         "sources": [_source_to_json(source) for source in store.sources.values()],
     }
     folder.mkdir(parents=True, exist_ok=True)

@@ -40,7 +40,7 @@ _MOST_TILES_IN_TOP_LEVEL = 64
 
 
 def tile_imagery(
-    source: ImagerySource, core: Box, window: ImageWindow, crack_cells: Flags, *_: object
+    source: ImagerySource, core: Box, window: ImageWindow, crack_cells: Flags
 ) -> dict[str, bytes]:
     """Return the store's files for one part of an input, by their names in the result's folder.
 
@@ -168,8 +168,3 @@ def _mask_as_png(valid: Flags) -> bytes:
     png = io.BytesIO()
     Image.fromarray(valid).save(png, "PNG", transparency=0, compress_level=1)
     return png.getvalue()
-
-
-class Backdrop(ImagerySource):
-    def __init__(self, index: int, _name: str, _box: Box, frame: object) -> None:
-        super().__init__(index=index, frame=frame)  # type: ignore[arg-type]
