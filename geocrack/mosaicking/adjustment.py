@@ -1,7 +1,7 @@
 """Least squares over views of a plane, for pictures that COLMAP's mapper cannot take.
 
 It needs parallax and a known principal point, and it loses its way along a bare road. Knowing that
-the surface is flat replaces all three. Each view has six unknowns, and all views share a few more.
+the surface is flat replaces all three. Each view has its own unknowns, and all share a few more.
 """
 
 from collections.abc import Callable, Sequence
@@ -26,7 +26,7 @@ _SETTLED = 3e-4
 
 class Unknowns(NamedTuple):
     own: Floats
-    """(views, 6)."""
+    """(views, n)."""
     shared: Floats
 
 
@@ -37,9 +37,9 @@ class Term:
     views: Ints
     """(rows, k)."""
     residuals: Callable[..., Floats]
-    """From (rows, k, 6) unknowns, the shared ones and `data`, to (rows, m, d) deviations.
+    """From (rows, k, n) unknowns, the shared ones and `data`, to (rows, m, d) deviations.
 
-    They are in standard deviations, and NaN counts as far out.
+    They are in standard deviations. NaN counts as far out.
     """
     data: Sequence[np.ndarray] = ()
     """Arrays with one entry for each row."""
@@ -61,7 +61,7 @@ class Term:
         size = own.size + shared.size
         if not len(self.views):
             return sparse.csc_array((size, size)), np.zeros(size)
-        columns = (6 * self.views[:, :, None] + np.arange(6)).reshape(len(self.views), -1)
+        columns = np.arange(own.size).reshape(own.shape)[self.views].reshape(len(self.views), -1)
         columns = np.hstack([columns, np.tile(np.arange(own.size, size), (len(columns), 1))])
         products = np.concatenate([self._products(unknowns, rows) for rows in self._batches()])
         i, j = np.broadcast_arrays(columns[:, :, None], columns[:, None, :])
@@ -76,7 +76,7 @@ class Term:
     def _of(self, unknowns: Unknowns, rows: slice, nudge: Floats | None = None) -> Floats:
         own, shared = unknowns.own[self.views[rows]], unknowns.shared
         if nudge is not None:
-            own = own + nudge[: -len(shared)].reshape(-1, 6)
+            own = own + nudge[: -len(shared)].reshape(own.shape[1:])
             shared = shared + nudge[-len(shared) :]
         with np.errstate(all="ignore"):
             values = self.residuals(own, shared, *(each[rows] for each in self.data))
@@ -85,7 +85,7 @@ class Term:
     def _products(self, unknowns: Unknowns, rows: slice) -> Floats:
         """For each row, its own JᵀWJ with JᵀWr as one more column."""
         values = self._of(unknowns, rows)
-        nudges = _STEP * np.eye(6 * self.views.shape[1] + unknowns.shared.size)
+        nudges = _STEP * np.eye(unknowns.own.shape[1] * self.views.shape[1] + unknowns.shared.size)
         slopes = [(self._of(unknowns, rows, nudge) - values) / _STEP for nudge in nudges]
         stacked = np.stack([*slopes, values], axis=1)
         if self.is_robust:
@@ -110,7 +110,7 @@ def solve(terms: Sequence[Term], start: Unknowns, most_steps: int = 30) -> Unkno
         while True:
             step = _factorised(matrix + sparse.diags_array(damping * matrix.diagonal()))(-gradient)
             own_step, shared_step = np.split(step, [best.own.size])
-            trial = Unknowns(best.own + own_step.reshape(-1, 6), best.shared + shared_step)
+            trial = Unknowns(best.own + own_step.reshape(best.own.shape), best.shared + shared_step)
             fall = cost - sum(term.cost(trial) for term in terms)
             if fall > 0:
                 break
@@ -159,8 +159,11 @@ def via_plane(rays: Floats, height: Floats, travel: Floats) -> Floats:
     return rays * height[:, None, None] + travel[:, None] * rays[..., 2:]
 
 
-def padded(ties: Sequence[Floats], count: int) -> tuple[Floats, Floats]:
-    """Stack pairs' (n, 4) tie points, cut or repeated to `count`, and weigh the repeats 0."""
-    stacked = [np.resize(each if len(each) else np.ones((1, 4)), (count, 4)) for each in ties]
-    is_own = np.arange(count) < np.array([len(each) for each in ties])[:, None]
-    return np.array(stacked, np.float32), is_own[..., None].astype(np.float32)
+def weighted(ties: Floats, error_px: float) -> tuple[Floats, Floats]:
+    """Return stacked tie points without NaN, and the weight of each, which is 0 for a filler."""
+    return np.nan_to_num(ties, nan=100), np.isfinite(ties[..., :1]) / np.float32(error_px)
+
+
+def stacked_ties(ties: Floats, count: int) -> Floats:
+    """Return a pair's (n, 4) tie points, cut or filled with NaN to `count` rows."""
+    return np.vstack([ties, np.full((count, 4), np.nan)])[:count].astype(np.float32)

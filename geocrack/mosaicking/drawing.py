@@ -21,6 +21,8 @@ from geocrack.results.geopackage import write_layer
 # These were chosen by judgement.
 _GSD_RANGE = (0.25, 20)
 """As multiples of the pictures' own pixel."""
+_SEEN_AHEAD = 10
+"""In camera heights, the farthest that a strip reaches past the end of the path."""
 _MOST_MASKED = 0.9
 _NOTABLE_MASKED = 0.1
 _NOTABLE_SCALE_ERROR = 0.05
@@ -46,8 +48,7 @@ def draw(
     corrections, seam_step_px = align_seams(scene, layout, workspace.step(0.2, 0.45))
     cells = sum(int((choice[:-1, :-1] >= 0).sum()) for choice in layout.choices.values())
     area = cells * (CELL_PX * pixel) ** 2
-    line = scene.centre_line if scene.scale else None
-    line = line and shapely.transform(line, lambda xy: xy + scene.origin)
+    line = _centre_line(scene, layout)
     tags = {MOSAIC_TAG: run_name} | _tags(scene, layout, line, area)
     write_mosaic(path, scene, layout, corrections, tags, workspace.step(0.45, 1))
     if line:
@@ -85,6 +86,27 @@ def _pixel(scene: Scene, own: float, gsd_m: float | None) -> float:
         cause = f"{format_length(gsd_m)} is far from the pictures' own {format_length(own)}"
         raise UsageError("--gsd", cause, "Check its unit, or leave it out")
     return gsd_m
+
+
+def _centre_line(scene: Scene, layout: Layout) -> shapely.LineString | None:
+    """The camera's path in the file's CRS, from where the mosaic begins to where it ends."""
+    if scene.centre_line is None or scene.scale is None or not scene.centre_line.length:
+        return None
+    path = scene.centre_line
+    height = scene.views[0].centre[2]
+    ends = shapely.get_coordinates(path.interpolate([0, 2 * height, -1e-9, -2 * height]))
+    onward = ends[::2] - ends[1::2]
+    before, after = (
+        ends[::2] + _SEEN_AHEAD * height * onward / np.linalg.norm(onward, axis=1)[:, None]
+    )
+    path = shapely.LineString([before, *path.coords, after])
+    xy = shapely.get_coordinates(path.segmentize(CELL_PX * layout.grid.pixel))
+    drawn = np.flatnonzero(layout.is_drawn(xy))
+    if len(drawn) < 2:
+        return None
+    return shapely.LineString(xy[drawn[0] : drawn[-1] + 1] + scene.origin).simplify(
+        layout.grid.pixel
+    )
 
 
 def _tags(

@@ -15,7 +15,7 @@ from geocrack.mosaicking.workspace import Workspace
 from geocrack.runner import Arrays
 
 WORKING_SIDE_PX = 1400
-THUMBNAIL_SIDE_PX = 512
+_THUMBNAIL_SIDE_PX = 512
 FEWEST_TIES = 15
 
 # These were chosen by judgement, and checked on the sample flight and the dam photos.
@@ -48,6 +48,11 @@ def shrunk(grey: Bytes, side_px: int) -> Bytes:
     share = min(1, side_px / max(grey.shape))
     size = round(grey.shape[1] * share), round(grey.shape[0] * share)
     return cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
+
+
+def thumbnail_of(grey: Bytes, full_size: Sequence[int]) -> Bytes:
+    """Return a copy so small that a misfit which the seams can mend does not show in it."""
+    return shrunk(grey, min(_THUMBNAIL_SIDE_PX, max(full_size) // 3))
 
 
 def as_jpeg(grey: Bytes) -> Arrays:
@@ -98,7 +103,7 @@ def features_of(photo: Photo, workspace: Workspace) -> Arrays:
         grey = shrunk(
             cv2.cvtColor(photo.read(WORKING_SIDE_PX), cv2.COLOR_RGB2GRAY), WORKING_SIDE_PX
         )
-        workspace.save(("thumbnail", photo.key), as_jpeg(shrunk(grey, THUMBNAIL_SIDE_PX)))
+        workspace.save(("thumbnail", photo.key), as_jpeg(thumbnail_of(grey, photo.size)))
         found = detect(grey)
         xy = found["xy"] * photo.size / grey.shape[::-1]
         return found | {"xy": xy, "blur": np.array([blur_of(grey)])}

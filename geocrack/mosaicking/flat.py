@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 
 from geocrack.core.pixels import Floats, Ints
 from geocrack.mosaicking import adjustment
-from geocrack.mosaicking.adjustment import Term, Unknowns, padded, plain_lens, prior, via_plane
+from geocrack.mosaicking.adjustment import Term, Unknowns, plain_lens, prior, via_plane
 from geocrack.mosaicking.features import Pair, features_of, reduction
 from geocrack.mosaicking.photos import Photo
 from geocrack.mosaicking.reconstruction import Block
@@ -64,8 +64,8 @@ def _adjusted(
     numbers, ends = np.unique([(pair.first, pair.second) for pair in pairs], return_inverse=True)
     photo = photos[numbers[0]]
     ties = [_tie_points(photos, pair, workspace) for pair in pairs]
-    stacked, weights = padded(ties, _TIES_A_PAIR)
-    weights /= _TIE_ERROR_PX * reduction(photo)
+    stacked = np.array([adjustment.stacked_ties(each, _TIES_A_PAIR) for each in ties])
+    stacked, weights = adjustment.weighted(stacked, _TIE_ERROR_PX * reduction(photo))
     shared = np.array([np.log(photo.focal_px.value / max(photo.size)), 0])
     spreads = np.array([photo.focal_px.error / 1.645, _DISTORTION_DEVIATION])
     first_view = np.zeros((1, 1), int)

@@ -22,7 +22,14 @@ LONGEST_SIDE_PX = 32_000
 _GUESSED_FOCAL = Estimate(0.8, 0.4)
 """As a share of the long side. Its bound spans the usual phones and drones, 18 to 40 mm."""
 _FILM_WIDTH_MM = 35.0
-TYPED_FOCAL_ERROR = 0.05
+_TYPED_FOCAL_ERROR = 0.05
+
+
+def typed_focal(field_of_view_deg: float | None) -> Estimate | None:
+    """Return the focal length, as a share of the long side, of a lens that does not distort."""
+    if field_of_view_deg is None:
+        return None
+    return Estimate(0.5 / math.tan(math.radians(field_of_view_deg / 2)), _TYPED_FOCAL_ERROR)
 
 
 @dataclass(frozen=True)
@@ -63,9 +70,8 @@ class Photo:
     @cached_property
     def tagged_focal_px(self) -> Estimate | None:
         """The focal length, if the user or the tags give it beyond doubt."""
-        if self.field_of_view_deg:
-            half_side = math.tan(math.radians(self.field_of_view_deg / 2))
-            return Estimate(max(self.size) / 2 / half_side, TYPED_FOCAL_ERROR)
+        if typed := typed_focal(self.field_of_view_deg):
+            return Estimate(typed.value * max(self.size), typed.error)
         with suppress(UnknownScale):
             return focal_length_px(self.header.box.shape, self.tags)
         return None

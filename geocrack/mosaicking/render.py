@@ -30,11 +30,11 @@ from geocrack.results.disk import write_error
 _TILES_IN_MEMORY = 128
 _GDAL_CACHE_BYTES = 64 << 20
 _SPARSEST_WITH_OVERVIEWS = 0.05
-"""GDAL reads even empty tiles to make overviews, which takes hours for a diagonal road."""
+"""GDAL reads even empty tiles to make overviews, which is slow for a diagonal road."""
 
 
 def extent_px(layout: Layout) -> Box:
-    """Return the box of the mosaic's pixels, counted from the scene's zero. It starts at a tile."""
+    """Return the box of the mosaic's pixels, from the grid's corner. It starts at a tile."""
     boxes = []
     for (row, column), choice in layout.choices.items():
         bottom, right = (np.argwhere(choice[:-1, :-1] >= 0).max(axis=0) + 1).tolist()
@@ -58,7 +58,9 @@ def write_mosaic(
     profile |= {"tiled": True, "blockxsize": TILE_PX, "blockysize": TILE_PX, "sparse_ok": True}
     profile |= {"compress": "deflate", "zlevel": 1, "predictor": 2, "bigtiff": "IF_SAFER"}
     if scene.scale:
-        transform = Affine.translation(*scene.origin) @ Affine.scale(layout.pixel, -layout.pixel)
+        transform = Affine.translation(*np.add(scene.origin, layout.grid.corner)) @ Affine.scale(
+            layout.grid.pixel, -layout.grid.pixel
+        )
         transform @= Affine.translation(extent.left, extent.top)
         profile |= {"crs": scene.crs.to_wkt(), "transform": transform}
     threads = workspace.pool.worker_count()
@@ -125,16 +127,16 @@ def _draw_view(
 ) -> list[tuple[Box, Bytes]]:
     """For each of a view's tiles, the box that it draws in, and RGBA that is zero off its cells."""
     view = scene.views[index]
-    rgb = prefiltered(load(), view, scene, layout.pixel)
+    rgb = prefiltered(load(), view, scene, layout.grid.pixel)
     pieces = []
     for tile in tiles_of[index]:
         is_own = (layout.choices[tile][:-1, :-1] == index).view(np.uint8)
         left, top, width, height = cv2.boundingRect(is_own)
         rows = np.arange(top - 1.0, top + height + 1) + tile[0] * TILE_CELLS
         columns = np.arange(left - 1.0, left + width + 1) + tile[1] * TILE_CELLS
-        xy = layout.places(rows[:, None], columns)
-        shifts_px, gains = corrections[index].at(xy / layout.pixel)
-        pixels = view.project(scene.surface.points(xy + shifts_px * layout.pixel))
+        xy = layout.grid.places(rows[:, None], columns)
+        shifts_px, gains = corrections[index].at(xy / layout.grid.pixel)
+        pixels = view.project(scene.surface.points(xy + shifts_px * layout.grid.pixel))
         colours = _exposed(resampled(rgb, pixels), to_pixels(gains))
         mask = is_own[top : top + height, left : left + width].repeat(CELL_PX, 0).repeat(CELL_PX, 1)
         box = Box(*(CELL_PX * each for each in (top, left, top + height, left + width)))

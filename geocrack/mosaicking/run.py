@@ -13,8 +13,10 @@ from filelock import FileLock, Timeout
 
 from geocrack.core.callbacks import OnProgress
 from geocrack.core.errors import GeocrackError, UsageError
+from geocrack.mosaicking.clocks import photo_fixes
 from geocrack.mosaicking.drawing import draw
 from geocrack.mosaicking.features import features_of
+from geocrack.mosaicking.from_drive import scenes_of_stills, scenes_of_video
 from geocrack.mosaicking.from_photos import scenes_of_photos
 from geocrack.mosaicking.inputs import find_inputs
 from geocrack.mosaicking.options import MosaicOptions
@@ -22,6 +24,7 @@ from geocrack.mosaicking.output import Mosaic, Mosaics, check_output, earlier_fi
 from geocrack.mosaicking.photos import Photo
 from geocrack.mosaicking.placement import NotFlatError, Positions
 from geocrack.mosaicking.scene import Scene
+from geocrack.mosaicking.tracks import read_track
 from geocrack.mosaicking.workspace import Workspace
 from geocrack.results.disk import reporting_os_errors, retry_while_locked
 from geocrack.runner import thread_pool
@@ -62,9 +65,19 @@ def _scenes(
     paths: Sequence[Path], videos: Sequence[Path], options: MosaicOptions, workspace: Workspace
 ) -> tuple[list[Scene], dict[Path, str]]:
     """The scenes, and why each photo that is in none was left out."""
+    track = read_track(options.track) if options.track else None
+    if options.known_length and (videos or options.camera_height_m):
+        raise UsageError("--known-length", "it is for photos of a wall", "Give --camera-height")
+    if videos:
+        scenes = []
+        for index, video in enumerate(videos):
+            step = workspace.step(index / len(videos), (index + 1) / len(videos))
+            scenes += scenes_of_video(video, track, options, step)
+        return scenes, {}
     photos, left_out = _opened(paths, options, workspace)
-    fixes = [(*(x.tags.position or (None, None)), x.tags.altitude_m) for x in photos]
-    positions = Positions.of(np.array(fixes, float))
+    if options.camera_height_m:
+        return scenes_of_stills(photos, track, options, workspace.step(0.45, 1)), left_out
+    positions = Positions.of(photo_fixes(photos, track, options.time_offset_s))
     scenes, reasons = scenes_of_photos(photos, positions, options, workspace)
     return scenes, left_out | {photos[number].path: why for number, why in reasons.items()}
 
@@ -89,10 +102,13 @@ def _opened(
 
 
 def _attempt(options: MosaicOptions, workspace: Workspace, path: Path) -> Photo | GeocrackError:
-    """Open a photo and find its features, which shows whether it is whole."""
+    """Open a photo and decode it, which shows whether it is whole."""
     try:
         photo = Photo.open(path, options.field_of_view_deg)
-        features_of(photo, workspace)
+        if options.camera_height_m:
+            photo.read(1)
+        else:
+            features_of(photo, workspace)
     except GeocrackError as error:
         return error
     return photo

@@ -34,7 +34,7 @@ _SHIFT_NOISE = 0.05
 _GAIN_NOISE = 0.5
 """The variance of one measurement, as a share of that of the field."""
 _GREY_WITHIN = 0.2
-_GAIN_TENSION = 0.05
+_GAIN_TENSION = {"ground": 0.05, "face": 0.05, "strip": 0.4}
 """How strongly each view's gain is pulled towards 1, so that a long strip does not drift."""
 
 
@@ -76,10 +76,10 @@ def align_seams(
     is_grey = (np.ptp(colours, axis=2) < _GREY_WITHIN * colours.max(axis=2)).all(axis=1)
     trust = np.where(is_grey, 1, 0.1)
     normal = incidence.T @ sparse.diags_array(trust)
-    tension = _GAIN_TENSION * sparse.diags_array(1.0 + np.abs(normal).sum(axis=1) / 10)
+    tension = _GAIN_TENSION[scene.kind] * sparse.diags_array(1.0 + np.abs(normal).sum(axis=1) / 10)
     log_gains = spsolve((normal @ incidence + tension).tocsc(), normal @ log_ratios).reshape(-1, 3)
 
-    places_px = layout.places(*cells.T) / layout.pixel
+    places_px = layout.grid.places(*cells.T) / layout.grid.pixel
     fit = partial(_field_weights, places_px, sides)
     shift_weights = fit(
         np.nan_to_num(shifts), _SHIFT_REACH_PX, np.where(is_matched, _SHIFT_NOISE, 1e6), 1.0
@@ -147,9 +147,9 @@ def _patches(
     scene: Scene, layout: Layout, view: View, load: Callable[[], Bytes], cells: Floats
 ) -> list[tuple[Bytes, Floats]]:
     """A grey patch of the mosaic as one view would draw it around each cell, and its colour."""
-    rgb = prefiltered(load(), view, scene, layout.pixel)
+    rgb = prefiltered(load(), view, scene, layout.grid.pixel)
     around = np.arange(_PATCH_CELLS + 2) - (_PATCH_CELLS + 1) / 2
-    xy = layout.places(cells[:, :1, None] + around[:, None], cells[:, 1:, None] + around)
+    xy = layout.grid.places(cells[:, :1, None] + around[:, None], cells[:, 1:, None] + around)
     patches = []
     for pixels in view.project(scene.surface.points(xy)):
         patch = resampled(rgb, pixels)

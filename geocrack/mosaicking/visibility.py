@@ -17,6 +17,8 @@ from geocrack.core.pixels import Bytes, Flags, Floats, Ints
 from geocrack.mosaicking.scene import Scene, View, unit_lattice
 from geocrack.mosaicking.workspace import Workspace
 
+HIDDEN = 2
+
 # In a thumbnail's pixels and grey levels. All were chosen by eye, on the sample flight and videos.
 _CELL_PX = 4
 _WINDOW_PX = 11
@@ -25,23 +27,23 @@ _LEAST_LIKENESS = 0.55
 _MOST_BRIGHTNESS_RATIO = 1.35
 _PATCH_CELLS = (5, 5)
 _WITNESSES = 6
-_SHORTEST_BASELINE = 0.12
+_SHORTEST_BASELINE = {"ground": 0.12, "face": 0.12, "strip": 0.3}
 """As a share of the distance. From nearer than this, all things look as if on the surface."""
 
 
-def find_hidden(scene: Scene, workspace: Workspace) -> list[Flags]:
-    """Return for each view a small image that is true where it does not show the surface."""
+def find_hidden(scene: Scene, workspace: Workspace) -> list[Bytes]:
+    """Return a small image for each view: `HIDDEN` off the surface, 1 close to that, else 0."""
     centres = np.array([view.centre for view in scene.views])
     distances = centres[:, 2] - scene.surface.height(centres[:, :2])
     apart, nearest = KDTree(centres).query(centres, min(len(centres), 10 * _WITNESSES))
-    is_too_near = apart[:, 1:] < _SHORTEST_BASELINE * distances[:, None]
+    is_too_near = apart[:, 1:] < _SHORTEST_BASELINE[scene.kind] * distances[:, None]
     order = np.argsort(is_too_near, axis=1, kind="stable")[:, :_WITNESSES]
     witnesses = np.take_along_axis(nearest[:, 1:], order, axis=1)
     compare = partial(_hidden_in, scene, lru_cache(64)(scene.pictures.thumbnail))
     return list(workspace.map(compare, len(centres), scene.views, witnesses))
 
 
-def _hidden_in(scene: Scene, thumbnail: Callable[[int], Bytes], view: View, others: Ints) -> Flags:
+def _hidden_in(scene: Scene, thumbnail: Callable[[int], Bytes], view: View, others: Ints) -> Bytes:
     own = thumbnail(view.number)
     cells = own.shape[1] // _CELL_PX, own.shape[0] // _CELL_PX
     points = scene.surface.seen_at(view, unit_lattice(*cells) * view.lens.size)
@@ -65,7 +67,7 @@ def _hidden_in(scene: Scene, thumbnail: Callable[[int], Bytes], view: View, othe
     if is_compared.any():
         _, nearest = ndimage.distance_transform_edt(~is_compared, return_indices=True)
         hidden |= (cv2.blur(hidden[tuple(nearest)] * 1.0, (15, 15)) > 0.5) & ~is_compared
-    return hidden
+    return cv2.dilate(hidden.view(np.uint8), np.ones(_PATCH_CELLS, np.uint8)) + hidden
 
 
 def _sampled(image: Bytes, places: Floats) -> Bytes:
