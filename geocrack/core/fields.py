@@ -66,7 +66,7 @@ LAYERS = {
             "sealed": Field("bool", "Sealed"),
             **_REVIEW_FIELDS,
             "edited": Field("bool", "Drawn or reshaped"),
-            "width_reason": Field("str", "Why the width is unresolved"),
+            "width_reason": Field("str", "Why unresolved"),
         },
     ),
     "areas": Layer(
@@ -88,7 +88,7 @@ LAYERS = {
             "width_px": Field("float64", "Width (px)"),
             "width_error_mm": Field("float64", "Systematic error of width, 90% (mm)"),
             "width_trusted": Field("bool", "Plainly an open crack"),
-            "width_reason": Field("str", "Why the width is unresolved"),
+            "width_reason": Field("str", "Why unresolved"),
         },
     ),
     "coverage": Layer(

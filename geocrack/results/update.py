@@ -77,6 +77,7 @@ def update_result(
         store = open_imagery(folder, summary, edits.crs, must_save=True)
         save_edits(path, edits, summary, state)
         if is_old:
+            summary["width_method"] = "0.5.0"  # which `compare` must not set against today's
             upgrade_geopackage(path, summary, edits.crs)
             summary["sources"] = [
                 _without_absolute_paths(each, folder) for each in summary["sources"]

@@ -48,15 +48,15 @@ def find() -> str:
     raise QgsProcessingException(problem)
 
 
-def run(words: list[str], feedback: QgsProcessingFeedback) -> None:
-    """Pass on what the command says, until it ends or the user cancels."""
+def run(words: list[str], feedback: QgsProcessingFeedback) -> str:
+    """Pass on what the command says, until it ends or the user cancels, and return that."""
     feedback.pushCommandInfo(shlex.join(words))
     said = []
     with _started(words) as process:
         for line in process.stdout:
             if feedback.isCanceled():
                 _stop(process)
-                return
+                return ""
             if not line.startswith('{"geocrack"'):
                 said.append(line.rstrip())
                 feedback.pushInfo(said[-1])
@@ -70,6 +70,7 @@ def run(words: list[str], feedback: QgsProcessingFeedback) -> None:
         errors = [line.partition(" ")[2] for line in said if line.startswith("Error: ")]
         crash = [f"geocrack stopped with status {process.returncode}.", *said[-1:]]
         raise QgsProcessingException("\n".join(errors or crash))
+    return "\n".join(said)
 
 
 def _started(words: list[str]) -> subprocess.Popen:

@@ -137,7 +137,7 @@ def load(parts: list[tuple[str, str]], title: str, context: QgsProcessingContext
         details.forceName = True
         details.groupName, details.layerSortKey = title, rank  # these two count from QGIS 3.32
         # Before that, layers are stacked by their ids, which begin with their first names.
-        kind = QgsRasterLayer if source.endswith(PLACED_PHOTO) else QgsVectorLayer
+        kind = QgsRasterLayer if source.endswith((PLACED_PHOTO, ".tif")) else QgsVectorLayer
         layer = kind(source, f"geocrack{rank:04}")
         if kind is QgsRasterLayer:
             _GoThere.alive.append(_GoThere())

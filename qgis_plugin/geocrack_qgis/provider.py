@@ -7,7 +7,7 @@ from qgis.core import QgsApplication, QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
 from .command import SETTING
-from .tools import Compare, Segment, Survey
+from .tools import Compare, Mosaic, Segment, Survey, Update
 
 
 class Provider(QgsProcessingProvider):
@@ -34,7 +34,7 @@ class Provider(QgsProcessingProvider):
         ProcessingConfig.removeSetting(SETTING)
 
     def loadAlgorithms(self) -> None:
-        for tool in (Segment, Survey, Compare):
+        for tool in (Mosaic, Segment, Update, Survey, Compare):
             self.addAlgorithm(tool())
 
 

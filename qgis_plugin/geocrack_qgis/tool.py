@@ -1,8 +1,8 @@
-"""What the three tools share. Each parameter is the command's option of the same name."""
+"""What the tools share. Each parameter is the command's option of the same name."""
 
 from __future__ import annotations
 
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -32,14 +32,6 @@ def flag(name: str) -> str:
 class Tool(QgsProcessingAlgorithm):
     """A subclass is named as its command is, and its docstring is its help."""
 
-    geopackage: str
-    layer_names: tuple[str, ...]
-    """Bottom first."""
-    main_layer: str
-    page: str
-    beside: str
-    """Where the output goes by default, in words."""
-
     def __init__(self) -> None:
         super().__init__()
         self._options: list[str] = []
@@ -52,7 +44,12 @@ class Tool(QgsProcessingAlgorithm):
         """The command's arguments."""
         raise NotImplementedError
 
-    def usual_folder(self, inputs: list[Path]) -> Path:
+    def outputs(self) -> dict[str, str]:
+        """What the tool returns, once the command has succeeded."""
+        raise NotImplementedError
+
+    def load(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> None:
+        """Show what was written in the project."""
         raise NotImplementedError
 
     def name(self) -> str:
@@ -96,17 +93,16 @@ class Tool(QgsProcessingAlgorithm):
 
     def initAlgorithm(self, configuration: dict | None = None) -> None:
         self.define()
-        label = "Replace what geocrack wrote in the output folder"
-        self.option("OVERWRITE", label, QgsProcessingParameterBoolean, advanced=True)
-        # Not a temporary folder by default: a review would go with it when QGIS closes.
-        label = f"Output folder (if skipped, a new one {self.beside})"
-        self.addParameter(
-            QgsProcessingParameterFolderDestination(
-                "OUTPUT", label, optional=True, createByDefault=False
-            )
-        )
-        self.addOutput(QgsProcessingOutputVectorLayer(self.main_layer.upper(), self.main_layer))
-        self.addOutput(QgsProcessingOutputHtml("PAGE", self.page))
+
+    def output_path(
+        self, usual: Path, parameters: Parameters, context: QgsProcessingContext
+    ) -> Path:
+        """The output that was chosen, or else the first of `usual`, usual_2... that is free."""
+        if chosen := self.parameterAsFileOutput(parameters, "OUTPUT", context):
+            return usual.parent / Path(chosen).expanduser()  # QGIS's working folder could be any
+        stem, suffix = (usual.stem, ".tif") if usual.suffix == ".tif" else (usual.name, "")
+        numbered = (usual.with_name(f"{stem}_{number}{suffix}") for number in count(2))
+        return next(path for path in chain([usual], numbered) if not path.exists())
 
     def checkParameterValues(
         self, parameters: Parameters, context: QgsProcessingContext
@@ -119,35 +115,19 @@ class Tool(QgsProcessingAlgorithm):
                 return False, str(error)
         return is_sound, problem
 
-    def _plan(
-        self, parameters: Parameters, context: QgsProcessingContext
-    ) -> tuple[list[str], Path]:
-        """The start of the command line, and the output folder."""
-        program, inputs = command.find(), self.inputs(parameters, context)
-        if chosen := self.parameterAsFileOutput(parameters, "OUTPUT", context):
-            folder = Path(chosen).expanduser()
-            if not folder.is_absolute():  # QGIS's working folder could be any
-                folder = self.usual_folder(inputs).parent / folder
-        else:
-            usual = self.usual_folder(inputs)
-            folders = (Path(f"{usual}_{number}") if number > 1 else usual for number in count(1))
-            folder = next(folder for folder in folders if not folder.exists())
-        if layers.showing(folder / self.geopackage, context.project()):
-            raise QgsProcessingException(
-                f"{folder / self.geopackage} is in this project, so it cannot be replaced. "
-                "Skip the output folder to get a new one, or remove those layers first."
-            )
-        return [program, self.name(), *map(str, inputs), f"--output={folder}"], folder
+    def _plan(self, parameters: Parameters, context: QgsProcessingContext) -> list[str]:
+        """The start of the command line. Raises `QgsProcessingException` if it cannot be run."""
+        program = command.find()
+        self.arguments = self.inputs(parameters, context)
+        return [program, self.name(), *map(str, self.arguments)]
 
     def prepareAlgorithm(
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> bool:
         """This runs on the main thread, which alone may touch the project's layers."""
-        self._words, self.folder = self._plan(parameters, context)
+        self._words = self._plan(parameters, context)
         for name in self._options:
             self._words += self.words_for(name, parameters, context)
-        if Path(QgsProcessingUtils.tempFolder()) in self.folder.parents:
-            feedback.pushWarning("QGIS deletes this folder when it closes, with any review in it.")
         return True
 
     def words_for(
@@ -160,6 +140,9 @@ class Tool(QgsProcessingAlgorithm):
         if kind == "source":
             source = self.parameterAsSource(parameters, name, context)
             values = [] if source is None else [layers.saved(source, context)]
+        elif kind == "vector":  # a result, chosen by its layer cracks
+            layer = self.parameterAsVectorLayer(parameters, name, context)
+            values = [layers.result_file(layer, context.project())] if parameters.get(name) else []
         elif kind == "enum" and definition.allowMultiple():
             places = self.parameterAsEnums(parameters, name, context)
             values = [definition.options()[place] for place in places]
@@ -171,14 +154,8 @@ class Tool(QgsProcessingAlgorithm):
     def processAlgorithm(
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> dict[str, str]:
-        command.run(self._words, feedback)
-        if feedback.isCanceled():
-            return {}
-        outputs = {"OUTPUT": str(self.folder), "PAGE": str(self.folder / "index.html")}
-        if (path := self.folder / self.geopackage).exists():
-            outputs[self.main_layer.upper()] = f"{path}|layername={self.main_layer}"
-            outputs["PAGE"] = str(self.folder / self.page)
-        return outputs
+        self.printed = command.run(self._words, feedback)
+        return {} if feedback.isCanceled() else self.outputs()
 
     def postProcessAlgorithm(
         self, context: QgsProcessingContext, feedback: QgsProcessingFeedback
@@ -187,6 +164,60 @@ class Tool(QgsProcessingAlgorithm):
             self.load(context, feedback)
         return {}
 
+
+class FolderTool(Tool):
+    """A tool that writes a folder with a GeoPackage and a page."""
+
+    geopackage: str
+    layer_names: tuple[str, ...]
+    """Bottom first."""
+    main_layer: str
+    page: str
+    beside: str
+    """Where the output goes by default, in words."""
+
+    def usual_folder(self, inputs: list[Path]) -> Path:
+        raise NotImplementedError
+
+    def initAlgorithm(self, configuration: dict | None = None) -> None:
+        self.define()
+        label = "Replace what geocrack wrote in the output folder"
+        self.option("OVERWRITE", label, QgsProcessingParameterBoolean, advanced=True)
+        # Not a temporary folder by default: a review would go with it when QGIS closes.
+        label = f"Output folder (if skipped, a new one {self.beside})"
+        self.addParameter(
+            QgsProcessingParameterFolderDestination(
+                "OUTPUT", label, optional=True, createByDefault=False
+            )
+        )
+        self.addOutput(QgsProcessingOutputVectorLayer(self.main_layer.upper(), self.main_layer))
+        self.addOutput(QgsProcessingOutputHtml("PAGE", self.page))
+
+    def _plan(self, parameters: Parameters, context: QgsProcessingContext) -> list[str]:
+        words = super()._plan(parameters, context)
+        self.folder = self.output_path(self.usual_folder(self.arguments), parameters, context)
+        if layers.showing(self.folder / self.geopackage, context.project()):
+            raise QgsProcessingException(
+                f"{self.folder / self.geopackage} is in this project, so it cannot be replaced. "
+                "Skip the output folder to get a new one, or remove those layers first."
+            )
+        return [*words, f"--output={self.folder}"]
+
+    def outputs(self) -> dict[str, str]:
+        outputs = {"OUTPUT": str(self.folder), "PAGE": str(self.folder / "index.html")}
+        if (path := self.folder / self.geopackage).exists():
+            outputs[self.main_layer.upper()] = f"{path}|layername={self.main_layer}"
+            outputs["PAGE"] = str(self.folder / self.page)
+        return outputs
+
     def load(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> None:
         parts = layers.parts_of(self.folder / self.geopackage, self.layer_names)
         layers.load(parts, self.folder.name, context)
+
+    def prepareAlgorithm(
+        self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> bool:
+        is_ready = super().prepareAlgorithm(parameters, context, feedback)
+        if Path(QgsProcessingUtils.tempFolder()) in self.folder.parents:
+            feedback.pushWarning("QGIS deletes this folder when it closes, with any review in it.")
+        return is_ready

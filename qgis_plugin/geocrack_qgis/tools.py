@@ -1,4 +1,4 @@
-"""Segment, Survey and Compare."""
+"""The tools of the toolbox."""
 
 from __future__ import annotations
 
@@ -8,12 +8,16 @@ from pathlib import Path
 from qgis.core import (
     QgsProcessing,
     QgsProcessingContext,
+    QgsProcessingException,
     QgsProcessingFeedback,
+    QgsProcessingOutputHtml,
+    QgsProcessingOutputVectorLayer,
     QgsProcessingParameterBoolean,
     QgsProcessingParameterEnum,
     QgsProcessingParameterFeatureSource,
     QgsProcessingParameterField,
     QgsProcessingParameterFile,
+    QgsProcessingParameterFileDestination,
     QgsProcessingParameterMultipleLayers,
     QgsProcessingParameterNumber,
     QgsProcessingParameterRasterLayer,
@@ -21,30 +25,91 @@ from qgis.core import (
 )
 
 from . import layers
-from .tool import Parameters, Tool
+from .tool import FolderTool, Parameters, Tool
 
 STANDARDS = ["astm-d6433", "ltpp", "jtg-5210", "usace", "aashto-mbei", "bre-251"]
-FORMATS = ["shp", "dxf", "csv", "kml", "parquet"]
+FORMATS = ["shp", "dxf", "csv", "kml", "parquet", "png"]
 
 _LINES = [QgsProcessing.SourceType.TypeVectorLine]
 _POLYGONS = [QgsProcessing.SourceType.TypeVectorPolygon]
+_FORMAT_CHOICE = {"options": FORMATS, "allowMultiple": True}
 _MOST_LOADED = 10
 
 
-class Segment(Tool):
+class Mosaic(Tool):
+    """Join overlapping photos, or the frames of a video, into one orthomosaic.
+
+    Photos from a drone need nothing else. For a wall, give the camera's distance; for a camera on
+    a vehicle, its height. Lengths take a unit, such as 3m or 10ft.
+    """
+
+    def define(self) -> None:
+        folder = QgsProcessingParameterFile.Behavior.Folder
+        self.addParameter(
+            QgsProcessingParameterFile("INPUT", "Folder of photos", folder, optional=True)
+        )
+        self.addParameter(QgsProcessingParameterFile("VIDEO", "Or a video", optional=True))
+        self.option("DISTANCE", "Distance from the camera to a wall, such as 3m")
+        self.option("CAMERA_HEIGHT", "Or the height of a vehicle's camera, such as 1.4m")
+        self.option(
+            "TRACK", "The camera's positions, as GPX, SRT or CSV", QgsProcessingParameterFile
+        )
+        for name, label in {
+            "GSD": "Pixel size of the mosaic, such as 2mm",
+            "SURFACE": "ground for a map, or face for an elevation",
+            "FIELD_OF_VIEW": "Field of view across the long side, in degrees",
+            "TIME_OFFSET": "Seconds from the camera's clock to the track's",
+        }.items():
+            self.option(name, label, advanced=True)
+        self.option(
+            "WORKERS", "Cores to use", QgsProcessingParameterNumber, advanced=True, minValue=1
+        )
+        self.option(
+            "OVERWRITE", "Replace an earlier mosaic", QgsProcessingParameterBoolean, advanced=True
+        )
+        label = "Mosaic (if skipped, a new file beside the input)"
+        self.addParameter(
+            QgsProcessingParameterFileDestination(
+                "OUTPUT", label, "GeoTIFF (*.tif)", optional=True, createByDefault=False
+            )
+        )
+
+    def inputs(self, parameters: Parameters, context: QgsProcessingContext) -> list[Path]:
+        chosen = [self.parameterAsFile(parameters, name, context) for name in ("INPUT", "VIDEO")]
+        if chosen.count("") != 1:
+            raise QgsProcessingException("Choose either a folder of photos or a video.")
+        return [Path("".join(chosen)).absolute()]
+
+    def _plan(self, parameters: Parameters, context: QgsProcessingContext) -> list[str]:
+        words = super()._plan(parameters, context)
+        usual = self.arguments[0].with_name(f"{self.arguments[0].stem}_mosaic.tif")
+        return [*words, f"--output={self.output_path(usual, parameters, context)}", "--json"]
+
+    def outputs(self) -> dict[str, str]:
+        """Photos that form separate groups give a mosaic each."""
+        summary, _ = json.JSONDecoder().raw_decode(self.printed, self.printed.index("{\n"))
+        self.mosaics = [Path(each["path"]) for each in summary["mosaics"]]
+        return {"OUTPUT": str(self.mosaics[0])}
+
+    def load(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> None:
+        for path in self.mosaics:
+            layers.load([("mosaic", str(path))], path.stem, context)
+
+
+class Segment(FolderTool):
     """Find and measure the cracks in an orthomosaic or a photo.
 
     A picture with no scale is measured in pixels, unless you give its pixel size or the camera's
     distance. Lengths take a unit, such as 2mm or 10ft.
 
     To review the result, edit the layer cracks: set Review to rejected on false lines, draw the
-    missed ones, and save.
+    missed ones, save, and run Update.
 
     After Cancel, the same settings go on from where the run stopped.
     """
 
     geopackage, main_layer, page = "cracks.gpkg", "cracks", "map.html"
-    layer_names = ("coverage", "cracks", "stations")
+    layer_names = ("coverage", "areas", "cracks", "stations")
     beside = "beside the picture"
 
     def define(self) -> None:
@@ -60,6 +125,8 @@ class Segment(Tool):
         self.option("AOI", "Area to keep to", QgsProcessingParameterFeatureSource, types=_POLYGONS)
         self.option("GSD", "Pixel size, such as 2mm, if the picture has no scale")
         self.option("DISTANCE", "Or the camera's distance, such as 3m")
+        label = "Last time's cracks, to keep their numbers and review"
+        self.option("PREVIOUS", label, QgsProcessingParameterVectorLayer, types=_LINES)
         for name, label, kind, details in [
             ("MODEL", "A shipped model, or your own", QgsProcessingParameterFile, {}),
             (
@@ -68,16 +135,13 @@ class Segment(Tool):
                 QgsProcessingParameterNumber,
                 {"type": QgsProcessingParameterNumber.Type.Double, "minValue": 0, "maxValue": 1},
             ),
-            (
-                "FORMAT",
-                "Further formats",
-                QgsProcessingParameterEnum,
-                {"options": FORMATS, "allowMultiple": True},
-            ),
+            ("FORMAT", "Further formats", QgsProcessingParameterEnum, _FORMAT_CHOICE),
+            ("WORKERS", "Cores to use", QgsProcessingParameterNumber, {"minValue": 1}),
             ("MASK", "Also write mask.tif", QgsProcessingParameterBoolean, {}),
             ("LINEAR", "Values are linear light", QgsProcessingParameterBoolean, {}),
         ]:
             self.option(name, label, kind, advanced=True, **details)
+        self.option("DOWNSCALE", "Search the image shrunk 1, 2, 4 or 8 times", advanced=True)
         self.option("BANDS", "Red, green and blue bands, such as 3,2,1", advanced=True)
         self.option("FACE_SLOPE", "Slope of a dam's face, such as 0.75H:1V", advanced=True)
         self.option("DEVICE", "Device: auto, cpu, cuda or mps", advanced=True)
@@ -102,7 +166,36 @@ class Segment(Tool):
             layers.load([*photos, *parts], folder.name, context)
 
 
-class _FromResults(Tool):
+class Update(Tool):
+    """Measure the lines that you drew or reshaped, and bring every file of the result up to date.
+
+    Save your edits first. Drawn lines are moved onto the crack under them, and widths that you
+    typed stay. The map, the other formats and any survey in the result's folder are written again.
+    """
+
+    def define(self) -> None:
+        self.addParameter(QgsProcessingParameterVectorLayer("RESULT", "Cracks", _LINES))
+        self.option("FORMAT", "Formats to add", QgsProcessingParameterEnum, **_FORMAT_CHOICE)
+        self.addOutput(QgsProcessingOutputVectorLayer("CRACKS", "cracks"))
+        self.addOutput(QgsProcessingOutputHtml("PAGE", "map.html"))
+
+    def inputs(self, parameters: Parameters, context: QgsProcessingContext) -> list[Path]:
+        layer = self.parameterAsVectorLayer(parameters, "RESULT", context)
+        return [layers.result_file(layer, context.project())]
+
+    def outputs(self) -> dict[str, str]:
+        [path] = self.arguments
+        return {"CRACKS": f"{path}|layername=cracks", "PAGE": str(path.with_name("map.html"))}
+
+    def load(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> None:
+        for path in self.arguments[0].parent.glob("**/*.gpkg"):
+            for layer in layers.showing(path, context.project()):
+                layer.reload()
+                layer.updateFields()
+                layer.triggerRepaint()
+
+
+class _FromResults(FolderTool):
     """A tool whose inputs are results, chosen by their layer cracks."""
 
     ending: str

@@ -120,6 +120,12 @@ def use():
     assert cracks.commitChanges(False)  # as Save Layer Edits does, which leaves the file open
     areas.setSubsetString("name = 'left'")
     yield "survey", run("survey", RESULT=cracks, UNITS=areas, STANDARD="usace", ORIGIN="-5m,10m")
+    yield "update", run("update", RESULT=cracks)
+    drawn = list(cracks.getFeatures())[-1]
+    yield "drawn length", drawn["length_m"]
+    cracks.changeAttributeValue(drawn.id(), cracks.fields().indexOf("note"), "seen")
+    yield "saved after update", cracks.commitChanges(False)
+    yield "no photos", run("mosaic")
     yield "bad length", run("survey", RESULT=cracks, GRID="5")
     yield "no result", run("survey", RESULT=in_memory("LineString", {}))
     old = f"{site}/old/cracks.gpkg|layername=cracks|subset=crack_id = 1"

@@ -21,5 +21,5 @@ def test_the_photo_lies_under_its_cracks(tmp_path):
     assert np.median(on_cracks) < 0.7 * np.median(red[alpha == 255])
     assert alpha[0, 0] == 0
 
-    with pytest.raises(geocrack.GeocrackError, match=r"only for viewing.*a & b 路\.jpg"):
+    with pytest.raises(geocrack.GeocrackError, match=r"not for measuring.*a & b 路\.jpg"):
         geocrack.segment(result.folder / "photo.vrt", tmp_path / "again")

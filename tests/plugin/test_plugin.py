@@ -20,7 +20,6 @@ from geocrack.cli import main
 from geocrack.condition.standard import SHIPPED
 from geocrack.results.exports import EXPORTS
 
-BUILD = Path(__file__).parents[2] / "qgis_plugin" / "build.py"
 RESULT = "-slab 路_cracks"
 # Long enough for any machine to be cancelled in.
 LONG = """<VRTDataset rasterXSize="400000" rasterYSize="512"><SRS>EPSG:32632</SRS>
@@ -34,8 +33,8 @@ PIECE = """<SimpleSource><SourceFilename relativeToVRT="1">-slab 路.tif</Source
 @pytest.fixture(scope="module")
 def archive(tmp_path_factory):
     folder = tmp_path_factory.mktemp("build")
-    subprocess.run([sys.executable, BUILD], cwd=folder, check=True)
-    return folder / "dist" / "geocrack_qgis.zip"
+    assert slabs.command("qgis-plugin", "-o", folder).exit_code == 0
+    return folder / "geocrack_qgis.zip"
 
 
 @pytest.fixture(scope="module")
@@ -80,16 +79,20 @@ def names(outcome):
     return [name.partition(" (")[0] for name, _ in outcome["layers"]]
 
 
-def test_the_zip_is_of_this_version(archive):
+def test_the_zip_has_what_the_plugin_repository_requires(archive):
     metadata = configparser.ConfigParser()
     with zipfile.ZipFile(archive) as files:
         metadata.read_string(files.read("geocrack_qgis/metadata.txt").decode())
+        assert b"MIT" in files.read("geocrack_qgis/LICENSE")
+    required = ["name", "qgisMinimumVersion", "description", "about", "author", "email"]
+    assert all(metadata["general"][key] for key in [*required, "repository", "tracker"])
     assert metadata["general"]["version"] == version("geocrack")
 
 
 def test_the_tools_offer_the_commands_options(report):
     left_out = {"--output", "--json", "--quiet", "--tile", "--scheduler", "--print-standard"}
-    assert set(report["labels"]) == {"segment", "survey", "compare"}
+    left_out |= {"--known-length"}
+    assert set(report["labels"]) == {"mosaic", "segment", "update", "survey", "compare"}
     for name, labels in report["labels"].items():
         flags = {flag for option in main.commands[name].params for flag in option.opts}
         offered = set(re.findall(r"\((--[a-z-]+)\)", " ".join(labels)))
@@ -103,7 +106,7 @@ def test_segment_keeps_to_the_selection_and_loads_styled_layers(report, site):
     assert outcome["ok"], outcome["errors"]
     assert outcome["OUTPUT"] == str(site / RESULT)
     assert outcome["PAGE"] == str(site / RESULT / "map.html")
-    assert names(outcome) == ["stations", "cracks", "coverage"]
+    assert names(outcome) == ["stations", "cracks", "areas", "coverage"]
     assert "6 to 19 mm" in outcome["layers"][1][1]
     assert outcome["progress"] == sorted(outcome["progress"]) and outcome["progress"][-1] == 100
     assert (site / RESULT / "cracks.csv").exists() and (site / RESULT / "cracks.kml").exists()
@@ -112,7 +115,7 @@ def test_segment_keeps_to_the_selection_and_loads_styled_layers(report, site):
 
 
 def test_photos_get_a_result_each_and_a_placed_one_is_shown_under_it(report):
-    outcome, layers = report["photos"], ["stations", "cracks", "coverage"]
+    outcome, layers = report["photos"], ["stations", "cracks", "areas", "coverage"]
     assert outcome["ok"], outcome["errors"]
     assert outcome["PAGE"].endswith("index.html")
     assert names(outcome) == [*layers, *layers, "photo"]
@@ -137,6 +140,13 @@ def test_survey_honours_a_review_made_in_qgis(report, site):
     assert outcome["warnings"] == json.loads((folder / "survey.json").read_text())["notices"] != []
 
 
+def test_update_measures_a_drawn_line_while_qgis_has_the_layer_open(report, site):
+    assert report["update"]["ok"], report["update"]["errors"]
+    assert report["drawn length"] == pytest.approx(0.5, abs=0.005)
+    assert len(pyogrio.read_dataframe(site / RESULT / "cracks.geojson")) == 2
+    assert report["saved after update"]
+
+
 def test_compare_takes_whole_results_and_warns_of_a_temporary_folder(report):
     outcome = report["compare"]
     assert outcome["ok"], outcome["errors"]
@@ -156,6 +166,7 @@ def test_compare_takes_whole_results_and_warns_of_a_temporary_folder(report):
         ("other CRS", "another in its file"),
         ("unsaved", "Save Layer Edits"),
         ("placed photo", "the photo's own file"),
+        ("no photos", "either a folder of photos or a video"),
         ("no result", "is not a result"),
     ],
 )

@@ -1,11 +1,13 @@
 """Run by QGIS's own Python: open results as a user would, and report what QGIS makes of them."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
 from qgis import core, gui
 from qgis.PyQt.QtCore import QSize
+from qgis.PyQt.QtWidgets import QLineEdit
 
 
 def labels(layer):
@@ -50,6 +52,26 @@ def draw_a_crack(layer):
     return form.save() and layer.commitChanges()
 
 
+def use_the_form(layer):
+    """Open a crack's form, set only its review, and save. Return what the form showed."""
+    layer.startEditing()
+    form = gui.QgsAttributeForm(layer, layer.getFeature(1))
+    form.changeAttribute("review", "accepted")
+    shown = [box.text() for box in form.findChildren(QLineEdit)]
+    form.resize(460, 420)
+    form.grab().save(str(Path.home() / "form.png"))
+    assert form.save() and layer.commitChanges()
+    return shown
+
+
+def reject_by_action(layer):
+    [action] = [each for each in layer.actions().actions("Canvas") if each.name() == "Reject"]
+    core.QgsProject.instance().addMapLayer(layer)
+    context = layer.createExpressionContext()
+    context.setFeature(layer.getFeature(2))
+    exec(core.QgsExpression.replaceExpressionText(action.command(), context))
+
+
 def inspect_changes(path):
     names = ("changes", "stretches", "matches")
     layers = [core.QgsVectorLayer(f"{path}|layername={name}", name) for name in names]
@@ -63,10 +85,13 @@ def inspect(folder):
     messages.clear()
     if folder.name == "changes":
         return inspect_changes(folder / "changes.gpkg")
-    names = ("stations", "cracks", "coverage")
+    names = ("stations", "cracks", "areas", "coverage")
     layers = [core.QgsVectorLayer(f"{folder}/cracks.gpkg|layername={name}", name) for name in names]
     cracks = layers[1]
+    shown = []
     if folder.name == "drawn":
+        shown = use_the_form(cracks)
+        reject_by_action(cracks)
         saved = draw_a_crack(cracks)
     else:
         saved = cracks.startEditing() and cracks.rollBack()
@@ -78,6 +103,8 @@ def inspect(folder):
         "saved": saved,
         "messages": list(messages),
         "labels": labels(cracks),
+        "area labels": labels(layers[2]),
+        "shown": shown,
         "alias": cracks.fields().field("width_mean_mm").alias(),
         "review": [review.type(), review.config()],
     }
@@ -90,4 +117,5 @@ messages = []
 application.messageLog().messageReceived.connect(lambda text, *_: messages.append(text))
 report = {Path(folder).name: inspect(Path(folder)) for folder in sys.argv[1:]}
 print(json.dumps(report))
-application.exitQgis()
+sys.stdout.flush()
+os._exit(0)  # QGIS may crash while Python takes its objects apart

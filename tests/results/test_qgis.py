@@ -36,7 +36,8 @@ def report(folder):
         pytest.skip("QGIS is not installed")
     for name, (kind, cracks) in RESULTS.items():
         with atomic_folder(folder / name, OutputKind.RESULT, overwrite=False) as staging:
-            scenes.write(staging, kind, cracks)
+            areas = scenes.areas(scenes.frame_of(kind)) if cracks else None
+            scenes.write(staging, kind, cracks, areas=areas)
     scenes.write_comparison(folder)
     folders = [folder / name for name in [*RESULTS, "changes"]]
     python = Path(shutil.which("qgis")).resolve().with_name("python3")
@@ -107,6 +108,22 @@ def test_drawn_crack_is_saved_shown_and_protected(report, folder):
         atomic_folder(folder / "drawn", OutputKind.RESULT, overwrite=True),
     ):
         pytest.fail("the run began")
+
+
+def test_the_form_rounds_only_what_it_shows_and_an_action_rejects(report, folder):
+    assert {"1.00", "8 ± 0.6 mm"} <= set(report["drawn"]["shown"])
+    before, after = (
+        pyogrio.read_dataframe(folder / name / "cracks.gpkg", "cracks") for name in ("utm", "drawn")
+    )
+    numbers = before.select_dtypes("float").columns
+    assert after[numbers][:5].to_numpy() == pytest.approx(before[numbers].to_numpy(), rel=1e-12)
+    assert after["review"][:2].tolist() == ["accepted", "rejected"]
+    assert after["reviewed"].notna().tolist() == [True, True, False, False, False, True]
+
+
+def test_areas_are_drawn_by_type_and_review(report):
+    expected = [["Alligator cracking"], ["Accepted", "Other distress"], ["Rejected"]]
+    assert report["utm"]["area labels"] == expected
 
 
 def test_merely_opening_is_no_edit(report, folder):

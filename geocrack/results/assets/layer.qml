@@ -86,7 +86,7 @@
         {% endfor %}
       </Option></Option></config></editWidget>
       {% elif name in style.decimals %}
-      <editWidget type="Range"><config>{{ options({"Precision": style.decimals[name] ~ "", "AllowNull": "true"}) }}</config></editWidget>
+      <editWidget type="Range"><config>{{ options({"Precision": style.decimals[name] ~ "", "AllowNull": "true", "Min": "0", "Max": "1e7"}) }}</config></editWidget>
       {% elif name == "severity" and style.is_reviewed %}
       <editWidget type="UniqueValues"><config>{{ options({"Editable": "true"}) }}</config></editWidget>
       {% else %}

@@ -83,7 +83,15 @@ class ResultImagery:
         return grey
 
     def crop(self, corners: Floats, size_px: tuple[int, int]) -> str | None:
-        """Return a picture as a JPEG data URL, or None if there is no imagery there.
+        """Return `picture` as a JPEG data URL."""
+        if (rgb := self.picture(corners, size_px)) is None:
+            return None
+        bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
+        jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, _PICTURE_QUALITY])[1]
+        return f"data:image/jpeg;base64,{base64.b64encode(jpeg.tobytes()).decode()}"
+
+    def picture(self, corners: Floats, size_px: tuple[int, int]) -> Bytes | None:
+        """Return a picture in RGB, or None if there is no imagery there.
 
         `corners` are its top left, top right and bottom left, and `size_px` its width and height.
         """
@@ -95,11 +103,7 @@ class ResultImagery:
                 if step in BASE_STEPS:
                     for row in self.store.meeting(level, box):
                         self._paint(canvas, row, origin, canvas_to_pixels)
-        if (canvas == _BACKGROUND_GREY).all():
-            return None
-        bgr = cv2.cvtColor(canvas, cv2.COLOR_RGB2BGR)
-        jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, _PICTURE_QUALITY])[1]
-        return f"data:image/jpeg;base64,{base64.b64encode(jpeg.tobytes()).decode()}"
+        return None if (canvas == _BACKGROUND_GREY).all() else canvas
 
     def _in_pixels_of_each_source(self, xy: Floats) -> Iterator[tuple[int, Floats]]:
         """Yield each source near some points, with the points in its pixels. The finest is last."""

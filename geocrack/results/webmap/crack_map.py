@@ -121,7 +121,7 @@ def geometry_data(
         "steps": _STEPS_PER_PIXEL,
         "lines": _pack_lines(lines, plane),
         "coverage": {
-            **_pack_polygons(coverage, plane),
+            **pack_polygons(coverage, plane),
             "smallestWidths": coverage["smallest_width_mm"].tolist(),
             "isPoor": is_poor.tolist(),
             "poorSymbol": asdict(POOR_COVERAGE),
@@ -154,14 +154,14 @@ def field_data(
 def _area_data(areas: GeoDataFrame, plane: MapPlane) -> dict[str, Any]:
     fields = LAYERS["areas"].fields
     return {
-        **_pack_polygons(areas, plane),
+        **pack_polygons(areas, plane),
         "rows": areas[list(fields)].to_dict("records"),
         "labels": {name: field.label for name, field in fields.items()},
         "symbols": {kind: asdict(area_symbol(kind)) for kind in areas["type"].dropna().unique()},
     }
 
 
-def _pack_polygons(table: GeoDataFrame, plane: MapPlane) -> dict[str, Any]:
+def pack_polygons(table: GeoDataFrame, plane: MapPlane) -> dict[str, Any]:
     """Return the rings of a layer's polygons, and the row that each belongs to."""
     polygons, row = shapely.get_parts(table.geometry.array, return_index=True)
     rings, polygon = shapely.get_rings(polygons, return_index=True)
