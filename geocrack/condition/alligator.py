@@ -7,15 +7,17 @@ chosen by eye, on the labelled drone pictures of UAV-CrackX.
 """
 
 import numpy as np
+import pandas as pd
 import shapely
 from numpy.typing import NDArray
 from scipy.spatial import Delaunay, KDTree
 
-from geocrack.condition.lines import collected, cross
+from geocrack.condition.lines import collected, cross, run_starts
 from geocrack.core.groups import connected_groups
 from geocrack.core.pixels import Flags, Floats, Ints
 from geocrack.core.runs import distinct, dot, norm
 from geocrack.geo.polygons import polygonal, span
+from geocrack.geo.polylines import as_points, tree_of
 
 _DENSE = 2.1
 """Metres of crack a square metre, times the side. A net of the largest pieces has 2."""
@@ -27,6 +29,8 @@ LARGEST_ENCLOSED = 4
 """Uncracked ground of up to this many pieces' area belongs to the pattern around or beside it."""
 _TOLERANCE_M = 0.02
 """Finer zigzags do not add to the amount of crack."""
+_BATCH_POINTS = 2000
+"""Qhull takes a third of the time a point on batches of this size that it takes on 100,000."""
 
 
 def alligator_outlines(
@@ -47,7 +51,10 @@ def alligator_outlines(
     is_member[pairs[:, is_core[pairs].any(axis=0)]] = True
     if not is_member.any():
         return np.empty(0, object)
-    return _outlines(xy[is_member], core_m[is_member], side_m)
+    xy = xy[is_member]
+    core_m = core_m[is_member]
+    batches = _batches(xy, _WIDEST_OPENING * side_m)
+    return np.concatenate([_outlines(xy[rows], core_m[rows], side_m) for rows in batches])
 
 
 def _sample(cracks: NDArray, step_m: float) -> tuple[Floats, Floats]:
@@ -74,6 +81,16 @@ def _is_at_a_piece(xy: Floats, pieces: NDArray, side_m: float) -> Flags:
     tree = KDTree(middles, balanced_tree=False)
     distance_m, nearest = tree.query(xy, distance_upper_bound=side_m)
     return distance_m <= np.append(span(pieces) / 2, 0)[nearest] + _TOLERANCE_M
+
+
+def _batches(xy: Floats, apart_m: float) -> list[Ints]:
+    """The rows of sets of points that lie more than `apart_m` from each other."""
+    square, squares = pd.factorize(as_points(np.floor(xy / apart_m)))
+    one, other = tree_of(squares).query_pairs(1.5, output_type="ndarray").T
+    cluster = connected_groups(one, other, len(squares))[square]
+    batch = (np.cumsum(np.bincount(cluster)) // _BATCH_POINTS)[cluster]
+    order = np.argsort(batch, kind="stable")
+    return np.split(order, run_starts(batch[order])[1:])
 
 
 def _outlines(xy: Floats, core_m: Floats, side_m: float) -> NDArray:
