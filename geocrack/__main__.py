@@ -8,7 +8,7 @@ from geocrack.core.memory import reuse_freed_memory
 
 _GC_THRESHOLDS = (20_000, 100)
 """Imports make about a million objects and little garbage, so look for it less often."""
-_COMMANDS_WITH_TILES = ("segment", "info", "evaluate")
+_COMMANDS_WITH_TILES = ("segment", "info", "evaluate", "train")
 
 
 def run() -> None:

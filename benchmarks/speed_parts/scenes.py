@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from geocrack.training.synthetic import cracks, paths, surfaces
-from geocrack.training.synthetic.camera import Camera
+from geocrack.training.synthetic.camera import SimulatedCamera
 from geocrack.training.synthetic.canvas import Canvas
 
 SWATCH_PX = 2304
 PIXEL_M = 0.002
-_HABIT = paths.Habit(width_px=3, grain_px=12, jaggedness=0.16, unevenness=0.15)
+_HABIT = paths.CrackStyle(width_px=3, grain_px=12, jaggedness=0.16, unevenness=0.15)
 _ENDS = {
     4.0: [(150, 700), (2150, 620)],
     6.0: [(1750, 900), (1900, 2200)],
@@ -28,12 +28,14 @@ def swatch(alligator: bool = False) -> np.ndarray:
     drawn = []
     for width_px, ends in _ENDS.items():
         habit = replace(_HABIT, width_px=width_px)
-        drawn.append(paths.opened(rng, paths.wander(rng, *np.array(ends, float), habit), habit))
+        drawn.append(
+            paths.with_widths(rng, paths.wander(rng, *np.array(ends, float), habit), habit)
+        )
     if alligator:
         size_px = np.array([1300, 0.1 * SWATCH_PX**2 * 4 / np.pi / 1300])
-        drawn += paths.net(rng, np.array([850, 1400]), size_px, 0, 75, _HABIT)
-    cracks.carve(canvas, cracks.gap_of(shape, drawn), floor=0.12)
-    return Camera(blur_px=0.65).shoot(rng, canvas.light)
+        drawn += paths.block_cracking(rng, np.array([850, 1400]), size_px, 0, 75, _HABIT)
+    cracks.carve(canvas, cracks.rasterise(shape, drawn), floor=0.12)
+    return SimulatedCamera(blur_px=0.65).shoot(rng, canvas.light)
 
 
 def repeated(rgb: np.ndarray, top: int, left: int, bottom: int, right: int) -> np.ndarray:

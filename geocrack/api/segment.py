@@ -17,6 +17,7 @@ from geocrack.segmentation.settings import (
     checked_formats,
     checked_threshold,
     checked_tile,
+    checked_workers,
 )
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ def segment(
     linear: bool = False,
     face_slope: str | None = None,
     tile: int = TILE_PX,
+    workers: int | None = None,
     mask: bool = False,
     formats: Sequence[str] = (),
     scheduler: str | None = None,
@@ -63,6 +65,7 @@ def segment(
         linear: Whether the values are linear light, and not sRGB.
         face_slope: The slope of a dam face, so that cracks are measured along it.
         tile: The side in pixels of what a worker takes at once. Smaller tiles need less memory.
+        workers: How many cores to use. By default, all that the free memory allows.
         mask: Whether to write mask.tif too.
         formats: More formats to write, from "shp", "dxf", "csv", "kml", "parquet" and "png".
         scheduler: The address of a Dask scheduler, whose workers then run the tiles.
@@ -85,6 +88,7 @@ def segment(
         threshold=checked_threshold(threshold),
         downscale=checked_downscale(downscale),
         tile_px=checked_tile(tile),
+        workers=checked_workers(workers),
         mask=mask,
         formats=checked_formats(formats),
     )

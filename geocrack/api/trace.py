@@ -15,6 +15,7 @@ from geocrack.segmentation.settings import (
     checked_formats,
     checked_threshold,
     checked_tile,
+    checked_workers,
 )
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ def trace(
     linear: bool = False,
     face_slope: str | None = None,
     tile: int = TILE_PX,
+    workers: int | None = None,
     formats: Sequence[str] = (),
     overwrite: bool = False,
     on_progress: OnProgress | None = None,
@@ -48,7 +50,7 @@ def trace(
             it. Without it, they are those of the mask's lines.
         threshold: The probability that a crack must reach.
         gsd, distance, aoi, bands, linear, face_slope: How to read the inputs, as in `segment`.
-        tile, formats, overwrite, on_progress, on_notice: As in `segment`.
+        tile, workers, formats, overwrite, on_progress, on_notice: As in `segment`.
     """
     settings = Settings(
         input_options=InputOptions(
@@ -57,6 +59,7 @@ def trace(
         segmenter=None,
         threshold=checked_threshold(threshold),
         tile_px=checked_tile(tile),
+        workers=checked_workers(workers),
         formats=checked_formats(formats),
     )
     return trace_mask(

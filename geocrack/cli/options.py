@@ -68,6 +68,12 @@ tracing = together(
         help="The side of a tile in pixels. Smaller tiles need less memory.",
     ),
     click.option(
+        "--workers",
+        type=int,
+        metavar="N",
+        help="How many cores to use.  [default: all that the free memory allows]",
+    ),
+    click.option(
         "--format",
         "formats",
         multiple=True,

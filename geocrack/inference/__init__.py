@@ -5,9 +5,9 @@ torch is imported only when it is needed.
 """
 
 from geocrack.inference.adjusted import AdjustedSegmenter
-from geocrack.inference.cores import share_cores, threads_each
 from geocrack.inference.devices import DeviceChoice, choose_devices
 from geocrack.inference.segmenter import Segmenter, segmenter_for
+from geocrack.inference.threads import threads_each
 
 __all__ = [
     "AdjustedSegmenter",
@@ -15,6 +15,5 @@ __all__ = [
     "Segmenter",
     "choose_devices",
     "segmenter_for",
-    "share_cores",
     "threads_each",
 ]

@@ -131,11 +131,18 @@ class _GraphBuilder:
 
     def fitted(self, features: _Features, box: Box) -> _Features:
         """Crop or pad features so that they cover `box`."""
-        if features.box == box:
-            return features
-        top, left, bottom, right = _padding(features, box)
-        pads = np.array([0, top, left, 0, 0, bottom, right, 0], np.int64)
-        return features._replace(name=self._node("Pad", features.name, pads), box=box)
+        inner = box.clipped(features.box)
+        name = features.name
+        if inner != features.box:  # `Pad` could crop too, but takes three times as long
+            top, left, bottom, right = inner.shifted(-features.box.top, -features.box.left)
+            corners = np.array([[top, left], [bottom, right]], np.int64) // features.stride_px
+            name = self._node("Slice", name, *corners, np.array([1, 2], np.int64))
+        if inner != box:
+            top, left, bottom, right = _padding(features._replace(box=inner), box)
+            name = self._node(
+                "Pad", name, np.array([0, top, left, 0, 0, bottom, right, 0], np.int64)
+            )
+        return features._replace(name=name, box=box)
 
     def _convolved(self, features: _Features, kernel: Kernel, zero_point: int) -> _Features:
         reach_px = kernel.reach * features.stride_px

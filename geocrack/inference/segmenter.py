@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import cycle
@@ -12,10 +12,9 @@ from geocrack.core.errors import GeocrackError
 from geocrack.core.grid import Box
 from geocrack.core.paths import UserPath
 from geocrack.core.pixels import ImageWindow, ProbabilityMap
+from geocrack.inference.adjusted import WindowSegmenter
 from geocrack.inference.devices import DeviceChoice, checked_device_name, choose_devices
 from geocrack.inference.onnx_backend import OnnxBackend
-
-Backend = Callable[[ImageWindow, Box], ProbabilityMap]
 
 _LOADING = threading.Lock()
 
@@ -94,7 +93,7 @@ class Segmenter:
         return backend(window, box)
 
 
-def segmenter_for(model: "networks.Model", device: str) -> Backend:
+def segmenter_for(model: "networks.Model", device: str) -> WindowSegmenter:
     """Return the back end for a model in memory, on one of the devices of a `DeviceChoice`."""
     if model.quantised and device == "cpu":
         return OnnxBackend(model.quantised)
@@ -106,7 +105,7 @@ def segmenter_for(model: "networks.Model", device: str) -> Backend:
 
 
 @lru_cache(maxsize=2)
-def _backends(model: str, sha256: str, devices: DeviceChoice | str) -> Iterator[Backend]:
+def _backends(model: str, sha256: str, devices: DeviceChoice | str) -> Iterator[WindowSegmenter]:
     """Load a model on each device. The back ends are then handed out in turn, without end."""
     if _digest(model) != sha256:
         remedy = "Give every worker the same model file and the same version of geocrack"

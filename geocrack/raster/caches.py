@@ -4,7 +4,6 @@ They belong to the process and not to an image, so a worker that is sent the sam
 tile still finds them, and thousands of images hold no more than one does.
 """
 
-import os
 import pickle
 import tempfile
 import threading
@@ -89,7 +88,8 @@ class MemoryCache:
 
     def put(self, key: Key, pixels: Pixels) -> None:
         with self._lock:
-            if self._entries.setdefault(key, pixels) is pixels:
+            if key not in self._entries:
+                self._entries[key] = pixels
                 self._held_bytes += pixels.size_bytes
             while self._held_bytes > self.budget_bytes:
                 self._held_bytes -= self._entries.popitem(last=False)[1].size_bytes
@@ -154,9 +154,6 @@ class Caches:
     """All that is kept, by the token of the `Decoder` that it belongs to."""
 
     def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
         self.handles = Handles(most_idle=48)
         self.memory = MemoryCache(budget_bytes=160 << 20)
         self.spool = Spool(budget_bytes=2 << 30)
@@ -172,5 +169,3 @@ class Caches:
 
 
 CACHES = Caches()
-if hasattr(os, "register_at_fork"):  # a child would share its parent's file positions
-    os.register_at_fork(after_in_child=CACHES.reset)

@@ -1,10 +1,11 @@
 """Any window of one file's stored values.
 
-A tiled file is decoded where it is asked for. In any other, a window costs whole rows or the whole
-file, so what was decoded is cut into chunks and kept for the windows next door:
+Tiles are read with halos that overlap, and some layouts make a window cost whole rows or the whole
+file. So what was decoded is cut into chunks, and kept for the windows next door:
 
 | layout | decoded together | kept |
 |---|---|---|
+| tiles | one chunk | in memory, if a later window may overlap it |
 | a photo, or a small striped file | everything | in memory |
 | strips | a full-width row of chunks | in a temporary file |
 | a large JPEG, PNG or single strip | everything, a row of chunks at a time | in a temporary file |
@@ -32,6 +33,12 @@ WHOLE_BYTES = 150 << 20
 
 _CHUNK_ROW_BYTES = 16 << 20
 _CHUNK_SHAPE = (64, 1024)
+_TILED_CHUNK_PX = 512
+_OVERLAP_PX = 640
+"""Windows go right and then down, and overlap by up to this much.
+
+Keeping the overlap makes `segment` decode each pixel about once, and not twice.
+"""
 
 
 class Decoder:
@@ -45,11 +52,15 @@ class Decoder:
         rows, columns = header.box.shape
         row_bytes = columns * (len(header.bands.colour) * header.bands.dtype.itemsize + 1)
         self._is_whole = not header.is_tiled and alone and rows * row_bytes <= WHOLE_BYTES
-        chunk_rows = min(max(_CHUNK_ROW_BYTES // row_bytes, 1), _CHUNK_SHAPE[0])
-        strip_rows = header.block_shape[0]
-        self.chunk_shape = (-(-chunk_rows // strip_rows) * strip_rows, _CHUNK_SHAPE[1])
+        wanted = min(max(_CHUNK_ROW_BYTES // row_bytes, 1), _CHUNK_SHAPE[0]), _CHUNK_SHAPE[1]
+        block_rows, block_columns = header.block_shape
         if self._is_whole:
-            self.chunk_shape = (rows, columns)
+            self.chunk_shape = rows, columns
+        elif header.is_tiled:
+            side = _TILED_CHUNK_PX
+            self.chunk_shape = side + -side % block_rows, side + -side % block_columns
+        else:
+            self.chunk_shape = wanted[0] + -wanted[0] % block_rows, wanted[1]
 
     def read(self, box: Box) -> Pixels:
         """Return contiguous arrays that the caller may change."""
@@ -76,28 +87,36 @@ class Decoder:
         CACHES.forget(self._token)
 
     def _read(self, box: Box) -> Pixels:
-        if self.header.is_tiled:
+        if self.header.is_tiled and max(box.shape) <= _TILED_CHUNK_PX:
             with self.dataset() as dataset:
                 return self._decode(dataset, box)
         values = np.empty((*box.shape, len(self.header.bands.colour)), self.header.bands.dtype)
         hidden = None
-        for chunk in self._chunks_under(box):
-            pixels, part = self._chunk(chunk), chunk.clipped(box)
+        for chunk, pixels in self._tiled_chunks(box) if self.header.is_tiled else self._chunks(box):
+            part = chunk.clipped(box)
             values[part.within(box)] = pixels.values[part.within(chunk)]
             if pixels.hidden is not None:
                 hidden = np.zeros(box.shape, bool) if hidden is None else hidden
                 hidden[part.within(box)] = pixels.hidden[part.within(chunk)]
         return Pixels(values, _unless_empty(hidden))
 
-    def _chunks_under(self, box: Box) -> Iterator[Box]:
+    def _tiled_chunks(self, box: Box) -> Iterator[tuple[Box, Pixels]]:
+        with self.dataset() as dataset:
+            for chunk in tiles_under(box, self.chunk_shape, self.header.box):
+                pixels = CACHES.memory.get((self._token, chunk)) or self._decode(dataset, chunk)
+                if box.bottom - chunk.bottom < _OVERLAP_PX or box.right - chunk.right < _OVERLAP_PX:
+                    CACHES.memory.put((self._token, chunk), pixels)
+                yield chunk, pixels
+
+    def _chunks(self, box: Box) -> Iterator[tuple[Box, Pixels]]:
         """Rows that another thread is decoding come last, so that this one decodes others."""
         later = []
         for chunk in tiles_under(box, self.chunk_shape, self.header.box):
             if CACHES.lock((self._token, self._decoded_with(chunk))).locked():
                 later.append(chunk)
             else:
-                yield chunk
-        yield from later
+                yield chunk, self._chunk(chunk)
+        yield from ((chunk, self._chunk(chunk)) for chunk in later)
 
     def _decoded_with(self, chunk: Box) -> Box:
         whole = self.header.box

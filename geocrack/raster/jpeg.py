@@ -3,6 +3,7 @@
 Only plain, sound data is decoded here. GDAL reads all else, and says what is wrong with it.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -19,6 +20,7 @@ from geocrack.raster.header import Header
 
 _MOST_SCANS = 100
 """GDAL's limit. A small file with thousands would take minutes."""
+_START_OF_SCAN = re.compile(b"\xff\xda")
 _RARE_RESTARTS = b"\xff\xdd\x00\x04\xff\xff"
 """Declares a restart every 65,535 units of 8x8 pixels or more, so a smaller image needs none.
 
@@ -94,7 +96,7 @@ def _most_bytes(shape: tuple[int, int]) -> int:
 
 def _decode(data: bytes, buffer: Bytes, space: str) -> Bytes:
     """Raises ValueError at any complaint of libjpeg's, or if the image does not fit."""
-    if data.count(b"\xff\xda") > _MOST_SCANS:
+    if len(_START_OF_SCAN.findall(data)) > _MOST_SCANS:
         raise ValueError("too many scans")
     if simplejpeg.decode_jpeg_header(data)[2] != space:
         raise ValueError("libjpeg would guess another colour space than the file names")

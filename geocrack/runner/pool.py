@@ -27,6 +27,7 @@ from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 from geocrack.core.errors import GeocrackError
+from geocrack.core.memory import reuse_freed_memory
 from geocrack.runner.sharing import share_through_files
 
 Item = TypeVar("Item")
@@ -42,6 +43,7 @@ _WORKER_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "OPENCV_FOR_THREADS_NUM": "1",
+    "GDAL_CACHEMAX": "48",  # in megabytes
     # loky restarts a worker that has grown by 300 MB, which ours do as their caches fill.
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e12",
 }
@@ -94,10 +96,10 @@ class Pool:
 
 
 def usable_cores() -> int:
-    """Return how many cores this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Return how many cores this process may use, within a container's quota."""
+    from loky import cpu_count
+
+    return cpu_count()
 
 
 @contextmanager
@@ -152,6 +154,7 @@ def _start_worker(pipe_from_parent: Connection) -> None:
             pipe_from_parent.recv()  # nothing is ever sent, so this waits until the pipe closes
         os._exit(1)
 
+    reuse_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=exit_with_parent, daemon=True).start()
 

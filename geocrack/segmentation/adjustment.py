@@ -52,7 +52,7 @@ It is 0.3 to 1 in photos, and about 0.2 once they are enlarged.
 """
 _LEAST_PEAK_SHARPNESS = 0.45
 """The same in the twentieth of the blocks with the most detail, such as a hairline on plaster."""
-_ROUNDING_VARIANCE = 0.3
+_ROUNDING_VARIANCE = 0.15
 """What rounding to bytes and JPEG add to an image that has no fine detail of its own."""
 _REPEATED_STEP = 0.3
 """A column repeats its neighbour if they differ by under this share of the usual difference."""

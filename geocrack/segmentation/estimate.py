@@ -23,12 +23,12 @@ from geocrack.raster.gdal import without_secrets
 from geocrack.runner import usable_cores
 from geocrack.segmentation.describe import describe
 from geocrack.segmentation.discover import Input
-from geocrack.segmentation.from_images import local_pool
 from geocrack.segmentation.jobs import InputOptions, Job, plan
-from geocrack.segmentation.run import TileLoop, own_warning_filters
+from geocrack.segmentation.run import TileLoop, run_environment
 from geocrack.segmentation.settings import Settings
 from geocrack.segmentation.tile_task import InputRaster
 from geocrack.segmentation.tiling import STEP_PX
+from geocrack.segmentation.workers import local_pool
 
 # A trial has a tile for each core, within these limits, which were chosen by judgement.
 _MIN_TRIAL_TILES = 4
@@ -55,7 +55,7 @@ class _Entry:
     error: GeocrackError | None = None
 
 
-@own_warning_filters()
+@run_environment()
 def describe_inputs(
     inputs: Input | Iterable[Input], options: InputOptions, model: UserPath, device: str
 ) -> list[dict[str, Any]]:
@@ -142,7 +142,7 @@ def _time_trial(image: Image, boxes: Sequence[Box], segmenter: Segmenter) -> tup
     def note_time(share: float) -> None:
         times.append(time.monotonic())
 
-    with tempfile.TemporaryDirectory() as folder, part, local_pool(segmenter, TILE_PX) as pool:
+    with tempfile.TemporaryDirectory() as folder, part, local_pool(settings) as pool:
         loop = TileLoop(Path(folder, "trial"), settings, pool, on_progress=note_time)
         loop.run_job("trial", [InputRaster(raster=part, image=part, segmenter=segmenter)])
         return times[-1] - times[0], time.monotonic() - times[-1]

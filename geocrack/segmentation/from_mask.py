@@ -11,16 +11,14 @@ from geocrack.core.grid import Box
 from geocrack.core.pixels import ImageWindow, ProbabilityMap
 from geocrack.raster import Mask
 from geocrack.results.result import Result
-from geocrack.runner import thread_pool, usable_cores
 from geocrack.segmentation.coverage import cell_means
 from geocrack.segmentation.discover import Input, folder_names
 from geocrack.segmentation.jobs import open_traced
-from geocrack.segmentation.run import TileLoop, own_warning_filters
+from geocrack.segmentation.run import TileLoop, run_environment
 from geocrack.segmentation.settings import Settings
 from geocrack.segmentation.tile_task import InputRaster
+from geocrack.segmentation.workers import local_pool
 
-_MAX_THREADS = 16
-"""Each holds a tile in memory. Chosen by judgement."""
 _NO_IMAGE = (
     "The widths are those of the mask's lines, which are often wider than the cracks. "
     "Add --image to measure them in the image."
@@ -43,7 +41,7 @@ class _MaskSegmenter:
         return ProbabilityMap(box=box, crack=crack, surface=surface)
 
 
-@own_warning_filters()
+@run_environment()
 def trace_mask(
     mask: Input,
     image: Input | None,
@@ -60,7 +58,7 @@ def trace_mask(
         open_mask.notices.append(_NO_IMAGE)
     source = InputRaster(raster=open_mask, image=open_image, segmenter=_MaskSegmenter(open_mask))
     [name] = folder_names([open_mask.name])
-    with closing(source), thread_pool(min(usable_cores(), _MAX_THREADS)) as pool:
+    with closing(source), local_pool(settings) as pool:
         loop = TileLoop(
             output or Path(f"{name}_cracks"),
             settings,

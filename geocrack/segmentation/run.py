@@ -17,6 +17,7 @@ from dataclasses import dataclass, replace
 from itertools import islice, tee
 from pathlib import Path
 
+from rasterio.env import get_gdal_config, set_gdal_config
 from rasterio.errors import NotGeoreferencedWarning
 
 from geocrack.core.callbacks import OnNotice, OnProgress
@@ -34,6 +35,8 @@ from geocrack.segmentation.jobs import Job
 from geocrack.segmentation.settings import Settings
 from geocrack.segmentation.tile_task import InputRaster, TileResult, TileTask
 
+_GDAL_CACHE_BYTES = 48 << 20
+"""By default GDAL would keep tiles, which are never read again, in 5% of the memory."""
 _JOURNAL_SUFFIX = ".geocrack-resume"
 _MAX_JOURNAL_STEM = 20
 """So the journal's paths are no longer than the result's, which Windows limits to 260."""
@@ -200,15 +203,20 @@ class TileLoop:
 
 
 @contextmanager
-def own_warning_filters() -> Iterator[None]:
-    """Silence the warnings that any photo causes, and restore the caller's filters afterwards.
+def run_environment() -> Iterator[None]:
+    """Limit GDAL's cache and silence the warnings that any photo causes, only for the run.
 
     Put it around a pool. Readers and writers change the filters briefly, and when two threads do
     so at once, one can undo the other's change, or make it last.
     """
-    with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-        warnings.filterwarnings("ignore", "'crs' was not provided")
-        yield
+    callers_cache_bytes = get_gdal_config("GDAL_CACHEMAX")
+    set_gdal_config("GDAL_CACHEMAX", min(callers_cache_bytes, _GDAL_CACHE_BYTES))
+    try:
+        with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+            warnings.filterwarnings("ignore", "'crs' was not provided")
+            yield
+    finally:
+        set_gdal_config("GDAL_CACHEMAX", callers_cache_bytes)
 
 
 def _journal_folder(output: Path) -> Path:

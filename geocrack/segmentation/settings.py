@@ -18,6 +18,7 @@ from geocrack.tracing import CLEANING, Cleaning
 if TYPE_CHECKING:
     from geocrack.inference import Segmenter
 
+_MAX_WORKERS = 512
 _MAX_TILE_PX = 8192
 """A worker holds several arrays of a tile's size, of up to 200 MB each at this side."""
 
@@ -36,6 +37,8 @@ class Settings:
     mask: bool = False
     """Whether to write mask.tif."""
     formats: tuple[str, ...] = ()
+    workers: int | None = None
+    """How many cores to use, which changes no result. None means all that memory allows."""
 
     def cleaning_at(self, downscale: int) -> Cleaning:
         """Return the rules that decide which traced lines are cracks, in a raster shrunk so."""
@@ -70,6 +73,14 @@ def checked_downscale(downscale: int | None) -> int | None:
     if downscale not in (None, *DOWNSCALES):
         raise UsageError("--downscale", f"it cannot be {downscale}", "Give 1, 2, 4 or 8")
     return downscale and int(downscale)
+
+
+def checked_workers(workers: int | None) -> int | None:
+    """Return `--workers`, or raise a `UsageError`."""
+    if workers is not None and workers not in range(1, _MAX_WORKERS + 1):
+        remedy = f"Give 1 to {_MAX_WORKERS}, or leave it out to use every core"
+        raise UsageError("--workers", f"it cannot be {workers}", remedy)
+    return workers and int(workers)
 
 
 def checked_tile(tile_px: int) -> int:

@@ -17,7 +17,9 @@ import geocrack
 from geocrack.raster import Image
 from geocrack.raster.base import outline
 from geocrack.runner import pool
-from geocrack.segmentation import merge
+from geocrack.segmentation import merge, workers
+from geocrack.segmentation.jobs import InputOptions
+from geocrack.segmentation.settings import Settings
 from geocrack.segmentation.tile_task import TileTask
 
 
@@ -32,12 +34,28 @@ def test_several_tiles_give_the_result_of_one(tmp_path, rows, segment):
     assert_same_layers(segment(path, tile=768), segment(path, tile=2560))
 
 
-def test_the_number_of_workers_changes_nothing(slab, segment, monkeypatch, assert_same):
-    results = []
-    for cores in (1, 4):
-        monkeypatch.setattr("geocrack.segmentation.from_images.usable_cores", lambda n=cores: n)
-        results.append(segment(slab, tile=512, mask=True))
-    assert_same(*results)
+def test_neither_the_number_of_workers_nor_their_kind_changes_anything(
+    slab, segment, monkeypatch, assert_same
+):
+    alone = segment(slab, tile=512, mask=True, workers=1)
+    assert_same(alone, segment(slab, tile=512, mask=True, workers=4))
+    monkeypatch.setattr(workers, "_MOST_THREADS", 1)
+    monkeypatch.setattr(workers, "_LEAST_PX_FOR_PROCESSES", 0)
+    monkeypatch.setattr(workers, "thread_pool", None)
+    assert_same(alone, segment(slab, tile=512, mask=True, workers=2))
+
+
+@pytest.mark.parametrize(
+    ("free_gb", "asked", "count"), [(64, None, 16), (1.5, None, 4), (0.1, 3, 3)]
+)
+def test_by_default_there_is_a_worker_for_each_core_that_memory_allows(
+    monkeypatch, free_gb, asked, count
+):
+    monkeypatch.setattr(workers, "usable_cores", lambda: 16)
+    monkeypatch.setattr(workers, "free_memory_bytes", lambda: free_gb * 1e9)
+    settings = Settings(input_options=InputOptions(), segmenter=None, threshold=0.5, workers=asked)
+    with workers.local_pool(settings) as made:
+        assert made.worker_count() == count
 
 
 def test_cracks_that_are_measured_while_tiles_still_run_are_the_same(tmp_path, monkeypatch):
@@ -65,7 +83,6 @@ def test_cracks_that_are_measured_while_tiles_still_run_are_the_same(tmp_path, m
 
 
 def test_few_tiles_are_under_way_however_many_there_are(tmp_path, monkeypatch):
-    monkeypatch.setattr("geocrack.segmentation.from_mask.usable_cores", lambda: 1)
     mask = np.zeros((256, 256 * 40), np.uint8)
     mask[100:103] = 1
     begun = []
@@ -77,6 +94,7 @@ def test_few_tiles_are_under_way_however_many_there_are(tmp_path, monkeypatch):
         save(tmp_path / "mask.tif", mask),
         tmp_path / "out",
         tile=256,
+        workers=1,
         on_progress=lambda share: ahead.append(len(begun) - round(share * 40)),
     )
 

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from geocrack.cli import main
 from geocrack.training.synthetic import cracks, paths, surfaces
-from geocrack.training.synthetic.camera import Camera
+from geocrack.training.synthetic.camera import SimulatedCamera
 from geocrack.training.synthetic.canvas import Canvas
 
 PIXEL_M = 0.002
@@ -22,16 +22,16 @@ def draw(seed, widths_px, shape=(512, 768), texture=None):
         canvas = Canvas(np.full((*shape, 3), 0.35, np.float32), 0, 0)
         canvas.scale(surfaces.aggregate(rng, shape, 3, 0.15))
     else:
-        light = surfaces.recoloured(rng, surfaces.photographed(rng, shape, texture, 1), 0.3)
+        light = surfaces.recoloured(rng, surfaces.texture_from_photo(rng, shape, texture, 1), 0.3)
         canvas = Canvas(light, 0, 0)
     drawn = []
     for place, width in enumerate(widths_px):
-        habit = paths.Habit(width_px=width, grain_px=14, jaggedness=0.15, unevenness=0.1)
+        habit = paths.CrackStyle(width_px=width, grain_px=14, jaggedness=0.15, unevenness=0.1)
         rows = (place + 0.5 + rng.uniform(-0.2, 0.2, 2)) * shape[0] / len(widths_px)
         ends = np.column_stack([(40, shape[1] - 40), rows])
-        drawn.append(paths.opened(rng, paths.wander(rng, *ends, habit, 100), habit, tips=()))
-    cracks.carve(canvas, cracks.gap_of(shape, drawn), 0.12)
-    rgb = Camera(blur_px=0.7).shoot(rng, canvas.light)
+        drawn.append(paths.with_widths(rng, paths.wander(rng, *ends, habit, 100), habit, tips=()))
+    cracks.carve(canvas, cracks.rasterise(shape, drawn), 0.12)
+    rgb = SimulatedCamera(blur_px=0.7).shoot(rng, canvas.light)
     return rgb, [shapely.LineString(path.points) for path in drawn]
 
 
