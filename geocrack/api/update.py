@@ -1,9 +1,12 @@
 """From a reviewed GeoPackage to all the other files of its result."""
 
 import json
+from collections import deque
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
+
+import numpy as np
 
 from geocrack.core.callbacks import OnNotice, OnProgress
 from geocrack.core.errors import GeocrackError
@@ -12,7 +15,7 @@ from geocrack.results.edits import read_summary
 from geocrack.results.exports import check_formats
 from geocrack.results.read_layers import notices_of_copies
 from geocrack.results.result import Batch, Result
-from geocrack.results.update import batch_of, update_result
+from geocrack.results.update import batch_members, update_results
 
 
 def update(
@@ -32,26 +35,27 @@ def update(
     advance = on_progress or (lambda share: None)
     notify = on_notice or (lambda text: None)
     folder = _folder_of(result)
-    is_batch = (folder / "index.csv").exists() and not (folder / "cracks.gpkg").exists()
-    members = (
-        [path.parent for path in sorted(folder.glob("*/cracks.gpkg"))] if is_batch else [folder]
-    )
-    surveys = [survey for member in members for survey in _surveys_of(member)]
-    if batch := folder if is_batch else batch_of(folder):
-        surveys += [(batch, batch)] * (batch / "survey.json").exists()
+    members = batch_members(folder) or [folder]
+    root = folder.parent if folder in batch_members(folder.parent) else folder
+    surveys = [survey for each in members for survey in _surveys_of(each)]
+    if root not in members and (root / "survey.json").exists():
+        surveys.append((root, root))
+    shares = iter(np.linspace(0, 1, len(members) + len(surveys) + 1)[1:].tolist())
+    latest: deque[Result] = deque(maxlen=1)
 
-    steps = len(members) + len(surveys)
-    for done, member in enumerate(members, 1):
-        updated, notices = update_result(member, formats)
-        for notice in [*notices_of_copies(member / "cracks.gpkg"), *notices]:
-            notify(f"{member.name}: {notice}" if is_batch else notice)
-        advance(done / steps)
-    for done, (surveyed, survey_folder) in enumerate(surveys, len(members) + 1):
+    def on_updated(updated: Result, notices: list[str]) -> None:
+        latest.append(updated)
+        for notice in [*notices_of_copies(updated.folder / "cracks.gpkg"), *notices]:
+            notify(notice if updated.folder == folder else f"{updated.folder.name}: {notice}")
+        advance(next(shares))
+
+    update_results(root, members, formats, on_updated=on_updated)
+    for surveyed, survey_folder in surveys:
         _survey_again(surveyed, survey_folder, notify)
-        advance(done / steps)
-    if is_batch:
-        return Batch(folder=folder, summary=json.loads((folder / "summary.json").read_bytes()))
-    return updated
+        advance(next(shares))
+    if folder in members:
+        return latest.pop()
+    return Batch(folder=folder, summary=json.loads((folder / "summary.json").read_bytes()))
 
 
 def _folder_of(result: UserPath | Result | Batch) -> Path:

@@ -18,12 +18,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
 from geocrack.core.callbacks import OnNotice
 from geocrack.core.errors import GeocrackError
-from geocrack.results.digests import TABLES_PREFIX, digest
+from geocrack.results.digests import digest
 from geocrack.results.disk import (
     CHOOSE_ANOTHER_FOLDER,
     is_disk_full,
@@ -40,7 +41,6 @@ from geocrack.results.manifest import (
     files_in,
     is_unchanged,
     manifest_name,
-    read_kind,
     read_manifest,
     write_manifest,
 )
@@ -95,26 +95,28 @@ def atomic_folder(
         on_notice(_SURVEY_REMOVED)
 
 
-@contextmanager
-def revised_files(
-    output: Path, replaced: list[str], geopackage: Path, is_replaceable: bool
-) -> Iterator[Path]:
-    """Yield an empty folder, whose files take the place of those `replaced` in a result or batch.
+class Revision(NamedTuple):
+    """What the block of `revised_files` fills in."""
 
-    The rest of `output` stays. The block may edit `geopackage`, which counts as a reviewer's edit
-    unless it `is_replaceable`.
+    staging: Path
+    """An empty folder for the new files."""
+    digests: Digests
+    """What the manifest will record for the files that stay."""
+
+
+@contextmanager
+def revised_files(output: Path, kind: OutputKind, replaced: set[str]) -> Iterator[Revision]:
+    """Put new files in the place of those `replaced`, if the block ends without error.
+
+    The rest of `output` stays as it is.
     """
     with reporting_os_errors(output), _Workspace(output) as workspace:
         listed = read_manifest(output / MANIFEST)
         refuse_to_revise(output, listed, replaced)
         workspace.new.mkdir()
-        yield workspace.new
+        kept = {name: listed[name] for name in listed.keys() - replaced}
+        yield Revision(workspace.new, kept)
 
-        kind = read_kind(output / MANIFEST) or OutputKind.RESULT
-        name = geopackage.relative_to(output).as_posix()
-        kept = {name: TABLES_PREFIX} | {each: listed[each] for each in listed.keys() - replaced}
-        if is_replaceable:
-            kept[name] = digest(geopackage)
         incoming = _seal(workspace.new, kind, kept)
         refuse_to_revise(output, listed, replaced, incoming)
         workspace.swap([MANIFEST, *sorted(replaced)], kind, incoming)

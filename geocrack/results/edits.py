@@ -4,7 +4,7 @@
 """
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -29,8 +29,12 @@ from geocrack.results.typed_widths import WIDTH_FIELDS
 
 GIVE_ONE = "Give one of the results inside its folder"
 
+_SAME_CRACK_PX, _LEAST_SHARED_PX = 2, 30
+"""Two lines that stay this close for this long follow one crack. Chosen by judgement."""
 _SAME_AREA = 2e-3
 """An area in the ground plane and one from the pixels differ by far less than this share."""
+
+_VERDICT = ["review", "type", "severity", "note"]
 
 LayerParts = Callable[[str], Iterable[GeoDataFrame]]
 """Gives the layer of a name, in one or more parts."""
@@ -53,7 +57,10 @@ class EditedLayers:
     station_fids: pd.Series
     """Of all that were read."""
     areas: GeoDataFrame
-    """With `is_stale` true where the stored number or area no longer holds, as in `coverage`."""
+    """With `is_stale` true where the stored number or area no longer holds, as in `coverage`.
+
+    `is_copy` marks one that was pasted twice.
+    """
     coverage: GeoDataFrame
     notices: list[str]
 
@@ -86,25 +93,46 @@ def read_edits(
     station_fids = stations["fid"]
     cracks, stations = apply_review(cracks, stations, measure, path)
 
-    notices = []
-    if copies := cracks["is_copy"].sum():
-        lines = "1 line lies" if copies == 1 else f"{copies} lines lie"
-        notices.append(
-            f"In {path.parent.name}, {lines} exactly on others, as after pasting twice. Each crack "
-            "is counted once, unless all its copies are rejected."
-        )
     priority = np.lexsort([cracks["review"] == "rejected", cracks["is_copy"]])
     crack_id = _unique_ids(cracks["crack_id"].take(priority))
+    cracks = cracks.assign(crack_id=crack_id, stored_id=cracks["crack_id"])
     return EditedLayers(
         plane=plane,
         crs=coverage.crs,
-        cracks=cracks.assign(crack_id=crack_id, stored_id=cracks["crack_id"]),
+        cracks=cracks,
         stations=stations,
         station_fids=station_fids,
         areas=_usable_areas(_in_metres(pd.concat(layer("areas")), plane), summary, path),
         coverage=_usable_coverage(_in_metres(coverage, plane), summary),
-        notices=notices,
+        notices=[f"In {path.parent.name}, {text}" for text in _doubts(cracks)],
     )
+
+
+def _doubts(cracks: GeoDataFrame) -> Iterator[str]:
+    """Yield what a reviewer should know about the lines that were pasted, drawn or reshaped."""
+    if copies := cracks["is_copy"].sum():
+        lines = "1 line lies" if copies == 1 else f"{copies} lines lie"
+        yield (
+            f"{lines} exactly on others, as after pasting twice. Each crack is counted once, "
+            "unless all its copies are rejected."
+        )
+    is_counted = ~cracks["is_copy"] & (cracks["review"] != "rejected")
+    drawn = cracks[is_counted & cracks["edited"] & cracks["confidence"].isna()]
+    if drawn.empty:
+        return
+    counted = cracks[is_counted]
+    reach = drawn.buffer(drawn["pixel_mm"] / 1000 * _SAME_CRACK_PX, cap_style="flat")
+    own, other = counted.sindex.query(reach, "intersects")
+    shared_m = shapely.length(shapely.intersection(reach.array[own], counted.geometry.array[other]))
+    first, second = drawn["crack_id"].to_numpy()[own], counted["crack_id"].to_numpy()[other]
+    is_twice = (first != second) & (
+        shared_m > drawn["pixel_mm"].to_numpy()[own] / 1000 * _LEAST_SHARED_PX
+    )
+    if pairs := [f"{a} along {b}" for a, b in zip(first[is_twice], second[is_twice], strict=True)]:
+        yield (
+            f"a drawn line runs along another crack ({', '.join(pairs[:5])}), so that stretch is "
+            "counted twice. Reject or trim one of the two."
+        )
 
 
 def read_summary(geopackage: Path) -> Summary:
@@ -242,6 +270,9 @@ def _usable_areas(areas: GeoDataFrame, summary: Summary, path: Path) -> GeoDataF
     return areas.assign(
         area_id=ids,
         area_m2=areas.area,
+        is_copy=areas.assign(geometry=areas.normalize())
+        .to_wkb()
+        .duplicated(["geometry", *_VERDICT]),
         is_stale=(ids != areas["area_id"]) | _has_new_area(areas, summary),
     )
 

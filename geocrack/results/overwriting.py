@@ -62,7 +62,7 @@ def files_to_replace(
 
 
 def refuse_to_revise(
-    output: Path, listed: Digests, replaced: list[str], incoming: Iterable[str] = ()
+    output: Path, listed: Digests, replaced: set[str], incoming: Iterable[str] = ()
 ) -> None:
     """Raise `GeocrackError` if an update would destroy a file that was edited, or is not ours.
 
@@ -77,7 +77,7 @@ def refuse_to_revise(
             and not is_unchanged(output / name, listed[name])
         ):
             raise GeocrackError(output / name, "has been edited, and would be replaced", remedy)
-    for name in set(incoming) - set(replaced):
+    for name in set(incoming) - replaced:
         if os.path.lexists(output / name):
             raise GeocrackError(output / name, _NOT_OURS, remedy)
 

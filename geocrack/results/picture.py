@@ -34,7 +34,7 @@ def write_pictures(path: Path, result: ResultLayers, store: ImageryStore) -> Non
         if step == 1 and index in store.levels:
             with SourcePixels(store.folder.parent, result.summary, store, index) as pixels:
                 window = pixels.read(box)
-            rgb = np.where(np.atleast_3d(window.valid), window.rgb, np.uint8(255))
+            rgb = np.where(np.asarray(window.valid)[..., None], window.rgb, np.uint8(255))
         else:
             rgb = _reduced(store, index, box, step)
         picture = _with_cracks(rgb, result, _frame(result, store, index), box, step)

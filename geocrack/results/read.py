@@ -125,7 +125,8 @@ def _read(
     stations["crack_id"] = edits.cracks["crack_id"].to_numpy()[edits.stations["row"][is_used]]
     order = np.lexsort([stations["along_m"], stations["crack_id"]])
 
-    is_kept_area = (edits.areas["review"] != "rejected").to_numpy()
+    areas = edits.areas[~edits.areas["is_copy"]].drop(columns=["fid", "is_stale", "is_copy"])
+    is_kept_area = (areas["review"] != "rejected").to_numpy()
     return StoredResult(
         folder=path.parent,
         summary=summary,
@@ -135,8 +136,8 @@ def _read(
         cracks=cracks.assign(length_m=shapely.length(lines[is_kept])),
         stations=stations.take(order).reset_index(drop=True),
         coverage=edits.coverage.drop(columns=["fid", "is_stale"]),
-        areas=edits.areas[is_kept_area].drop(columns=["fid", "is_stale"]).reset_index(drop=True),
-        rejected_areas=np.asarray(edits.areas.geometry.array)[~is_kept_area],
+        areas=areas[is_kept_area].reset_index(drop=True),
+        rejected_areas=np.asarray(areas.geometry.array)[~is_kept_area],
         rejected=lines[is_counted & is_rejected],
         notices=[*notices, *edits.notices],
     )

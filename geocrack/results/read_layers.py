@@ -88,8 +88,10 @@ def stored_layers(path: Path) -> dict[str, StoredLayer]:
 
 
 def columns_for(field: str, kind: Field, columns: Iterable[str]) -> list[str]:
-    """Return the columns that have a field's name or its label, in any letter case."""
-    return [each for each in columns if field_name(each) in (field, field_name(kind.label))]
+    """Return the columns that have a field's name or else its label, in any letter case."""
+    names = {column: field_name(column) for column in columns}
+    wanted = field if field in names.values() else field_name(kind.label)
+    return [column for column, name in names.items() if name == wanted]
 
 
 def notices_of_copies(path: Path) -> list[str]:

@@ -34,8 +34,8 @@ Measure = Callable[[Geometries, Flags], tuple[Geometries, pd.DataFrame]]
 """Takes lines and which of them to snap. Returns the lines, and stations with the `row` of each."""
 
 # These tolerances were chosen by judgement.
-_SAME_LENGTH = {"rtol": 0.005, "atol": 0.005}
-"""A line whose length is further from its `length_m` has been edited."""
+_SAME_LENGTH = 0.005
+"""A line has been edited if its length is off its `length_m` by this share and this many metres."""
 _SAME_CRACK_PX = 1
 """A line that has moved further from a station is measured again there."""
 _STATION_REACH_PX = 24
@@ -73,7 +73,7 @@ def apply_review(
     parents = Parents(stations)
     parent = parents.find(cracks)
     is_shared = (parent >= 0) & pd.Series(parent).duplicated(keep=False).to_numpy()
-    is_resized = ~np.isclose(shapely.length(lines), cracks["length_m"], **_SAME_LENGTH)
+    is_resized = ~np.isclose(shapely.length(lines), cracks["length_m"], _SAME_LENGTH, _SAME_LENGTH)
     is_resized |= cracks["crack_id"].isna().to_numpy()
     has_no_width = cracks["width_mean_mm"].isna().to_numpy()
     is_drawn = cracks["length_px"].isna().to_numpy() & (is_resized | has_no_width)

@@ -76,6 +76,8 @@ def save_edits(path: Path, edits: EditedLayers, summary: Summary, state: object)
         for name, table in (("areas", edits.areas), ("coverage", edits.coverage)):
             for _, values in table[table["is_stale"]].iterrows():
                 layers[name].update(values["fid"], values[fields[name]])
+        if edits.areas["is_copy"].any():
+            layers["areas"].delete(edits.areas.loc[edits.areas["is_copy"], "fid"])
 
 
 def _described(

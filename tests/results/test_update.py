@@ -157,6 +157,20 @@ def test_a_photo_with_no_scale_is_updated_in_pixels(tmp_path):
     assert cracks["length_m"].isna().all() and cracks["width_mean_mm"].dropna().tolist() == [10.2]
 
 
+def test_a_crack_drawn_twice_is_pointed_out_and_an_area_pasted_twice_counts_once(folder, original):
+    review(
+        folder,
+        original[1],
+        save_as=lambda table: pd.concat(
+            [table, table[-1:].assign(geometry=table[-1:].translate(0, 0.006))]
+        ),
+    )
+    pyogrio.write_dataframe(layer(folder, "areas"), folder / "cracks.gpkg", "areas", append=True)
+    notices = []
+    assert geocrack.update(folder, on_notice=notices.append).summary["totals"]["areas"] == 1
+    assert "runs along another crack (5 along 6" in notices[0]
+
+
 def test_an_untouched_geopackage_stays_untouched(folder):
     before = digest(folder / "cracks.gpkg")
     geocrack.update(folder / "cracks.gpkg", formats=["kml"])

@@ -177,7 +177,7 @@ def tile_table(names: Collection[str]) -> Ints:
     masked = {name.removesuffix("png") + "jpg" for name in names if name.endswith(".png")}
     matches = filter(None, map(_JPEG_NAME.fullmatch, names))
     rows = ((*map(int, match.groups()), match[0] in masked) for match in matches)
-    table = np.fromiter(rows, np.dtype((np.int32, 7)))
+    table = np.array(list(rows), np.int32).reshape(-1, 7)
     return table[np.lexsort(table.T[::-1])]
 
 
