@@ -1,6 +1,6 @@
 """From a result to an agency's condition survey."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,7 +9,13 @@ import pandas as pd
 from geopandas import GeoDataFrame
 
 from geocrack.condition.assessment import assess
-from geocrack.condition.checks import agreement, compare_with_gauges, unmatched_notices
+from geocrack.condition.checks import (
+    agreement,
+    compare_with_gauges,
+    fit_correction,
+    unmatched_notices,
+    with_corrected_widths,
+)
 from geocrack.condition.inputs.field_checks import Gauges
 from geocrack.condition.inputs.units import LayoutOptions, with_recorded_road
 from geocrack.condition.plan import SurveyPlan, plan_survey, save_plan, saved_plan
@@ -42,6 +48,8 @@ class Survey:
     units: GeoDataFrame = field(repr=False)
     distresses: GeoDataFrame = field(repr=False)
     register: pd.DataFrame = field(repr=False)
+    work: pd.DataFrame = field(repr=False)
+    patches: GeoDataFrame | None = field(repr=False)
     checks: pd.DataFrame | None = field(repr=False)
 
 
@@ -68,6 +76,8 @@ def survey(
     crown: str | None = None,
     seal: str | None = None,
     checks: Gauges | None = None,
+    prices: UserPath | None = None,
+    inspected: str | Iterable[str] = (),
     imperial: bool = False,
     overwrite: bool = False,
     on_progress: OnProgress | None = None,
@@ -101,7 +111,16 @@ def survey(
 
     def plan_for(stored: StoredResult, folder: Path) -> SurveyPlan:
         options = LayoutOptions(**(with_recorded_road(typed, stored) if is_pavement else typed))
-        return plan_survey(stored, standard, options, seal=seal, checks=checks, imperial=imperial)
+        return plan_survey(
+            stored,
+            standard,
+            options,
+            seal=seal,
+            checks=checks,
+            prices=prices,
+            inspected=inspected,
+            imperial=imperial,
+        )
 
     return _survey(result, output, plan_for, overwrite, on_progress, on_notice)
 
@@ -157,17 +176,25 @@ def _survey(
         units=tables.units,
         distresses=tables.distresses,
         register=tables.register,
+        work=tables.work,
+        patches=tables.patches,
         checks=tables.checks,
     )
 
 
 def _tables(stored: StoredResult, plan: SurveyPlan, on_progress: OnProgress) -> Tables:
-    checks = None
+    checks = checked = None
     if plan.gauges is not None:
-        checks = compare_with_gauges(plan.gauges, stored)
+        correction, checks = fit_correction(compare_with_gauges(plan.gauges, stored))
+        checked = agreement(checks, correction)
+        stored = with_corrected_widths(stored, correction) if correction else stored
         plan = replace(plan, notices=[*plan.notices, *unmatched_notices(checks)])
     found = assess(
-        stored, plan.layout, plan.standard, seal_mm=plan.seal_mm, on_progress=on_progress
+        stored,
+        plan.layout,
+        plan.standard,
+        work=plan.work,
+        seal_mm=plan.seal_mm,
+        on_progress=on_progress,
     )
-    summary = summarise(found, plan, stored, None if checks is None else agreement(checks))
-    return Tables.of(found, checks, summary)
+    return Tables.of(found, plan.prices, checks, summarise(found, plan, stored, checked))

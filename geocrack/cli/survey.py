@@ -19,6 +19,10 @@ _LEFT_OUT = {
     "outside_coverage_m": "lie outside the coverage, and are not scored",
     "unclassed_m": "have no usable width, and are unclassed",
 }
+_FILES = (
+    *("report.html", "report.docx", "survey.gpkg", "survey.xlsx", "survey.csv"),
+    *("survey_pms.csv", "register.csv", "survey.json"),
+)
 _LEAST_SHOWN = 0.05
 """A smaller length or area would be printed as 0.0."""
 
@@ -42,7 +46,7 @@ def _option(flag: str, metavar: str, text: str) -> options.Decorator:
     "--standard",
     required=True,
     metavar="NAME|FILE",
-    help="astm-d6433, ltpp, jtg-5210, usace, aashto-mbei, bre-251, or your own TOML file.",
+    help="astm-d6433, ltpp, jtg-5210, usace, aashto-mbei, fhwa-tunnel, bre-251, or a TOML file.",
 )
 @_option("--road", "LINES", "Centre lines, in any vector format and CRS.")
 @_option("--width", "LENGTH", "Of the carriageway, such as 7m.")
@@ -66,6 +70,13 @@ def _option(flag: str, metavar: str, text: str) -> options.Decorator:
 @_option("--crown", "PLACE", "top, middle, bottom, or a length below the top.  [default: middle]")
 @_option("--seal", "LOW..HIGH", "The widths to seal.  [default: the standard's, 5mm..19mm]")
 @_option("--checks", "CSV", "Widths read in the field, such as x,y,width_mm.")
+@_option("--prices", "CSV", "Unit prices for the work list, as work,unit,price.")
+@click.option(
+    "--inspected",
+    multiple=True,
+    metavar="all|TYPE,...",
+    help="Declare that every distress of these types has been drawn. Otherwise only cracking is.",
+)
 @click.option("--imperial", is_flag=True, help="Report in feet and inches.")
 @click.option(
     "--print-standard",
@@ -93,6 +104,8 @@ class _Wording:
         self._index_digits = 0 if summary["method"]["rate_rounded"] else 1
 
     def amount(self, value: float, unit: str = "m") -> str:
+        if unit == "count":
+            return f"{round(value, 1):,g}"
         power = {"m": 1, "m2": 2}[unit]
         shown = "ft" if self._imperial else "m"
         return f"{value / METRES[shown] ** power:,.1f} {shown}{'²' if power == 2 else ''}"
@@ -117,22 +130,27 @@ def _findings(done: "Survey") -> list[str]:
         f"Rated {totals['rated_units']:,} of {counted(totals['units'], 'unit')}. "
         f"{summary['index']['name']}: {_verdict(summary['index'], say)}.",
         *_limits_of_imagery(summary, say),
-        _work(summary, say),
+        f"{say.amount(totals['crack_length_m'])} of cracks.",
+        *_work(summary, say),
     ]
     if totals["either_m2"]:
         lines.append(f"{say.amount(totals['either_m2'], 'm2')} could be alligator or block.")
     for key, text in _LEFT_OUT.items():
         if totals[key] >= _LEAST_SHOWN:
             lines.append(f"{say.amount(totals[key])} of cracks {text}.")
+    if count := totals["defects_outside_units"]:
+        lines.append(f"Outside every unit, and not counted: {counted(count, 'drawn defect')}.")
     if (checks := summary["checks"]) and checks["matched"]:
         bias = say.width(checks["bias_mm"], "+")
         lines.append(
             f"Widths have a bias of {bias} against {counted(checks['matched'], 'reading')}."
         )
+        if after := checks["corrected"]:
+            lines.append(f"They were corrected, to within {say.width(after['bound_mm'])}.")
     if not (review := summary["review"])["is_reviewed"]:
         percent = int(100 * review["reviewed_share"])
         lines.append(f"Not reviewed: only {percent}% of the length of cracks has been checked.")
-    files = "report.html, survey.gpkg, survey.xlsx, survey.csv, survey.json"
+    files = ", ".join(name for name in _FILES if (done.folder / name).exists())
     return [*lines, f"Wrote {click.format_filename(done.folder)}: {files}"]
 
 
@@ -165,16 +183,18 @@ def _limits_of_imagery(summary: "Summary", say: _Wording) -> list[str]:
     return lines
 
 
-def _work(summary: "Summary", say: _Wording) -> str:
-    totals = summary["totals"]
-
-    def to_do(work: str, unit: str) -> str:
-        amount, low, high = (
-            say.amount(totals[f"{work}_{case}{unit}"], unit) for case in ("", "low_", "high_")
-        )
-        return f"{amount} to {work}{_range(low, high)}"
-
-    work = [to_do("seal", "m")]
-    if "alligator" in summary["method"]["gradings"]:
-        work.append(to_do("patch", "m2"))
-    return f"{say.amount(totals['crack_length_m'])} of cracks: {', and '.join(work)}."
+def _work(summary: "Summary", say: _Wording) -> list[str]:
+    lines = []
+    for item in summary["work"]:
+        if item["quantity_high"] >= _LEAST_SHOWN:
+            amount, low, high = (
+                say.amount(item[key], item["quantity_unit"])
+                for key in ("quantity", "quantity_low", "quantity_high")
+            )
+            lines.append(f"{item['name']}: {amount}{_range(low, high)}.")
+    if cost := summary["cost"]:
+        total, low, high = (f"{cost[key]:,.0f}" for key in ("total", "low", "high"))
+        currency = f" in {cost['currency']}" if cost["currency"] else ""
+        left_out = f" No price for: {'; '.join(cost['not_priced'])}." if cost["not_priced"] else ""
+        lines.append(f"Cost{currency}: {total}{_range(low, high)}.{left_out}")
+    return lines

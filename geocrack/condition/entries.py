@@ -29,9 +29,9 @@ def entries_of(
 ) -> pd.DataFrame:
     """Return a row for each `entry` of `pieces`, with its length, position and width.
 
-    `piece` is its longest piece, and `is_short` marks a crack that the standard does not record.
-    `width_mm` lies between `narrowest_mm` and `widest_mm`. `graded_mm` is the same width, or null
-    where it could be that of a stain around a hairline.
+    `cracks` is `Observations.cracks`. `piece` is an entry's longest piece, and `is_short` marks a
+    crack that the standard does not record. `width_mm` lies between `narrowest_mm` and `widest_mm`.
+    `graded_mm` is the same width, or null where it could be that of a stain around a hairline.
     """
     entry = pieces["entry"].to_numpy()
     length_m = (pieces["last_m"] - pieces["first_m"]).to_numpy()
@@ -48,7 +48,9 @@ def entries_of(
     whole_m = cracks["length_m"].to_numpy()[crack]
     shortest_m = standard.transverse.shortest_m if standard.transverse else 0
     entries["is_short"] = (entries["type"] == TRANSVERSE) & (whole_m < shortest_m)
-    entries["sealed"] = cracks["sealed"].to_numpy()[crack]
+    for name in ("sealed", "given_severity", "is_reviewed"):
+        entries[name] = cracks[name].to_numpy()[crack]
+    entries["is_resolved"] = (cracks["width_resolved"] | cracks["width_typed"]).to_numpy()[crack]
 
     width_mm = _width_mm(entries, pieces, cracks, profiles, standard)
     narrowest_mm, widest_mm = bounds_mm(width_mm, cracks, crack)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from geocrack.condition.axes import Axis, FlatAxis
 from geocrack.condition.lines import Areas
 from geocrack.condition.roads import Road
-from geocrack.core.pixels import Floats
+from geocrack.core.pixels import Flags, Floats
 from geocrack.geo.polygons import SLIVER_M2, clipped, polygonal, tiled
 from geocrack.results.read import StoredResult
 
@@ -72,6 +72,14 @@ class Layout:
     def on(self, stored: StoredResult) -> "Layout":
         """Return the same units over the coverage of another result, in the same plane."""
         return replace(self, coverage=tiled(stored.seen))
+
+    def is_overhead(self, shapes: NDArray) -> Flags:
+        """Return whether any of each shape lies above a tunnel's springlines."""
+        assert self.radius_m
+        dense = shapely.segmentize(shapes, self.radius_m)
+        xy, shape = shapely.get_coordinates(dense, return_index=True)
+        arc_m = self.axis.locate(xy, np.zeros(len(xy), int)).across_m
+        return np.bincount(shape, np.cos(arc_m / self.radius_m) > 0, len(shapes)) > 0
 
     def clock(self, arc_m: Floats) -> Floats:
         """Return clock positions in a tunnel. Looking up-chainage, 3 is the right springline."""

@@ -6,7 +6,8 @@ review, wherever its folder has been moved and whatever has become of the user's
 
 import json
 import os
-from dataclasses import dataclass, fields
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,13 @@ import shapely
 from geopandas import GeoDataFrame
 
 from geocrack.condition.chainage import Section
+from geocrack.condition.distress_types import USUAL_WORK, WorkRule
 from geocrack.condition.indices import WheelPaths
 from geocrack.condition.inputs.field_checks import Gauges, read_gauges
+from geocrack.condition.inputs.prices import Prices, read_prices
 from geocrack.condition.inputs.units import LayoutOptions, lay_out
 from geocrack.condition.layout import Layout
+from geocrack.condition.overrides import inspected_types
 from geocrack.condition.roads import Road
 from geocrack.condition.standard import SHIPPED, Standard, load_standard, parse_standard
 from geocrack.core.errors import GeocrackError
@@ -46,9 +50,25 @@ class SurveyPlan:
     layout: Layout
     gauges: GeoDataFrame | None
     """The field checks, from `read_gauges`."""
-    seal_mm: tuple[float, float]
+    seal_mm: tuple[float, float] | None
+    """The band of widths to seal, if the user gave one."""
+    prices: Prices | None
+    inspected: list[str]
+    """The types besides cracking that the reviewer has declared inspected."""
     imperial: bool
     notices: list[str]
+
+    @property
+    def work(self) -> dict[str, WorkRule]:
+        """The rules of the work list."""
+        return _work_list(self.standard, self.seal_mm)
+
+
+def _work_list(standard: Standard, seal_mm: tuple[float, float] | None) -> dict[str, WorkRule]:
+    """Giving widths to seal asks for that work, even if the standard's list has none."""
+    rules = standard.work_list
+    seals = any(rule.widths == "to seal" for rule in rules.values())
+    return rules if seals or not seal_mm else rules | {"seal": USUAL_WORK["seal"]}
 
 
 def plan_survey(
@@ -58,12 +78,16 @@ def plan_survey(
     *,
     seal: str | None = None,
     checks: Gauges | None = None,
+    prices: UserPath | None = None,
+    inspected: str | Iterable[str] = (),
     imperial: bool = False,
 ) -> SurveyPlan:
     """Read the inputs of a survey of `stored`. The arguments are those of `geocrack.survey`."""
     rules = load_standard(standard)
-    band_mm = np.multiply(parse_band(as_decimals(seal), "--seal"), 1000) if seal else rules.seal_mm
-    low_mm, high_mm = np.round(band_mm, 6).tolist()
+    seal_mm = None
+    if seal:
+        low_m, high_m = parse_band(as_decimals(seal), "--seal")
+        seal_mm = round(1000 * low_m, 6), round(1000 * high_m, 6)
     layout, notices = lay_out(stored, rules, options)
     gauges = None
     if checks is not None:
@@ -77,7 +101,9 @@ def plan_survey(
         options=options,
         layout=layout,
         gauges=gauges,
-        seal_mm=(low_mm, high_mm),
+        seal_mm=seal_mm,
+        prices=None if prices is None else read_prices(prices, _work_list(rules, seal_mm)),
+        inspected=inspected_types(inspected, rules),
         imperial=imperial,
         notices=[_without_folders(text, options.road, options.units, checks) for text in notices],
     )
@@ -110,6 +136,8 @@ def save_plan(plan: SurveyPlan, plane: GroundPlane, folder: Path) -> None:
         "standard": None if plan.standard_name.lower() in SHIPPED else plan.standard.text,
         "options": plan.options.given,
         "seal_mm": plan.seal_mm,
+        "prices": plan.prices and asdict(plan.prices),
+        "inspected": plan.inspected,
         "imperial": plan.imperial,
         "notices": plan.notices,
         **{name: _to_columns(table, plane) for name, table in tables.items() if table is not None},
@@ -142,7 +170,9 @@ def saved_plan(stored: StoredResult, folder: Path) -> SurveyPlan:
         options=options,
         layout=lay_out(stored, standard, options, road, polygons)[0],
         gauges=gauges,
-        seal_mm=tuple(saved["seal_mm"]),
+        seal_mm=saved["seal_mm"] and tuple(saved["seal_mm"]),
+        prices=saved["prices"] and Prices(**saved["prices"]),
+        inspected=saved["inspected"],
         imperial=saved["imperial"],
         notices=saved["notices"],
     )
@@ -165,7 +195,7 @@ def _plan_of_0_5(stored: StoredResult, folder: Path) -> SurveyPlan:
         stored,
         summary["standard"],
         LayoutOptions(**{name: settings[name] for name in names & settings.keys()}),
-        seal="{}mm..{}mm".format(*summary["seal_mm"]),
+        seal="{}mm..{}mm".format(*seal_mm) if (seal_mm := summary["seal_mm"]) != [5, 19] else None,
         imperial=settings["imperial"],
     )
 

@@ -1,21 +1,27 @@
-"""The tables that list what a survey found: the distresses of each unit, and the register."""
+"""The quantities of a survey: by type and severity, by condition state, and by distress number."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import shapely
 from geopandas import GeoDataFrame
+from numpy.typing import NDArray
 
-from geocrack.condition.grading import GRADES
+from geocrack.condition.defects import LINE_WIDTH_M
+from geocrack.condition.distress_types import TYPES
 from geocrack.condition.indices import Deducts
 from geocrack.condition.inventory import Inventory
-from geocrack.condition.layout import Layout
 from geocrack.condition.pieces import gathered
 from geocrack.condition.scoring import scored_as
-from geocrack.condition.standard import TYPES, UNCLASSED, Standard
-from geocrack.core.pixels import Floats
+from geocrack.condition.standard import NO_CRACKS, UNCLASSED, Standard
+from geocrack.core.pixels import Ints
 from geocrack.geo.polygons import dissolved, polygonal
 
 SUMMED = ["quantity", "uncertain_quantity", "sealed_quantity", "wheel_path_m", "count"]
 """The columns of the distresses that add up over units."""
+NOT_JUDGED = "too coarse to judge"
+"""The state of ground on which nothing was found, but a fine crack would not show."""
 
 
 def distresses_of(inventory: Inventory, units: pd.DataFrame) -> GeoDataFrame:
@@ -24,13 +30,13 @@ def distresses_of(inventory: Inventory, units: pd.DataFrame) -> GeoDataFrame:
     items = inventory.items()
     is_uncertain = (items["mildest"] != items["worst"]) | items["either"]
     groups = items.assign(
-        severity=_severity_codes(items, standard),
+        severity=severity_names(items, standard).codes,
         uncertain_quantity=items["quantity"] * is_uncertain,
         sealed_quantity=items["quantity"] * items["sealed"],
         deduct=_deducts(items, units, standard),
         count=1,
     ).groupby(["unit", "type", "severity"])
-    rows = groups[[*SUMMED, "deduct", "estimated"]].sum(min_count=1).reset_index()
+    rows = groups[[*SUMMED, "deduct", "estimated", "scored"]].sum(min_count=1).reset_index()
     unit = rows.pop("unit").to_numpy(int)
     surveyed_m2 = units["surveyed_m2"].where(units["surveyed_m2"] > 0).to_numpy()
     table = rows.assign(
@@ -40,6 +46,7 @@ def distresses_of(inventory: Inventory, units: pd.DataFrame) -> GeoDataFrame:
         quantity_unit=np.take([standard.quantity_unit_of(name) for name in TYPES], rows["type"]),
         uncertain=rows["uncertain_quantity"] > 0,
         estimated=rows["estimated"] > 0,
+        scored=rows["scored"] > 0,
         density=100 * rows["quantity"] / surveyed_m2[unit],
     )
     if not isinstance(standard.index, Deducts):
@@ -47,16 +54,18 @@ def distresses_of(inventory: Inventory, units: pd.DataFrame) -> GeoDataFrame:
     return GeoDataFrame(table, geometry=_shapes(inventory, groups.ngroup().to_numpy(), len(table)))
 
 
-def _severity_codes(table: pd.DataFrame, standard: Standard) -> np.ndarray:
-    """Places among the standard's severities, after which comes `UNCLASSED`."""
-    return np.where(table["unclassed"], len(standard.severities), table["severity"])
+def severity_names(table: pd.DataFrame, standard: Standard) -> pd.Categorical:
+    """Return each row's severity by name, or `UNCLASSED`."""
+    codes = np.where(table["unclassed"], len(standard.severities), table["severity"])
+    return pd.Categorical.from_codes(codes.astype(int), [*standard.severities, UNCLASSED])
 
 
-def _deducts(items: pd.DataFrame, units: pd.DataFrame, standard: Standard) -> Floats:
+def _deducts(items: pd.DataFrame, units: pd.DataFrame, standard: Standard) -> pd.Series:
     """Each item's share, by quantity, of the deduct value of its curve. NaN in an unrated unit."""
+    items = items[items["scored"]]
     deducts = np.full(len(items), np.nan)
     if not isinstance(standard.index, Deducts):
-        return deducts
+        return pd.Series(deducts, items.index)
     keys, key = scored_as(items, "severity", standard)
     quantity = items["quantity"].to_numpy(float)
     total = items["quantity"].groupby([items["unit"], key]).transform("sum").to_numpy(float)
@@ -64,76 +73,102 @@ def _deducts(items: pd.DataFrame, units: pd.DataFrame, standard: Standard) -> Fl
     density = 100 * total / rated_m2.to_numpy()[items["unit"].to_numpy(int)]
     for place, scored in enumerate(keys):
         deducts[key == place] = standard.index.deduct(scored, density[key == place])
-    return deducts * quantity / total
+    return pd.Series(deducts * quantity / total, items.index)
 
 
-def _shapes(inventory: Inventory, row_of_item: np.ndarray, row_count: int) -> np.ndarray:
+def _shapes(inventory: Inventory, row_of_item: Ints, row_count: int) -> NDArray:
     """The lines or the areas of each row of the distresses."""
-    line_rows, area_rows = np.split(row_of_item, [len(inventory.counted)])
+    entry_rows, shape_rows = np.split(row_of_item, [len(inventory.counted)])
     row_of_entry = np.full(len(inventory.entries), -1)
-    row_of_entry[inventory.counted.index] = line_rows
+    row_of_entry[inventory.counted.index] = entry_rows
     pieces = inventory.pieces
-    shapes = gathered(inventory.cracks.lines, pieces, row_of_entry[pieces["entry"]], row_count)
-    rows, group = np.unique(area_rows, return_inverse=True)
-    shapes[rows] = polygonal(dissolved(inventory.areas["geometry"].to_numpy(), group, len(rows)))
-    return shapes
+    found = gathered(inventory.observed.lines, pieces, row_of_entry[pieces["entry"]], row_count)
+    rows, group = np.unique(shape_rows, return_inverse=True)
+    shapes = dissolved(inventory.shapes()["geometry"].to_numpy(), group, len(rows))
+    is_area = shapely.area(shapes) > 0
+    found[rows[is_area]] = polygonal(shapes[is_area])
+    for row, lines in zip(rows[~is_area], shapes[~is_area], strict=True):
+        parts = shapely.get_parts([found[row], lines])
+        found[row] = shapely.multilinestrings(parts[shapely.length(parts) > 0])
+    return found
 
 
-def register_of(inventory: Inventory, seal_m: pd.Series) -> pd.DataFrame:
-    """Return a row for each entry, in order of unit and position, given its length to seal.
+def condition_states(
+    distresses: GeoDataFrame, units: pd.DataFrame, inventory: Inventory
+) -> list[dict[str, Any]]:
+    """Return the surveyed area in each `state`, its `share` of all, and its `crack_length_m`.
 
-    A crack in an area shows the area's severity. `width_uncertain` is true if the width allows two
-    severities, and `uncertain` if that is so or the type is in doubt.
+    The states are the standard's ratings, then `UNCLASSED` and `NOT_JUDGED`. A crack affects a
+    strip of `LINE_WIDTH_M`, and ground takes the worst state on it. The rest of a unit is sound,
+    unless the imagery is too coarse to tell.
     """
-    layout = inventory.layout
-    entries = inventory.entries
-    keys = ["unit", "pattern"]
-    area_grades = inventory.areas.set_index(keys)[[*GRADES, "unclassed"]]
-    inside = entries[keys].join(area_grades, on=keys, how="inner")
-    grades = entries[area_grades.columns].copy()
-    grades.loc[inside.index] = inside[area_grades.columns]
-    is_graded = (entries["status"] == "counted") | entries.index.isin(inside.index)
-    severity = np.where(
-        is_graded | grades["unclassed"], _severity_codes(grades, inventory.standard), -1
+    standard = inventory.standard
+    rows = distresses[distresses["scored"]]
+    unit = pd.Index(units["unit_id"]).get_indexer(rows["unit_id"])
+    shapes = np.array(rows.geometry.to_numpy())
+    is_line = (rows["quantity_unit"] == "m").to_numpy()
+    simple = shapely.simplify(shapes[is_line], LINE_WIDTH_M / 20, preserve_topology=False)
+    shapes[is_line] = shapely.buffer(simple, LINE_WIDTH_M / 2, cap_style="flat", quad_segs=2)
+
+    area_m2 = {}
+    reached_m2 = np.zeros(len(units))
+    is_as_bad = np.zeros(len(rows), bool)
+    for state in [*standard.severities[::-1], UNCLASSED]:
+        is_as_bad |= (rows["severity"] == state).to_numpy()
+        affected = dissolved(shapes[is_as_bad], unit[is_as_bad], len(units))
+        affected_m2 = shapely.area(shapely.intersection(affected, inventory.layout.surveyed))
+        area_m2[state] = (affected_m2 - reached_m2).sum()
+        reached_m2 = affected_m2
+    rest_share = 1 - reached_m2 / np.maximum(units["surveyed_m2"], 1e-9)
+    area_m2[NOT_JUDGED] = (rest_share * units["too_coarse_m2"]).sum()
+    area_m2[NO_CRACKS] = (rest_share * (units["surveyed_m2"] - units["too_coarse_m2"])).sum()
+
+    items = inventory.items()
+    length_m = items["length_m"].groupby(severity_names(items, standard), observed=False).sum()
+    return [
+        {
+            "state": state,
+            "area_m2": area_m2[state],
+            "share": area_m2[state] / units["surveyed_m2"].sum(),
+            "crack_length_m": length_m.get(state, 0.0),
+        }
+        for state in [*standard.ratings, UNCLASSED, NOT_JUDGED]
+    ]
+
+
+def numbered_distresses(
+    inventory: Inventory, units: pd.DataFrame, name: str
+) -> pd.DataFrame | None:
+    """Return the flat table for a pavement management system, if the standard numbers its types.
+
+    It has a row for each rated unit, distress number and severity, and one with no distress for a
+    sound unit. The `branch` of a unit on no route is `name`. Severities are as they were scored.
+    """
+    standard = inventory.standard
+    numbers = pd.array([standard.distress(kind).number for kind in TYPES], "Int64")
+    if numbers.isna().all():
+        return None
+    items = inventory.items()
+    items["distress_number"] = numbers[items["type"].to_numpy(int)]
+    groups = items.groupby(["unit", "distress_number", "severity"], as_index=False)
+    rows = groups.agg({"type": "first", "quantity": "sum"})
+    names = pd.Series([standard.distress(kind).name for kind in TYPES]).groupby(numbers)
+    rows = rows.assign(
+        distress=rows["distress_number"].map(names.agg(" / ".join)),
+        severity=[standard.severities[code][0].upper() for code in rows["severity"]],
+        quantity_unit=[standard.quantity_unit_of(TYPES[code]) for code in rows["type"]],
     )
-    is_vague = is_graded & (grades["mildest"] != grades["worst"])
-
-    crack = entries["crack"].to_numpy()
-    cracks = inventory.cracks.table
-    unit = entries["unit"].to_numpy()
-    columns = {
-        "unit_id": pd.Categorical.from_codes(unit, layout.units["unit_id"]),
-        "crack_id": cracks["crack_id"].to_numpy()[crack],
-        "type": pd.Categorical.from_codes(entries["type"], TYPES),
-        "severity": pd.Categorical.from_codes(
-            severity, [*inventory.standard.severities, UNCLASSED]
-        ),
-        "uncertain": is_vague | (is_graded & entries["either"]),
-        "width_uncertain": is_vague & ~grades["unclassed"],
-        **_positions(entries, layout),
-        "length_m": entries["length_m"],
-        "width_mm": entries["width_mm"],
-        "width_error_mm": cracks["width_error_mm"].to_numpy()[crack],
-        "width_mean_mm": cracks["width_mean_mm"].to_numpy()[crack],
-        "width_max_mm": cracks["width_max_mm"].to_numpy()[crack],
-        "sealed": entries["sealed"],
-        "seal_m": seal_m,
-        "review": pd.Categorical(cracks["review"])[crack],
-        **entries[["status", "x", "y"]],
-    }
-    order = np.lexsort((entries["start_m"], np.where(unit < 0, len(layout.units), unit)))
-    return pd.DataFrame(columns, copy=False).take(order).reset_index(drop=True)
-
-
-def _positions(entries: pd.DataFrame, layout: Layout) -> dict[str, pd.Series | Floats]:
-    """The register's columns that say where on this kind of surface an entry lies."""
-    along = dict(entries[["start_m", "end_m"]])
-    across_m = entries["across_m"]
-    if layout.kind == "road":
-        lane = entries["lane"].astype("Int8").mask(entries["lane"] == 0)
-        return along | {"offset_m": across_m, "wheel_path_m": entries["wheel_path_m"], "lane": lane}
-    if layout.kind == "wall":
-        return along | {"elevation_m": across_m}
-    if layout.kind == "tunnel":
-        return along | {"clock": layout.clock(across_m.to_numpy())}
-    return {}
+    branch = units["route"].astype(object).fillna(name)
+    samples = pd.DataFrame(
+        {
+            "branch": branch,
+            "section": inventory.layout.units["section"].groupby(branch).rank("dense").astype(int),
+            "sample_unit": units["unit_id"],
+            **units[["start_m", "end_m"]],
+            "sample_area_m2": units["surveyed_m2"],
+            "pci": units["pci"],
+        }
+    )
+    columns = ["distress_number", "distress", "severity", "quantity", "quantity_unit"]
+    table = samples[units["rating"].notna()].join(rows.set_index("unit")[columns])
+    return table.reset_index(drop=True)

@@ -45,7 +45,8 @@ def rate_units(units: pd.DataFrame, inventory: Inventory) -> pd.DataFrame:
     reason = _why_not_rated(units, inventory)
     table = pd.DataFrame(np.nan, units.index, ["pci", "pci_low", "pci_high"])
     if isinstance(index, WorstSeverity):
-        unseen_mm = units["smallest_width_mm"].where(units["missed_share"] > 0).to_numpy()
+        may_miss = (units["missed_share"] > 0) | (inventory.observed.allowance.missed_density > 0)
+        unseen_mm = units["smallest_width_mm"].where(may_miss).to_numpy()
         bands = np.array(worst_severity(inventory, unseen_mm), int)
         badness = _extent_of_worst(inventory, bands[0])
     else:
@@ -93,7 +94,9 @@ def _index_values(units: pd.DataFrame, reason: pd.Series, inventory: Inventory) 
         best=best_m2,
         worst=units["surveyed_m2"].to_numpy() * (1 - missed),
     )
-    exposure = Exposure(area_m2, unseen_density=_UNSEEN_DENSITY * missed)
+    exposure = Exposure(
+        area_m2, _UNSEEN_DENSITY * missed + inventory.observed.allowance.missed_density
+    )
     if isinstance(index, WheelPaths):
         return index_by_wheel_paths(inventory, index, exposure)
     return Cases(*np.round(index_by_densities(inventory, index, exposure), 1))
@@ -101,7 +104,7 @@ def _index_values(units: pd.DataFrame, reason: pd.Series, inventory: Inventory) 
 
 def _extent_of_worst(inventory: Inventory, band: Floats) -> Floats:
     """A number that orders units by their band, and then by their length of cracks in it."""
-    items = inventory.items()
+    items = inventory.items().query("scored")
     unit = items["unit"].to_numpy(int)
     is_worst = items["severity"].to_numpy() + 1 == band[unit]
     length_m = np.bincount(unit, items["length_m"] * is_worst, len(band))

@@ -4,16 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import shapely
 
+from geocrack.condition.distress_types import TYPES
 from geocrack.condition.grading import GRADES
-from geocrack.condition.indices import SEALED, Deducts, Densities, Scored, Weighted, WheelPaths
+from geocrack.condition.indices import SEALED, Deducts, Scored, Weighted, WheelPaths
 from geocrack.condition.inventory import Inventory
-from geocrack.condition.standard import TYPES, Standard
+from geocrack.condition.lines import divided
+from geocrack.condition.standard import Standard
 from geocrack.core.pixels import Floats, Ints
 from geocrack.core.runs import largest
 
 _CREDIBLE_M = 0.5
 """Doubtful marks set a unit's best case only if there is this much of them. Chosen by judgement."""
+_SAMPLE_M = 0.1
 
 
 class Cases(NamedTuple):
@@ -39,7 +43,9 @@ def scored_as(items: pd.DataFrame, grade: str, standard: Standard) -> tuple[list
     Also returns the place of each item's key in that list.
     """
     index = standard.index
-    is_apart = items["sealed"] & bool(isinstance(index, Weighted) and index.sealed_weight)
+    is_apart = items["sealed"].astype(bool) & bool(
+        isinstance(index, Weighted) and index.sealed_weight
+    )
     severity_names = [*standard.severities, SEALED]
     severity = np.where(is_apart, len(standard.severities), items[grade])
     pair, pairs = pd.factorize(items["type"].to_numpy(int) * len(severity_names) + severity)
@@ -51,12 +57,18 @@ def scored_as(items: pd.DataFrame, grade: str, standard: Standard) -> tuple[list
     return distinct, np.array([distinct.index(key) for key in keys], int)[pair]
 
 
-def _quantities(items: pd.DataFrame, grade: str, inventory: Inventory) -> dict[Scored, Floats]:
-    """Each unit's quantity under each key."""
-    keys, key = scored_as(items, grade, inventory.standard)
-    totals = np.zeros((len(keys), len(inventory.layout.units)))
-    np.add.at(totals, (key, items["unit"].to_numpy(int)), items["quantity"].to_numpy(float))
-    return dict(zip(keys, totals, strict=True))
+def _alternatives(items: pd.DataFrame, inventory: Inventory) -> list[dict[Scored, Floats]]:
+    """Each unit's quantities, for each way that the severities could fall, likeliest first."""
+
+    def quantities(grade: str) -> dict[Scored, Floats]:
+        keys, key = scored_as(items, grade, inventory.standard)
+        totals = np.zeros((len(keys), len(inventory.layout.units)))
+        np.add.at(totals, (key, items["unit"].to_numpy(int)), items["quantity"].to_numpy(float))
+        return dict(zip(keys, totals, strict=True))
+
+    likely, *ends = map(quantities, GRADES)
+    # Curves flatten, so a quantity split between two classes can score worse than in either.
+    return [likely, *ends, *(_halfway(likely, end) for end in ends)]
 
 
 def index_by_densities(
@@ -65,21 +77,25 @@ def index_by_densities(
     """Return an index that follows from the density of each type and severity."""
     fine_cracks = Scored("linear", inventory.standard.severities[0], "m")
 
-    def score(quantities: dict[Scored, Floats], area_m2: Floats, added: Floats | int = 0) -> Floats:
-        densities: Densities = {key: _density(q, area_m2) for key, q in quantities.items()}
-        fine = densities.get(fine_cracks, np.zeros(len(area_m2))) + added
-        return index.score({**densities, fine_cracks: fine})
+    def scores(items: pd.DataFrame, area_m2: Floats, added: Floats | int = 0) -> list[Floats]:
+        found = []
+        for quantities in _alternatives(items, inventory):
+            densities = {key: _density(quantity, area_m2) for key, quantity in quantities.items()}
+            densities[fine_cracks] = densities.get(fine_cracks, np.zeros(len(area_m2))) + added
+            found.append(index.score(densities))
+        return found
 
-    alternatives = []
-    for areas in inventory.area_readings:
-        items = inventory.items(areas)
-        likely, *ends = (_quantities(items, grade, inventory) for grade in GRADES)
-        # Curves flatten, so a quantity split between two classes can score worse than in either.
-        alternatives += [likely, *ends, *(_halfway(likely, end) for end in ends)]
-    estimate = score(alternatives[0], exposure.area_m2.estimate)
-    best = [score(each, exposure.area_m2.best) for each in alternatives]
-    worst = [score(each, exposure.area_m2.worst, exposure.unseen_density) for each in alternatives]
-    return Cases(estimate, np.max([estimate, *best], axis=0), np.min([estimate, *worst], axis=0))
+    readings = [inventory.items(areas).query("scored") for areas in inventory.area_readings]
+    estimate = scores(readings[0], exposure.area_m2.estimate)[0]
+    best = worst = estimate
+    for items in readings:
+        least, most = inventory.observed.allowance.factors(items)
+        fewer = items.assign(quantity=items["quantity"] * least)
+        more = items.assign(quantity=items["quantity"] * most)
+        best = np.max([best, *scores(fewer, exposure.area_m2.best)], axis=0)
+        worst_cases = scores(more, exposure.area_m2.worst, exposure.unseen_density)
+        worst = np.min([worst, *worst_cases], axis=0)
+    return Cases(estimate, best, worst)
 
 
 def _halfway(one: dict[Scored, Floats], other: dict[Scored, Floats]) -> dict[Scored, Floats]:
@@ -92,7 +108,11 @@ def _density(quantity: Floats, area_m2: Floats) -> Floats:
 
 def index_by_wheel_paths(inventory: Inventory, index: WheelPaths, exposure: Exposure) -> Cases:
     """Return the percentage of the surface that is cracked wheel path."""
-    pieces = inventory.pieces
+    is_reviewed = inventory.entries["is_reviewed"].to_numpy()[inventory.pieces["entry"]]
+    pieces = pd.concat(
+        [inventory.pieces.assign(is_reviewed=is_reviewed), _samples_of_areas(inventory)],
+        ignore_index=True,
+    )
     counts = pieces["type"].isin(map(TYPES.index, index.types))
     either_counts = ["alligator" in index.types, "block" in index.types]
     rows = Cases(
@@ -100,22 +120,55 @@ def index_by_wheel_paths(inventory: Inventory, index: WheelPaths, exposure: Expo
         best=counts.mask(pieces["either"], all(either_counts)),
         worst=counts.mask(pieces["either"], any(either_counts)),
     )
+    weights = [np.ones(len(pieces)), *inventory.observed.allowance.factors(pieces)]
     estimate, best, worst = (
-        _density(_cracked_wheel_path_m(pieces[is_in], len(area_m2)), area_m2) * index.width_m
-        for is_in, area_m2 in zip(rows, exposure.area_m2, strict=True)
+        _density(_cracked_m(pieces.assign(weight=weight)[is_in], len(area_m2)), area_m2)
+        for is_in, weight, area_m2 in zip(rows, weights, exposure.area_m2, strict=True)
     )
     wheel_path_share = 2 * index.width_m / inventory.standard.geometry.lane_m
-    worst += exposure.unseen_density * wheel_path_share * index.width_m
-    return Cases(*np.minimum([estimate, best, worst], 100))
+    worst += exposure.unseen_density * wheel_path_share
+    most_percent = np.fmax(estimate * index.width_m, 100 * wheel_path_share)
+    return Cases(
+        *np.clip(np.array([estimate, best, worst]) * index.width_m, 0, most_percent.clip(max=100))
+    )
 
 
-def _cracked_wheel_path_m(pieces: pd.DataFrame, unit_count: int) -> Floats:
-    """Chainage that two cracks share counts once."""
+def _samples_of_areas(inventory: Inventory) -> pd.DataFrame:
+    """Short pieces all over the areas that have few traced cracks, such as drawn ones."""
+    road = inventory.layout.road
+    areas = inventory.areas[inventory.areas["breakup"].isna()]
+    if road is None or areas.empty:
+        return inventory.pieces[:0].assign(is_reviewed=False)
+    outlines = shapely.segmentize(areas["geometry"].to_numpy(), _SAMPLE_M)
+    xy, row = shapely.get_coordinates(outlines, return_index=True)
+    section = inventory.layout.units["section"].to_numpy()[areas["unit"]]
+    place = road.locate(xy, section[row])
+    # Each slice of chainage is taken to be cracked from one side of the outline to the other.
+    slices = pd.DataFrame({"row": row, "along_m": place.along_m, "across_m": place.across_m})
+    slices = slices.groupby(["row", place.along_m // (2 * _SAMPLE_M)]).agg(["min", "max"])
+    left_m, right_m = slices["across_m"].to_numpy().T
+    owner, left_m, right_m = divided(left_m, right_m, _SAMPLE_M)
+    row = slices.index.get_level_values(0)[owner]
+    lane, wheel_path = road.lane_at((left_m + right_m) / 2, section[row])
+    return (
+        areas[["unit", "type", "either", "is_reviewed"]]
+        .iloc[row]
+        .assign(
+            lane=lane,
+            wheel_path=wheel_path,
+            start_m=slices["along_m", "min"].to_numpy()[owner] - _SAMPLE_M / 2,
+            end_m=slices["along_m", "max"].to_numpy()[owner] + _SAMPLE_M / 2,
+        )
+    )
+
+
+def _cracked_m(pieces: pd.DataFrame, unit_count: int) -> Floats:
+    """The weighted length of cracked wheel path. Chainage that two cracks share counts once."""
     rows = pieces[pieces["wheel_path"] != 0].sort_values("start_m")
     path = rows.groupby(["unit", "lane", "wheel_path"]).ngroup()
     reached_m = rows["end_m"].groupby(path).cummax().groupby(path).shift()
     added_m = (rows["end_m"] - np.fmax(rows["start_m"], reached_m)).clip(lower=0)
-    return np.bincount(rows["unit"], added_m, unit_count).astype(float)
+    return np.bincount(rows["unit"], added_m * rows["weight"], unit_count).astype(float)
 
 
 def worst_severity(inventory: Inventory, unseen_mm: Floats) -> Cases:
@@ -125,7 +178,7 @@ def worst_severity(inventory: Inventory, unseen_mm: Floats) -> Cases:
     """
     count = len(unseen_mm)
     standard = inventory.standard
-    readings = [inventory.items(areas) for areas in inventory.area_readings]
+    readings = [inventory.items(areas).query("scored") for areas in inventory.area_readings]
 
     def highest(items: pd.DataFrame, grade: str) -> Floats:
         return largest(items["unit"].to_numpy(int), items[grade].to_numpy() + 1, count)

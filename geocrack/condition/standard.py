@@ -9,6 +9,16 @@ from typing import Literal, Self
 
 from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
+from geocrack.condition.distress_types import (
+    CRACK_TYPES,
+    FOUND_TYPES,
+    LINE_TYPES,
+    TYPES,
+    USUAL_WORK,
+    DistressType,
+    WorkRule,
+    usual_unit,
+)
 from geocrack.condition.indices import Index, WheelPaths, WorstSeverity
 from geocrack.condition.schema import Positive, Range, Table, describe_mistakes, mistake
 from geocrack.condition.severity_rules import Alligator, Block, Grading, Parallel, Transverse
@@ -16,25 +26,10 @@ from geocrack.core.errors import GeocrackError, UsageError
 from geocrack.core.paths import UserPath, user_path
 from geocrack.core.text import read_text
 
-CRACK_TYPES = (
-    *("longitudinal", "transverse", "diagonal", "edge"),
-    *("block", "alligator", "horizontal", "vertical"),
+LONGITUDINAL, TRANSVERSE, DIAGONAL, EDGE, BLOCK, ALLIGATOR, HORIZONTAL, VERTICAL = range(
+    len(FOUND_TYPES)
 )
-"""The types that a survey finds by itself."""
-LONGITUDINAL, TRANSVERSE, DIAGONAL, EDGE, BLOCK, ALLIGATOR, HORIZONTAL, VERTICAL = range(8)
-TYPES = (
-    *CRACK_TYPES,
-    *("bleeding", "bumps_and_sags", "corrugation", "depression", "joint_reflection"),
-    *("shoulder_drop_off", "patch", "polished_aggregate", "pothole", "railroad_crossing"),
-    *("rutting", "shoving", "slippage", "swell", "ravelling", "weathering"),
-    *("spall", "delamination", "exposed_rebar", "efflorescence", "seepage", "rust"),
-)
-"""Those, and the types that only a reviewer can give. Tables hold a type as its place here."""
-_USUAL_UNITS = {
-    **dict.fromkeys(TYPES, "m2"),
-    **dict.fromkeys(set(CRACK_TYPES) - {"block", "alligator"}, "m"),
-    **dict.fromkeys(("bumps_and_sags", "joint_reflection", "shoulder_drop_off"), "m"),
-}
+"""The places in `TYPES` of the types that a survey finds by itself."""
 
 UNCLASSED = "unclassed"
 """The severity of a distress that nothing grades, such as a crack with no usable width."""
@@ -84,7 +79,12 @@ class Standard(Table):
     """The whole of a standard's file. docs/reference/standards.md explains each key."""
 
     title: str
-    surface: Literal["pavement", "wall"]
+    surface: Literal["pavement", "wall", "tunnel"]
+    subject: str | None = None
+    """What is surveyed, for the report's heading."""
+    unit_name: str = "unit"
+    meanings: dict[str, str] = Field(default_factory=dict)
+    """A sentence for each rating."""
     severities: list[str] = Field(min_length=1, max_length=12)
     """The mildest first. Tables hold a severity as its place here."""
     coarsest_pixel_mm: Positive | None = None
@@ -101,6 +101,10 @@ class Standard(Table):
     block: Block | None = None
     alligator: Alligator | None = None
     parallel: Parallel | None = None
+    overhead: Grading | None = None
+    """In a tunnel, cracks above the springline are at least as severe as this makes them."""
+    distresses: dict[str, DistressType] = Field(default_factory=dict)
+    work: dict[str, WorkRule] = Field(default_factory=dict)
     index: Index
 
     _text: str = PrivateAttr("")
@@ -119,6 +123,29 @@ class Standard(Table):
         block, alligator = self.block, self.alligator
         if block and alligator and alligator.largest_piece_m2 >= block.largest_piece_m2:
             raise mistake("block.largest_piece_m2", "it must be above the alligator's")
+        return self
+
+    @model_validator(mode="after")
+    def _names_known_things(self) -> Self:
+        if unknown := self.meanings.keys() - self.ratings:
+            raise mistake(f"meanings.{min(unknown)}", "there is no such rating")
+        for kind, distress in self.distresses.items():
+            _check_types(f"distresses.{kind}", [kind])
+            self._check_severities(f"distresses.{kind}", distress.severities or [])
+            if distress.unit and kind in CRACK_TYPES:
+                raise mistake(f"distresses.{kind}.unit", "that of cracks cannot be changed")
+        for key, rule in self.work.items():
+            _check_types(f"work.{key}.types", rule.types)
+            self._check_severities(f"work.{key}", rule.severities or [])
+            for kind in rule.types:
+                is_cracks = rule.unit == "m" and kind in CRACK_TYPES
+                if not is_cracks and rule.unit != self.quantity_unit_of(kind):
+                    cause = f"{kind} is measured in {self.quantity_unit_of(kind)}"
+                    raise mistake(f"work.{key}.unit", cause)
+        for group, (key, severities) in (self.index.scored_severities() or {}).items():
+            _check_types(key, [] if group == "linear" else [group])
+            if not severities or not set(severities) <= set(self.severities):
+                raise mistake(key, f"it needs severities among {', '.join(self.severities)}")
         return self
 
     def _check_severities(self, key: str, names: list[str]) -> None:
@@ -159,6 +186,12 @@ class Standard(Table):
         return self.index.best_first
 
     @property
+    def work_list(self) -> dict[str, WorkRule]:
+        """The file's rules for work or, if it has none, the usual ones for a road."""
+        usual = {key: rule for key, rule in USUAL_WORK.items() if key != "patch" or self.alligator}
+        return self.work or usual
+
+    @property
     def depends_on_unit_size(self) -> bool:
         """Whether the same cracks give another overall index in units of another size."""
         return not isinstance(self.index, WorstSeverity | WheelPaths)
@@ -167,16 +200,43 @@ class Standard(Table):
         """Return the curves or weights that score a type of distress, or a table of this file."""
         if kind == "parallel":
             return "alligator"
-        has_none = self.quantity_unit_of(kind) == "m" and not (kind == "edge" and self.edge)
-        return "linear" if has_none and kind in CRACK_TYPES else kind
+        groups = self.index.scored_severities() or {}
+        has_own = bool(self.edge) if kind == "edge" else kind in groups
+        return "linear" if kind in (*LINE_TYPES, "overhead") and not has_own else kind
+
+    def distress(self, kind: str) -> DistressType:
+        """Return what the file says of a type, or else the defaults."""
+        name = kind.replace("_", " ").capitalize() + (" cracking" if kind in CRACK_TYPES else "")
+        return self.distresses.get(kind) or DistressType(name=name)
 
     def quantity_unit_of(self, kind: str) -> str:
         """Return how a type of distress is measured: m, m2 or count."""
-        return _USUAL_UNITS.get(kind, "m")
+        return self.distress(kind).unit or usual_unit(kind)
+
+    def is_scored(self, kind: str) -> bool:
+        """Return whether a type of distress bears on the index. Any other is only listed."""
+        if isinstance(self.index, WheelPaths):
+            return kind in self.index.types
+        if (groups := self.index.scored_severities()) is not None:
+            return self.group_of(kind) in groups
+        return kind in CRACK_TYPES or (
+            kind in self.distresses and self.distress(kind).severities != []
+        )
+
+    def scorable_severities(self, kind: str) -> list[int]:
+        """Return the severities at which the index can score a type, the mildest first."""
+        groups = self.index.scored_severities() or {}
+        _, names = groups.get(self.group_of(kind), ("", self.severities))
+        return sorted(self.codes_of(names))
 
     def codes_of(self, severities: list[str]) -> list[int]:
         """Return the place of each of some severities among all."""
         return [self.severities.index(name) for name in severities]
+
+
+def _check_types(key: str, kinds: list[str]) -> None:
+    if unknown := [kind for kind in kinds if kind not in TYPES]:
+        raise mistake(key, f"{unknown[0]} is not among the types {', '.join(TYPES)}")
 
 
 def load_standard(standard: UserPath) -> Standard:

@@ -3,6 +3,7 @@
 It names files, but never the folders that they lie in, since it is sent to clients.
 """
 
+from dataclasses import asdict
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
@@ -11,16 +12,19 @@ import numpy as np
 import pandas as pd
 
 from geocrack.condition.assessment import Assessment
-from geocrack.condition.indices import NumericIndex
+from geocrack.condition.distress_types import FOUND_TYPES, TYPES
+from geocrack.condition.indices import Deducts, NumericIndex, Weighted
+from geocrack.condition.inputs.prices import Prices, priced
 from geocrack.condition.plan import SurveyPlan
 from geocrack.condition.quantities import SUMMED
+from geocrack.condition.work import QUANTITIES
 from geocrack.results.files import Summary, plain
 from geocrack.results.read import StoredResult
 
 FORMAT_VERSION = 1
 """Of survey.json."""
 
-_SOURCE_KEYS = ("name", "pixel_mm", "smallest_width_mm", "scale_source", "scale_error", "date")
+_SOURCE_KEYS = ("name", "pixel_mm", "smallest_width_mm", "scale_source", "scale_error", "acquired")
 
 
 def summarise(
@@ -29,6 +33,10 @@ def summarise(
     """Return the summary of a survey, in JSON's own types. `checks` is from `checks.agreement`."""
     standard = plan.standard
     units = found.units
+    quantities = _quantities(found.distresses)
+    scope = _scope(plan, quantities)
+    index_name = (scope["is_complete"] and standard.index.full_name) or standard.index.name
+    work = _work(found.work, plan)
     summary = {
         "format_version": FORMAT_VERSION,
         "name": stored.summary.get("name", stored.folder.name),
@@ -36,20 +44,25 @@ def summarise(
         "standard": plan.standard_name,
         "layout": plan.layout.kind,
         "title": standard.title,
-        "index": {"name": standard.index.name, **found.overall},
+        "words": _words(plan),
+        "scope": scope,
+        "index": {"name": index_name, **found.overall},
         "ratings": {name: (units["rating"] == name).sum() for name in standard.ratings},
         "not_rated": _not_rated(units),
         "resolution": _resolution(units, standard.coarsest_mm),
         "severities": standard.severities,
         "totals": {"units": len(units), "rated_units": units["rating"].count(), **found.totals},
-        "quantities": _quantities(found.distresses),
-        "seal_mm": plan.seal_mm,
+        "quantities": quantities.to_dict("records"),
+        "states": found.states,
+        "work": work.to_dict("records"),
+        "cost": plan.prices and _cost(work, plan.prices),
+        "seal_mm": plan.seal_mm or standard.seal_mm,
         "review": found.review,
         "checks": checks,
-        "notices": [*stored.notices, *plan.notices],
-        "method": _method(plan),
+        "notices": [*stored.notices, *plan.notices, *_unscored_notices(quantities, plan)],
+        "method": _method(found, plan),
         "result": _result(stored),
-        "settings": plan.options.given | {"imperial": plan.imperial},
+        "settings": plan.options.given | {"inspected": plan.inspected, "imperial": plan.imperial},
         "geocrack": version("geocrack"),
     }
     return plain(summary)
@@ -72,13 +85,78 @@ def _resolution(units: pd.DataFrame, coarsest_mm: float) -> dict[str, Any]:
     }
 
 
-def _quantities(distresses: pd.DataFrame) -> list[dict[str, Any]]:
+def _quantities(distresses: pd.DataFrame) -> pd.DataFrame:
     groups = distresses.groupby(["type", "severity", "quantity_unit"], observed=True)
-    totals = groups[SUMMED].sum(min_count=1).assign(estimated=groups["estimated"].any())
-    return totals.reset_index().to_dict("records")
+    return groups[SUMMED].sum(min_count=1).join(groups[["estimated", "scored"]].any()).reset_index()
 
 
-def _method(plan: SurveyPlan) -> dict[str, Any]:
+def _words(plan: SurveyPlan) -> dict[str, Any]:
+    """The standard's own words. Any standard that is applied to a tunnel speaks of a tunnel."""
+    standard = plan.standard
+    words = {
+        "subject": standard.subject or ("Structure" if standard.surface == "wall" else "Pavement"),
+        "unit": standard.unit_name,
+        "types": {kind: standard.distress(kind).name for kind in TYPES},
+        "meanings": standard.meanings,
+    }
+    if plan.layout.kind != "tunnel":
+        return words
+    types = words["types"] | {"transverse": "Circumferential cracking"}  # type: ignore[operator]
+    is_ring = plan.options.grid is None and plan.options.units is None
+    return words | {
+        "subject": "Tunnel lining",
+        "unit": "ring" if is_ring else "unit",
+        "types": types,
+    }
+
+
+def _scope(plan: SurveyPlan, quantities: pd.DataFrame) -> dict[str, Any]:
+    """Which of the standard's types were looked for.
+
+    `drawn_only` were recorded where a reviewer drew them, but may be elsewhere too. `not_scored`
+    were recorded, and do not bear on the index.
+    """
+    listed = plan.standard.distresses
+    inspected = [kind for kind in listed if kind in FOUND_TYPES or kind in plan.inspected]
+    recorded = quantities["type"].astype(str).unique()
+    rest = [kind for kind in listed if kind not in inspected]
+    return {
+        "is_complete": bool(plan.inspected) and not rest,
+        "inspected": inspected,
+        "drawn_only": [kind for kind in recorded if kind not in (*inspected, *FOUND_TYPES)],
+        "not_inspected": [kind for kind in rest if kind not in recorded],
+        "not_scored": quantities["type"][~quantities["scored"]].astype(str).unique().tolist(),
+    }
+
+
+def _unscored_notices(quantities: pd.DataFrame, plan: SurveyPlan) -> list[str]:
+    kinds = quantities["type"][~quantities["scored"]].astype(str).unique()
+    if not (len(kinds) and isinstance(plan.standard.index, Deducts | Weighted)):
+        return []
+    return [
+        f"Listed but not scored, since the standard's file has no rule for it: {', '.join(kinds)}."
+    ]
+
+
+def _work(by_unit: pd.DataFrame, plan: SurveyPlan) -> pd.DataFrame:
+    totals = by_unit.groupby(["work", "name", "quantity_unit"], sort=False)[QUANTITIES].sum()
+    return priced(totals.reset_index(), plan.prices)
+
+
+def _cost(work: pd.DataFrame, prices: Prices) -> dict[str, Any]:
+    """`not_priced` names the work that the total leaves out."""
+    total, low, high = work[QUANTITIES].mul(work["unit_price"], axis=0).sum()
+    is_left_out = work["unit_price"].isna() & (work["quantity"] > 0)
+    return {
+        "total": total,
+        "low": low,
+        "high": high,
+        "currency": prices.currency,
+        "not_priced": work["name"][is_left_out].tolist(),
+    }
+
+
+def _method(found: Assessment, plan: SurveyPlan) -> dict[str, Any]:
     standard = plan.standard
     index = standard.index
     layout = plan.layout
@@ -93,6 +171,7 @@ def _method(plan: SurveyPlan) -> dict[str, Any]:
         "unconfirmed": standard.unconfirmed,
         "geometry": standard.geometry.model_dump(),
         "gradings": {key: dict(grading) for key, grading in standard.gradings.items()},
+        "allowance": asdict(found.allowance),
         "sealed": standard.sealed,
         "sealed_weight": getattr(index, "sealed_weight", None),
         "either_piece_m2": standard.block and standard.alligator and standard.alligator.either_m2,

@@ -128,9 +128,11 @@ def test_qgis_draws_a_finished_map(site, tmp_path):
         capture_output=True,
         text=True,
     )
-    lines, areas, units = json.loads(done.stdout)
-    assert "Very Poor" in units["legend"] and units["aliases"]["seal_m"] == "To seal (m)"
-    assert "Alligator, medium" in areas["legend"] and "Transverse, medium" in lines["legend"]
+    layers = json.loads(done.stdout)
+    [units] = [layer for layer in layers if "Very Poor" in layer["legend"]]
+    legend = [label for layer in layers for label in layer["legend"]]
+    assert units["aliases"]["seal_m"] == "To seal (m)"
+    assert {"Alligator cracking, medium", "Transverse cracking, medium"} <= set(legend)
     picture = np.asarray(Image.open(tmp_path / "map.png").convert("RGB")).astype(int)
     for kind in ("longitudinal", "transverse", "alligator"):
         assert (abs(picture - ImageColor.getrgb(TYPE_COLOURS[kind])).max(axis=2) < 30).sum() > 100

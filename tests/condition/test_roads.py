@@ -42,7 +42,7 @@ def test_types_chainage_and_what_falls_outside(tmp_path):
     cracks = [
         crack(road.line((5, 0), (95, 0))),
         crack(road.line((50, -3), (50, 3)), 12),  # on a border
-        crack(road.line((10, 0.5), (12, 2.5))),
+        crack(road.line((10, 0.5), (12.1, 2.4))),
         crack(road.line((30, 3.3), (40, 3.3))),
         crack(road.line((60, -1), (66, -1), (66, -3))),  # turns a corner
         crack(road.line((80, 2), (80, 4))),
@@ -51,7 +51,7 @@ def test_types_chainage_and_what_falls_outside(tmp_path):
 
     assert found.units["start_m"].tolist() == pytest.approx([1000, 1025, 1050, 1075])
     assert found.units["end_m"].iloc[-1] == pytest.approx(1101, abs=0.01)
-    expected = {"longitudinal": 95.88, "transverse": 9.5, "diagonal": 2.87, "edge": 10.66}
+    expected = {"longitudinal": 98.75, "transverse": 9.5, "edge": 10.66}
     assert quantities(found) == pytest.approx(expected, rel=0.01)
     outside_m = found.summary["totals"]["outside_units_m"]
     assert outside_m == pytest.approx(0.5, abs=0.01)

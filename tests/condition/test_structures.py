@@ -120,3 +120,37 @@ def test_a_tunnel_is_surveyed_out_of_its_circumference(tmp_path, options):
     index = found.summary["index"]
     assert (index["rating"], index["rating_best"]) == (None, "fine")
     assert options or found.units["surveyed_fraction"].tolist() == [0.05]
+
+
+def test_quantities_by_condition_state_and_their_work(tmp_path):
+    lines = [
+        crack(shapely.LineString([(2, -1), (2, -1.1)]), 5, review="accepted"),
+        crack(shapely.LineString([(5, -1), (5, -5)]), 0.8),
+    ]
+    spall = {"type": "spall", "severity": "cs 3", "geometry": shapely.box(4, -2, 6, -1)}
+    result = write(tmp_path, lines, shapely.box(0, -10, 20, 0), None, pixel_mm=0.1, areas=[spall])
+    summary = geocrack.survey(result, standard="aashto-mbei").summary
+    area_m2 = {row["state"]: row["area_m2"] for row in summary["states"]}
+    assert area_m2["CS3"] == pytest.approx(2 + 0.1 * 0.3048)
+    assert area_m2["CS2"] == pytest.approx(3 * 0.3048)
+    assert sum(area_m2.values()) == pytest.approx(200)
+    work = {row["work"]: row["quantity"] for row in summary["work"] if row["quantity"]}
+    assert work == pytest.approx({"repair": 0.1, "seal_moderate": 4, "repair_concrete": 2})
+
+
+def test_a_tunnels_cracks_are_worse_overhead(tmp_path):
+    result = photo(tmp_path, [((1, 5), (4, 5), 1), ((11, 1), (14, 1), 1)])
+    found = geocrack.survey(result, standard="fhwa-tunnel", radius="2m")
+    assert found.units["rating"].tolist() == ["CS3", "CS2"]
+    assert found.summary["words"]["subject"] == "Tunnel lining"
+    with pytest.raises(geocrack.GeocrackError, match="--radius"):
+        geocrack.survey(result, standard="fhwa-tunnel", overwrite=True)
+
+
+def test_a_wide_crack_is_not_averaged_away_in_a_fine_pattern(tmp_path):
+    steps = np.arange(6) * 0.2
+    net = [((1 + step, 1), (1 + step, 2), 0.3) for step in steps]
+    net += [((1, 1 + step), (2, 1 + step), 3 if step == 0 else 0.3) for step in steps]
+    assert (
+        geocrack.survey(photo(tmp_path, net), standard="usace").summary["index"]["rating"] == "wide"
+    )

@@ -181,6 +181,9 @@ def _axis(
         return "road", *read_centrelines(options.road, stored, standard, options)
     if radius_m := options.metres("radius"):
         return "tunnel", *tunnel_frame(stored, radius_m, options)
+    if standard.surface == "tunnel":
+        cause = "this standard is for tunnels, and needs to know where the springlines are"
+        raise UsageError("--standard", cause, "Add --radius, such as 3.2m")
     if options.origin is not None or standard.surface == "wall":
         return "wall", *wall_frame(stored, options.origin)
     if options.interval is not None:

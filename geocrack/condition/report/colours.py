@@ -1,9 +1,11 @@
 """The colours and line weights that the report and survey.gpkg share."""
 
 from collections.abc import Iterable
+from itertools import cycle
 
 import numpy as np
 
+from geocrack.condition.distress_types import FOUND_TYPES, TYPES
 from geocrack.results.legend import Symbol
 
 TYPE_COLOURS = {  # Okabe and Ito's, for colour blindness
@@ -16,6 +18,9 @@ TYPE_COLOURS = {  # Okabe and Ito's, for colour blindness
     "block": "#56b4e9",
     "alligator": "#d55e00",
 }
+_DRAWN_COLOURS = ("#882255", "#332288", "#999933", "#44aa99", "#aa4499", "#117733", "#ddcc77")
+"""Paul Tol's muted set, in turn, for the types that a reviewer draws."""
+TYPE_COLOURS |= dict(zip((k for k in TYPES if k not in FOUND_TYPES), cycle(_DRAWN_COLOURS)))
 NOT_RATED = Symbol("Not rated", "#d9d9d9", "#6b6b6b", 1, (3, 3))
 # Blue, and then ever darker from yellow to red: no step relies on telling red from green.
 _RAMP = ("#5b9fd0", "#b5dcec", "#fff3a8", "#fdbf6f", "#f07f45", "#cf3527", "#7a0c1e")

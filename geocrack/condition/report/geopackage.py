@@ -6,12 +6,14 @@ import pandas as pd
 from geopandas import GeoDataFrame
 
 from geocrack.condition.report.colours import NOT_RATED, TYPE_COLOURS, rating_colours, weight_of
-from geocrack.condition.report.tables import DISTRESSES, UNITS, Tables
+from geocrack.condition.report.tables import DISTRESSES, PATCHES, UNITS, Tables
 from geocrack.core.fields import Field, Layer
 from geocrack.results.files import Summary
 from geocrack.results.geopackage import StyledLayer, write_geopackage
 from geocrack.results.legend import Symbol
 from geocrack.results.styles import Rule, Style
+
+_PATCH = Symbol("To cut out and patch", "#ffffff", "#1b1b1b", 1.5, (4.0, 2.0))
 
 
 def write_layers(path: Path, tables: Tables) -> None:
@@ -21,6 +23,9 @@ def write_layers(path: Path, tables: Tables) -> None:
         "units": _styled(tables.units, "MultiPolygon", UNITS, _unit_style(tables.summary)),
         "distresses": _styled(distresses, "Unknown", DISTRESSES, _distress_style(tables.summary)),
     }
+    if tables.patches is not None and len(tables.patches):
+        style = Style([Rule("TRUE", _PATCH)], opacity=0.25)
+        layers["patches"] = _styled(tables.patches, "MultiPolygon", PATCHES, style)
     write_geopackage(path, layers)
 
 
@@ -60,7 +65,7 @@ def _distress_style(summary: Summary) -> Style:
         is_line = row["quantity_unit"] == "m"
         colour = TYPE_COLOURS[kind]
         symbol = Symbol(
-            f"{kind.capitalize()}, {severity}",
+            f"{summary['words']['types'][kind]}, {severity}",
             colour,
             "#ffffff" if is_line else colour,
             weight_of(severity, severities),

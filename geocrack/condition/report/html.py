@@ -108,7 +108,7 @@ def write_report(
     seen = units[units["surveyed_m2"] > 0]
     listed = units if len(units) <= _MOST_ROWS else seen if len(seen) <= _MOST_ROWS else units[:0]
     page = template("report.html", __package__).render(
-        **summary,
+        **{key: value for key, value in summary.items() if key != "work"},
         figures=template("report_figures.html", __package__),
         method_part=template("report_method.html", __package__),
         style=asset("report.css", __package__),

@@ -8,6 +8,8 @@ import pandas as pd
 from geopandas import GeoDataFrame
 
 from geocrack.condition.assessment import Assessment
+from geocrack.condition.inputs.prices import Prices, priced
+from geocrack.condition.work import QUANTITIES
 from geocrack.core.fields import Field
 from geocrack.core.units import METRES
 from geocrack.geo.plane import GroundPlane
@@ -24,7 +26,7 @@ UNITS = {
     "area_m2": Field("float64", "Area (m²)"),
     "surveyed_m2": Field("float64", "Area surveyed (m²)"),
     "surveyed_fraction": Field("float64", "Share surveyed"),
-    "pci": Field("float64", "Cracking-only PCI"),
+    "pci": Field("float64", "PCI"),
     "pci_low": Field("float64", "PCI, at worst"),
     "pci_high": Field("float64", "PCI, at best"),
     "cracking_percent": Field("float64", "Cracking (%)"),
@@ -42,7 +44,8 @@ UNITS = {
     "unseen_m": Field("float64", "Cracks outside the coverage (m)"),
     "seal_m": Field("float64", "To seal (m)"),
     "too_wide_m": Field("float64", "Too wide to seal (m)"),
-    "patch_m2": Field("float64", "To patch (m²)"),
+    "patch_m2": Field("float64", "Alligator cracking to patch, with no margin (m²)"),
+    "cost": Field("float64", "Cost of the work that has a price"),
 }
 DISTRESSES = {
     "unit_id": UNITS["unit_id"],
@@ -56,12 +59,26 @@ DISTRESSES = {
     "uncertain": Field("bool", "Severity or type uncertain"),
     "uncertain_quantity": Field("float64", "Quantity of uncertain severity or type"),
     "estimated": Field("bool", "Severity by an estimated rule"),
+    "scored": Field("bool", "Bears on the index"),
     "sealed_quantity": Field("float64", "Quantity already sealed"),
     "wheel_path_m": Field("float64", "In a wheel path (m)"),
+}
+PATCHES = {
+    "patch": Field("int64", "Patch"),
+    "unit_id": UNITS["unit_id"],
+    "work": Field("str", "Item of the work list"),
+    "start_m": UNITS["start_m"],
+    "end_m": UNITS["end_m"],
+    "left_m": Field("float64", "Offset of its left side (m)"),
+    "right_m": Field("float64", "Offset of its right side (m)"),
+    "length_m": Field("float64", "Length (m)"),
+    "width_m": Field("float64", "Width (m)"),
+    "area_m2": UNITS["area_m2"],
 }
 
 _IMPERIAL = {"m2": ("ft2", METRES["ft"] ** 2), "mm": ("in", 25.4), "m": ("ft", METRES["ft"])}
 """For each metric unit, the imperial one and its size in the metric one."""
+_QUANTITIES = {*QUANTITIES, "uncertain_quantity", "sealed_quantity"}
 _SHAPES_AT_ONCE = 1000
 """Moving all geometry together would take several times its memory."""
 
@@ -73,17 +90,32 @@ class Tables:
     units: GeoDataFrame
     distresses: GeoDataFrame
     register: pd.DataFrame
+    work: pd.DataFrame
+    """A row for each item of work in each unit that may need it."""
+    patches: GeoDataFrame | None
+    numbered: pd.DataFrame | None
+    """For a pavement management system."""
     checks: pd.DataFrame | None
     summary: Summary
 
     @classmethod
-    def of(cls, found: Assessment, checks: pd.DataFrame | None, summary: Summary) -> "Tables":
+    def of(
+        cls, found: Assessment, prices: Prices | None, checks: pd.DataFrame | None, summary: Summary
+    ) -> "Tables":
         """Keep the published fields of an assessment, in their order."""
         distresses = found.distresses.filter([*DISTRESSES, "geometry"])
+        work = priced(found.work[found.work["quantity_high"] > 0], prices)
+        units = found.units
+        if prices:
+            cost = work["cost"].groupby(work["unit_id"]).sum()
+            units = units.assign(cost=units["unit_id"].map(cost).fillna(0))
         return cls(
-            units=found.units.filter([*UNITS, "geometry"]),
+            units=units.filter([*UNITS, "geometry"]),
             distresses=distresses.astype({"type": str, "severity": str}),
             register=found.register,
+            work=work.reset_index(drop=True),
+            patches=None if found.patches is None else found.patches[[*PATCHES, "geometry"]],
+            numbered=found.numbered,
             checks=checks,
             summary=summary,
         )
@@ -106,6 +138,7 @@ class Tables:
             self,
             units=moved(self.units),
             distresses=moved(self.distresses),
+            patches=None if self.patches is None else moved(self.patches),
             register=self.register.assign(x=x, y=y),
         )
 
@@ -115,7 +148,9 @@ class Tables:
             return table
         unit = table["quantity_unit"]
         size = unit.map({metric: size for metric, (_, size) in _IMPERIAL.items()}).fillna(1)
-        changed = {name: table[name] / size for name in table if name.endswith("quantity")}
+        changed = {name: table[name] / size for name in table if name in _QUANTITIES}
+        if "unit_price" in table:
+            changed["unit_price"] = table["unit_price"] * size
         if "density" in table:
             changed["density"] = table["density"] / size * METRES["ft"] ** 2
         names = {metric: name for metric, (name, _) in _IMPERIAL.items()}
