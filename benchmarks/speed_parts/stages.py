@@ -18,6 +18,8 @@ from geocrack.__main__ import run
 STAGES = {
     "raster:Image.read": "reading",
     "segmentation.run:adjusted_to_image": "choosing the scale",
+    "segmentation.first_look:_look_at": "first look, but for its network",
+    "inference.onnx_backend:_session": "building graphs",
     "inference:Segmenter.__call__": "network",
     "inference.onnx_backend:image_pyramid": "network's input",
     "inference.onnx_backend:quantised_input": "network's input",

@@ -20,7 +20,8 @@ probability map comes from. Both take these steps:
 Any change must keep these true, and tests/segmentation holds each:
 
 - No crack depends on the tile size, the number of workers or their timing. Tiles are merged in
-  the order in which they were listed, and nothing is pruned until its fragments are joined.
+  the order in which they were listed, and nothing is pruned until its fragments are joined. Only
+  a `first_look` may pass over slightly different scraps of verge with other tiles.
 - Memory does not grow with the pixels. Few tiles are under way at once, and none keeps its pixels.
 - A task may run on another machine, run twice, or be read back from the journal. So it pickles,
   it writes no file, and all that its result depends on is in its `key`.

@@ -26,11 +26,14 @@ from geocrack.networks import Description
 from geocrack.networks.input_transform import DARK
 from geocrack.raster import Image
 from geocrack.raster.source import scattered
+from geocrack.segmentation.first_look import FirstLook, is_worth_a_look
 from geocrack.tracing import Cleaning, Traced, assemble, trace_tile
 
 DOWNSCALES = (1, 2, 4, 8)
 _LARGEST_AT_EIGHT_PX = 64e6
 """At a downscale of 8 the halo is 2,500 px, which only a photo can afford."""
+
+_LEAST_PX_FOR_A_LOOK = 5e6
 
 _SAMPLE_PX = 1024
 _SAMPLE_COUNT = 6
@@ -77,10 +80,15 @@ def adjusted_to_image(
     except GeocrackError:  # the tile that holds the damage will report it
         samples = []
     if downscale:
-        return AdjustedSegmenter(segmenter, downscale, _gain_for(samples))
-    pixel_mm = image.frame.pixel_mm
-    model = segmenter.description
-    return adjusted_to(samples, segmenter, model, pixel_mm=pixel_mm, area_px=image.box.area_px)
+        adjusted = AdjustedSegmenter(segmenter, downscale, _gain_for(samples))
+    else:
+        size = {"pixel_mm": image.frame.pixel_mm, "area_px": image.box.area_px}
+        adjusted = adjusted_to(samples, segmenter, segmenter.description, **size)
+    if image.box.area_px > _LEAST_PX_FOR_A_LOOK and adjusted.halo_px == segmenter.halo_px:
+        lit = [brightened(each, adjusted.gain) for each in samples]
+        if is_worth_a_look(lit, segmenter):
+            return replace(adjusted, segmenter=FirstLook(segmenter))
+    return adjusted
 
 
 def adjusted_to(

@@ -1,0 +1,71 @@
+"""A first look at a quarter of the size, so that trees, lawn and roofs need not be searched.
+
+It costs a tenth of the search, so it is taken only in rasters whose samples show much that is no
+surface. Its margins are wide, since what it passes over is left out of the coverage.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from geocrack.core.cells import cells_of, spread
+from geocrack.core.grid import Box
+from geocrack.core.pixels import CELL_PX, Flags, ImageWindow, ProbabilityMap
+from geocrack.inference.adjusted import WindowSegmenter, shrunk
+from geocrack.segmentation.tiling import tiles_of
+
+_DOWNSCALE = 4
+_LOOK_CELL_PX = CELL_PX * _DOWNSCALE
+_CONTEXT_PX = 128
+_LEAST_SURFACE = 20
+"""Out of 255. On the sample flight, this and one cell's margin lose under 0.1% of crack length."""
+_MOST_SHARE_SEARCHED = 0.7
+"""With more surface than this, the look saves nothing."""
+_HALO_COST_PX = 100
+"""A halo of this width at full size costs as much as the network's two halos do."""
+
+
+@dataclass(frozen=True)
+class FirstLook:
+    """A segmenter that runs another only where a first look finds that there may be a surface."""
+
+    segmenter: WindowSegmenter
+
+    @property
+    def halo_px(self) -> int:
+        """How far past a box it needs to see the image."""
+        return self.segmenter.halo_px
+
+    def __call__(self, window: ImageWindow, box: Box) -> ProbabilityMap:
+        """Return the probabilities in `box`. They are all 0 in what was passed over."""
+        seen = window.part(box.grown(_CONTEXT_PX).snapped(_LOOK_CELL_PX))
+        may_be_surface, plane_count = _look_at(seen, self.segmenter)
+        looked_at = Box(0, 0, *may_be_surface.shape)
+
+        def is_bare(part: Box) -> bool:
+            own = part.shifted(-seen.box.top, -seen.box.left).reduced(_LOOK_CELL_PX)
+            return not may_be_surface[own.within(looked_at)].any()
+
+        crack = np.zeros(box.shape, np.uint8)
+        cells = np.zeros((plane_count, *box.reduced(CELL_PX).shape), np.uint8)
+        for part in tiles_of(box, max(box.shape), _HALO_COST_PX, is_bare):
+            found = self.segmenter(window, part)
+            crack[part.within(box)] = found.crack
+            cells[:, *cells_of(part, box)] = found.cells
+        return ProbabilityMap.of_valid_pixels(replace(window, valid=None), box, crack, cells)
+
+
+def is_worth_a_look(samples: Sequence[ImageWindow], segmenter: WindowSegmenter) -> bool:
+    """Return whether a first look would pass over enough of these windows to save time."""
+    shares = [_look_at(each, segmenter)[0].mean() for each in samples]
+    return bool(shares) and np.mean(shares) < _MOST_SHARE_SEARCHED
+
+
+def _look_at(window: ImageWindow, segmenter: WindowSegmenter) -> tuple[Flags, int]:
+    """Mark the window's squares of 64 px that may hold a surface, and count the cell planes."""
+    small = shrunk(ImageWindow(box=Box(0, 0, *window.box.shape), rgb=window.rgb), _DOWNSCALE)
+    found = segmenter(small, small.box)
+    if found.surface is None:
+        return np.ones(small.box.reduced(CELL_PX).shape, bool), 0
+    return spread(found.surface >= _LEAST_SURFACE, 1), len(found.cells)
