@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 _MAX_BATCH_NOTES = 3
 """The index lists the rest."""
 
+_POOR_FROM = 2.1
+"""Coverage is poor where a crack must be over twice the narrowest width to be found."""
+
 _inputs = click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 _THRESHOLD_HELP = "The probability that a crack must reach. Lower finds more, both true and false."
 
@@ -119,11 +122,19 @@ def _result_lines(result: "Result", seconds: float) -> list[str]:
         found,
         f"The narrowest width that this imagery can measure is {_smallest_width(result.summary)}.",
     ]
+    if totals["areas"]:
+        lines.insert(1, f"Found {counted(totals['areas'], 'area')} of pattern cracking.")
     if unresolved := totals["cracks"] - totals["widths_resolved"]:
         lines.append(
             f"The width of {counted(unresolved, 'crack')} is only an estimate, "
             "because the crack is too narrow or too faint to measure."
         )
+    coverage = result.coverage
+    is_poor = coverage["smallest_width_mm"] > _POOR_FROM * (
+        result.summary["smallest_width_mm"] or 0
+    )
+    if poor_m2 := round(coverage["area_m2"][is_poor].sum(), 1):
+        lines.append(f"On {poor_m2:,} m², texture, shade or blur would hide a fine crack.")
     folder = click.format_filename(result.folder)
     pace = f"{totals['megapixels']:,.1f} megapixels in {seconds:.1f} s"
     return [*lines, f"Wrote {folder} ({pace}): {_written_in(result.folder)}"]

@@ -3,7 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import cycle
 
@@ -11,11 +11,12 @@ from geocrack import networks
 from geocrack.core.errors import GeocrackError
 from geocrack.core.grid import Box
 from geocrack.core.paths import UserPath
-from geocrack.core.pixels import ImageWindow, ProbabilityMap
+from geocrack.core.pixels import CELL_PLANES, ImageWindow, ProbabilityMap
 from geocrack.inference.adjusted import WindowSegmenter
 from geocrack.inference.devices import DeviceChoice, checked_device_name, choose_devices
 from geocrack.inference.onnx_backend import OnnxBackend
 
+_DEFAULT_MODEL = "fast-unet"
 _LOADING = threading.Lock()
 
 
@@ -38,6 +39,8 @@ class Segmenter:
     """`cpu`, `cuda` or `mps`. For remote workers, the name that each will choose its devices by."""
     choice: DeviceChoice | None
     """None for remote workers."""
+    coverage_from: "Segmenter | None" = None
+    """The default model, if this one cannot itself say where shade or blur would hide a crack."""
 
     @classmethod
     def load(cls, model: UserPath, device: str, *, remote: bool = False) -> "Segmenter":
@@ -46,7 +49,7 @@ class Segmenter:
         With `remote`, it will run on other machines, and each chooses among its own devices.
         """
         device = checked_device_name(device)
-        description, _, quantised = networks.read(model)
+        description, weights, quantised = networks.read(model)
         if quantised:
             halo_px = OnnxBackend.halo_px
         else:
@@ -55,6 +58,10 @@ class Segmenter:
             halo_px = halo_of(networks.load(model).network)
         choice = None if remote else choose_devices(device)
         is_shipped = str(model) in networks.shipped()
+        coverage_from = None
+        if len(weights.get("cells.weight", ())) < len(CELL_PLANES) and model != _DEFAULT_MODEL:
+            coverage_from = cls.load(_DEFAULT_MODEL, device, remote=remote)
+            halo_px = max(halo_px, coverage_from.halo_px)
         return cls(
             model=str(model if is_shipped else networks.locate(model).resolve()),
             sha256=_digest(model),
@@ -63,6 +70,7 @@ class Segmenter:
             is_quantised=quantised is not None,
             device=choice.kind if choice else device,
             choice=choice,
+            coverage_from=coverage_from,
         )
 
     @property
@@ -90,7 +98,11 @@ class Segmenter:
         """
         with _LOADING:
             backend = next(_backends(self.model, self.sha256, self.choice or self.device))
-        return backend(window, box)
+        found = backend(window, box)
+        if self.coverage_from is None:
+            return found
+        planes = zip(CELL_PLANES, self.coverage_from(window, box).cells, strict=False)
+        return replace(found, **dict(list(planes)[len(found.cells) :]))
 
 
 def segmenter_for(model: "networks.Model", device: str) -> WindowSegmenter:
@@ -104,7 +116,7 @@ def segmenter_for(model: "networks.Model", device: str) -> WindowSegmenter:
     return TorchBackend(model.network, torch.device(device))
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=3)
 def _backends(model: str, sha256: str, devices: DeviceChoice | str) -> Iterator[WindowSegmenter]:
     """Load a model on each device. The back ends are then handed out in turn, without end."""
     if _digest(model) != sha256:

@@ -1,11 +1,14 @@
 import numpy as np
+import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
-from support.slabs import command, save
+from support.slabs import UTM, command, save
 
+import geocrack
 from geocrack.core.grid import Box
 from geocrack.core.pixels import CELL_PX, ImageWindow, ProbabilityMap
+from geocrack.inference import Segmenter
 from geocrack.segmentation.coverage import surveyed_in
 from geocrack.segmentation.outlines import united
 
@@ -40,6 +43,65 @@ def test_coverage_keeps_its_area_and_only_its_corners(cells):
     if len(rings := shapely.get_rings(shapely.get_parts(kept))) == 1:
         steps = np.diff(rings[0].coords, axis=0) != 0
         assert (steps != np.roll(steps, 1, axis=0)).all()
+
+
+def traced_with(planes, tmp_path, monkeypatch, crs="EPSG:32632", **options):
+    """Segment 1024 x 1024 px of 2 mm, with a network that gives these cells and no crack."""
+    usual = {"sealed": 0, "surface": 255, "blocks": 0, "pattern": 0, "narrowest": 70, "clear": 255}
+    cells = {name: np.full((64, 64), value, np.uint8) for name, value in usual.items()}
+    for name, (index, value) in planes.items():
+        cells[name][index] = value
+
+    def network(_, window, box):
+        own = box.reduced(CELL_PX).within(Box(0, 0, 64, 64))
+        found = {name: plane[own] for name, plane in cells.items()}
+        return ProbabilityMap(box=box, crack=np.zeros(box.shape, np.uint8), **found)
+
+    monkeypatch.setattr(Segmenter, "__call__", network)
+    path = save(tmp_path / "a.tif", np.full((1024, 1024, 3), 128, np.uint8), crs=crs)
+    return geocrack.segment(path, tmp_path / "out", downscale=1, overwrite=True, **options)
+
+
+WHOLE_M2 = 2.048**2
+LEFT_HALF = np.s_[:, :32]
+
+
+@pytest.mark.parametrize("tile", [256, 1024])
+def test_the_smallest_width_varies_with_the_place_and_poor_light_is_left_out(
+    tmp_path, monkeypatch, tile
+):
+    planes = {"narrowest": (LEFT_HALF, 140), "clear": (np.s_[48:], 100)}  # 2.4 px, and 39%
+    coverage = traced_with(planes, tmp_path, monkeypatch, tile=tile).coverage
+
+    assert coverage.is_valid.all()
+    assert coverage.union_all().area == pytest.approx(coverage.area.sum())
+    assert coverage.area_m2.sum() == pytest.approx(0.75 * WHOLE_M2, rel=0.1)
+    left, right = (coverage[coverage.contains(shapely.Point(UTM @ (x, 99)))] for x in (99, 999))
+    assert 2.4 * 2 <= left.smallest_width_mm.item() <= 8.01
+    assert right.smallest_width_mm.item() == pytest.approx(2, rel=0.01)
+
+
+def test_blocks_are_left_out_as_paving_but_not_as_a_wall(tmp_path, monkeypatch):
+    planes = {"blocks": (LEFT_HALF, 255)}
+    paving = traced_with(planes, tmp_path, monkeypatch).coverage
+    wall = traced_with(planes, tmp_path, monkeypatch, crs=None, gsd="2mm").coverage
+    assert paving.area_m2.sum() == pytest.approx(WHOLE_M2 / 2, rel=0.01)
+    assert wall.area_m2.sum() == pytest.approx(WHOLE_M2, rel=0.01)
+
+
+def test_an_area_of_pattern_cracking_is_one_row_across_tiles_and_a_speck_is_none(
+    tmp_path, monkeypatch
+):
+    cracked = np.zeros((64, 64), bool)
+    cracked[10:40, 14:34] = cracked[50:53, 50:53] = True
+    planes = {"pattern": (cracked, 230)}
+    whole, tiled = (
+        traced_with(planes, tmp_path, monkeypatch, tile=tile).areas for tile in (1024, 256)
+    )
+    assert list(tiled["type"]) == ["alligator"]
+    assert tiled.area_m2.item() == pytest.approx(30 * 20 * 0.032**2, rel=0.02)
+    assert tiled.confidence.item() == pytest.approx(whole.confidence.item())
+    assert tiled.geometry.item().equals(whole.geometry.item())
 
 
 def test_an_overexposed_image_is_not_passed_as_sound(tmp_path):
