@@ -1,21 +1,30 @@
 """What changed between two results."""
 
+from datetime import date
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from geocrack.change.output import Changes, collect_changes, write_changes
-from geocrack.change.stored_results import compare_results
-from geocrack.core.errors import UsageError
+from geocrack.change.dates import EpochDates, date_of
+from geocrack.change.output import Changes, write_layers
+from geocrack.change.ratings import Ratings
+from geocrack.change.report import write_report
+from geocrack.change.stored_results import ComparedResults, compare_results
+from geocrack.change.summary import collect_changes
+from geocrack.change.webmap import write_map
+from geocrack.condition.assessment import assess
+from geocrack.condition.inputs.units import LayoutOptions
+from geocrack.condition.plan import SurveyPlan, plan_survey, saved_plan
+from geocrack.core.errors import GeocrackError, UsageError
 from geocrack.core.paths import UserPath, user_path
 from geocrack.core.units import parse_length
 from geocrack.results.atomic import atomic_folder
+from geocrack.results.files import write_json
 from geocrack.results.kinds import OutputKind
-from geocrack.results.read import read_result
-from geocrack.vector.overlays import read_unit_polygons
+from geocrack.results.read import StoredResult, read_result
+from geocrack.vector.overlays import Overlay, read_unit_polygons
 
 if TYPE_CHECKING:
-    from geopandas import GeoDataFrame
-
     from geocrack.change.tie_points import TiePoints
     from geocrack.core.callbacks import OnNotice, OnProgress
     from geocrack.results.result import Result
@@ -31,8 +40,11 @@ def compare(
     *,
     tie_points: "TiePoints | None" = None,
     max_offset: str = "0.75m",
-    units: "UserPath | GeoDataFrame | None" = None,
+    units: Overlay | None = None,
     id_field: str | None = None,
+    standard: UserPath | None = None,
+    old_date: str | date | None = None,
+    new_date: str | date | None = None,
     thorough: bool = False,
     overwrite: bool = False,
     on_progress: "OnProgress | None" = None,
@@ -42,8 +54,9 @@ def compare(
 
     `old` and `new` are result folders, or what `segment` and `trace` returned. `tie_points` is a
     text file or a table with the columns old_x, old_y, new_x and new_y. `units` are polygons to
-    total by, named by `id_field`. `thorough` measures every loosely known width wall to wall, even
-    in a long survey. Raises `GeocrackError` if the two cannot be aligned.
+    total by, named by `id_field`. Both results are rated by `standard` or, without one, as a
+    survey that either already has. The dates replace those of the imagery. `thorough` measures
+    widths wall to wall even in a long survey. Raises `GeocrackError` if the two cannot be aligned.
     """
     max_offset_m = parse_length(max_offset, "--max-offset")
     if max_offset_m > _LARGEST_OFFSET_M:
@@ -55,11 +68,17 @@ def compare(
     folder = Path(f"{name}_changes") if output is None else user_path(output)
     with atomic_folder(folder, OutputKind.CHANGES, overwrite=overwrite) as staging:
         before = read_result(old, beside=after.plane)
-        polygons, unit_notices = (
-            (None, []) if units is None else read_unit_polygons(units, after.plane, id_field)
+        dates = EpochDates(
+            date_of(before.summary, old_date, "--old-date"),
+            date_of(after.summary, new_date, "--new-date"),
         )
+        plan, notices = _plan_ratings(before, after, standard, units, id_field)
+        polygons = plan and plan.layout.units[["unit_id", "start_m", "end_m", "geometry"]]
+        if plan is None and units is not None:
+            polygons, more = read_unit_polygons(units, after.plane, id_field)
+            notices = [*notices, *more]
         advance(0.2)
-        comparison, notices = compare_results(
+        compared = compare_results(
             before,
             after,
             tie_points=tie_points,
@@ -69,16 +88,59 @@ def compare(
         )
         changes = collect_changes(
             folder,
-            before,
-            after,
-            comparison,
+            compared,
+            dates,
             units=polygons,
-            notices=[*before.notices, *after.notices, *unit_notices, *notices],
+            ratings=None if plan is None else _rate(compared, plan),
+            notices=notices,
             settings={"max_offset_m": max_offset_m, "thorough": thorough},
         )
-        write_changes(staging, changes, after)
+        write_layers(staging, changes)
+        write_map(staging / "map.html", changes, compared)
+        write_report(staging / "report.html", changes, compared)
+        write_json(staging / "summary.json", changes.summary)
     advance(1)
     if on_notice:
         for notice in changes.summary["notices"]:
             on_notice(notice)
     return changes
+
+
+def _plan_ratings(
+    old: StoredResult,
+    new: StoredResult,
+    standard: UserPath | None,
+    units: Overlay | None,
+    id_field: str | None,
+) -> tuple[SurveyPlan | None, list[str]]:
+    """Return how to rate both results, if a standard or an earlier survey says so, and notices."""
+    if standard is not None:
+        plan = plan_survey(new, standard, LayoutOptions(units=units, id_field=id_field))
+        return plan, plan.notices
+    # A survey's plan is in its own result's coordinates, so the old one's must be the new one's.
+    is_one_frame = old.plane is new.plane and old.crs == new.crs
+    folders = [new.folder, *[old.folder] * is_one_frame]
+    if units is not None:
+        is_survey = isinstance(units, str | PathLike) and Path(units).name == "survey.gpkg"
+        folders = [user_path(units).parent] if is_survey and is_one_frame and not id_field else []
+    for folder in folders:
+        if (folder / "survey.json").exists():
+            try:
+                return saved_plan(new, folder), []
+            except GeocrackError as error:
+                cause = (
+                    f"the survey in {folder.resolve().name} cannot be repeated ({error.args[1]})"
+                )
+                return None, [f"No ratings are given, because {cause}. Give --standard."]
+    return None, []
+
+
+def _rate(compared: ComparedResults, plan: SurveyPlan) -> Ratings:
+    results = compared.old_on_new, compared.new
+    surveys = [assess(result, plan.layout.on(result), plan.standard) for result in results]
+    return Ratings(
+        standard=plan.standard.title,
+        best_first=plan.standard.ratings,
+        units=[survey.units for survey in surveys],
+        overall=[survey.overall for survey in surveys],
+    )

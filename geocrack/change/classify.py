@@ -47,6 +47,8 @@ def classify_new(
         "extended": rows.mean(is_extension) > 0,
         "widened": share_widened > 0,
     }
+    is_newly_sealed = new.field("sealed") & is_paired
+    is_newly_sealed[is_paired] &= ~old.field("sealed")[match.partner[is_paired]]
     is_measured = np.isfinite(widths.change_mm)
     is_averaged = is_measured & (widths.is_widened | rows.spread(share_widened == 0))
     changes = _table(new, rows, is_wanted[rows.crack]).assign(
@@ -57,6 +59,7 @@ def classify_new(
         width_error_mm=rows.mean(widths.error_mm, is_averaged),
         length_change_m=lambda table: table["length_m"] * share_new,
         widened_m=lambda table: table["length_m"] * share_widened,
+        newly_sealed=rows.mean(is_newly_sealed) > 0.5,
     )
 
     parts = Stretches(new.crack, is_extension + 2 * widths.is_widened)
@@ -84,6 +87,7 @@ def classify_old(old: SampledEpoch, match: Match, is_wanted: Flags) -> pd.DataFr
         old_crack_id=_crack_ids(old, rows.crack),
         length_change_m=lambda table: -table["length_m"].where(rows.value == State.CHANGED),
         widened_m=0.0,
+        newly_sealed=False,
     )
     return changes[is_lacking]
 

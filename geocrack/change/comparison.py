@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from geocrack.change.alignment import Alignment
 from geocrack.change.classify import ChangeTables
 from geocrack.change.epoch import Epoch
 from geocrack.change.similarity import FITTED_PX, Similarity, find_similarity
@@ -37,8 +38,9 @@ class Comparison:
     """What changed, in the new epoch's frame."""
 
     tables: ChangeTables
-    alignment: dict[str, Any]
-    """How the epochs were laid on each other and how well they fit, as in summary.json."""
+    alignment: Alignment
+    fit: dict[str, Any]
+    """How well the epochs lie on each other: the `alignment` of summary.json."""
 
 
 def compare_epochs(
@@ -68,11 +70,17 @@ def compare_epochs(
             results.append(result)
             on_progress(len(results) / len(tiles))
 
-    alignment = _describe_alignment(results, frame)
+    anchors = np.concatenate([result.anchors for result in results])
+    alignment = Alignment(
+        frame, anchors, np.concatenate([result.displacements for result in results])
+    )
+    fit = _describe_fit(results, alignment)
     shorter_m = min(epoch.cracks["length_m"].sum() for epoch in (old, new))
-    if is_fitted and shorter_m > NEGLIGIBLE_PX * pixel_m and alignment["drift_m"] is None:
+    if is_fitted and shorter_m > NEGLIGIBLE_PX * pixel_m and not len(anchors):
         raise AlignmentError("no shift, turn and scale lays their cracks on each other")
-    return Comparison(tables=_joined([each.tables for each in results]), alignment=alignment)
+    return Comparison(
+        tables=_joined([each.tables for each in results]), alignment=alignment, fit=fit
+    )
 
 
 def _fit_frame(old: Epoch, new: Epoch) -> Similarity:
@@ -97,8 +105,8 @@ def _joined(parts: list[ChangeTables]) -> ChangeTables:
     )
 
 
-def _describe_alignment(tiles: list[TileComparison], frame: Similarity) -> dict[str, Any]:
-    """Return `Comparison.alignment`. Raises `AlignmentError` if most of the cracks do not fit."""
+def _describe_fit(tiles: list[TileComparison], alignment: Alignment) -> dict[str, Any]:
+    """Return `Comparison.fit`. Raises `AlignmentError` if most of the cracks do not fit."""
     surveyed_m = np.sum([tile.surveyed_m for tile in tiles], axis=0)
     unaligned_m = sum(tile.surveyed_m.sum() for tile in tiles if not tile.is_aligned)
     if unaligned_m > _MOST_UNALIGNED_SHARE * surveyed_m.sum():
@@ -111,8 +119,7 @@ def _describe_alignment(tiles: list[TileComparison], frame: Similarity) -> dict[
     matched_m = np.sum([tile.matched_m for tile in aligned], axis=0)
     paired_samples = sum(tile.paired_samples for tile in aligned)
     mean_square_m2 = sum(tile.squared_gaps_m2 for tile in aligned) / max(paired_samples, 1)
-    anchors = np.concatenate([tile.anchors for tile in tiles])
-    displacements = np.concatenate([tile.displacements for tile in tiles])
+    frame, anchors, displacements = alignment.frame, alignment.anchors, alignment.displacements
     moves = anchors + displacements - frame.undo(anchors) if len(anchors) else np.r_[frame.shift]
     with np.errstate(invalid="ignore"):
         old_share, new_share = matched_m / surveyed_m

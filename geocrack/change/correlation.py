@@ -8,6 +8,7 @@ on either side, is slid over the other epoch's imagery to where the two correlat
 import cv2
 import numpy as np
 
+from geocrack.change.epoch import EpochImagery
 from geocrack.change.samples import split_evenly
 from geocrack.change.verify import Overlay
 from geocrack.core.pixels import Flags, Floats
@@ -21,9 +22,11 @@ _REACH_PX = 48
 _LEAST_PEAK = 4.5
 """How far a correlation must stand above those of chance, in standard deviations."""
 _RIVAL_SHARE = 0.7
+"""A shift is refused if no shift explains what was found with this share of its score."""
 _NEIGHBOURHOOD_PX = 200
 """A piece that is not found, such as a new crack, moves as the nearest that was within this."""
-_PIECES_AT_ONCE = 64
+_PIECES_AT_ONCE = 16
+_TEXTURE_HALF_SIDE = 20
 
 
 def find_in_other_image(overlay: Overlay, is_sought: Flags) -> Points:
@@ -34,8 +37,8 @@ def find_in_other_image(overlay: Overlay, is_sought: Flags) -> Points:
     own_imagery, other_imagery = overlay.imagery
     pixel_m = overlay.own.pixel_m
     step_px = max(1, own_imagery.pixel_m / pixel_m, other_imagery.pixel_m / pixel_m)
-    here = np.add.reduceat(overlay.here[sample], pieces.first) / pieces.sizes
-    there = np.add.reduceat(overlay.there[sample], pieces.first) / pieces.sizes
+    here = overlay.here[sample[(pieces.first + pieces.last) // 2]]
+    there = overlay.there[sample[(pieces.first + pieces.last) // 2]]
     lines = np.split((overlay.here[sample] - here[pieces.owner]) / step_px, pieces.first[1:])
 
     half_side = round((_HALF_SIDE_PX + _REACH_PX) / step_px)
@@ -54,11 +57,37 @@ def find_in_other_image(overlay: Overlay, is_sought: Flags) -> Points:
     return corrected
 
 
-def _texture(square: Floats) -> Floats:
-    """Return an image's fine detail, with no regard to its exposure, shadows or missing pixels."""
+def compare_textures(
+    ours: EpochImagery, theirs: EpochImagery, here: Points, there: Points
+) -> tuple[float, float]:
+    """Return how well two images correlate around some places, and their ratio of fine detail.
+
+    The places are in metres, and the ratio is of their detail over ours. Each is a median.
+    """
+    step_m = max(ours.pixel_m, theirs.pixel_m)
+    templates = ours.squares(here, step_m, _TEXTURE_HALF_SIDE)
+    images = theirs.squares(there, step_m, 2 * _TEXTURE_HALF_SIDE)
+    likeness, ratios = [], []
+    for template, image in zip(map(_detail, templates), map(_detail, images), strict=True):
+        scores = cv2.matchTemplate(image, template, cv2.TM_CCOEFF_NORMED)
+        row, column = np.unravel_index(scores.argmax(), scores.shape)
+        likeness.append(scores.max() if template.any() else 0)
+        ratios.append(
+            image[row:, column:][: len(template), : len(template)].std() / (template.std() + 1e-9)
+        )
+    return float(np.median(likeness)), float(np.median(ratios))
+
+
+def _detail(square: Floats) -> Floats:
+    """Return an image's fine detail, which is 0 where it has no pixels."""
     is_known = np.isfinite(square)
     square = np.where(is_known, square, square[is_known].mean() if is_known.any() else 0)
-    detail = (cv2.GaussianBlur(square, (3, 3), 0.7) - cv2.blur(square, (7, 7))) * is_known
+    return (cv2.GaussianBlur(square, (3, 3), 0.7) - cv2.blur(square, (7, 7))) * is_known
+
+
+def _texture(square: Floats) -> Floats:
+    """Return its detail at an even contrast, so that no shadow's edge outweighs the rest."""
+    detail = _detail(square)
     return detail / np.sqrt(cv2.blur(detail * detail, (15, 15)).clip(0) + 1e-5)
 
 

@@ -1,4 +1,4 @@
-"""Lengths by kind of change, in all and by unit."""
+"""Lengths and areas by kind of change, in all and by unit."""
 
 from typing import Any
 
@@ -12,9 +12,10 @@ from geocrack.geo.polylines import Geometries
 
 GROWN = ["extended", "widened"]
 """The kinds of row of which only a part, which is in the layer `stretches`, has changed."""
+_AREA_TOTALS = {"new_area_m2": ["new", "extended"], "gone_area_m2": ["gone"]}
 
 
-def overall_totals(tables: ChangeTables) -> dict[str, Any]:
+def overall_totals(tables: ChangeTables, areas: pd.DataFrame) -> dict[str, Any]:
     """Return the summary's `changes`, which counts whole rows, and its `totals`, by the metre."""
     by_kind = tables.changes.groupby("change")["length_m"].agg(["size", "sum"])
     by_kind = by_kind.reindex(CHANGES, fill_value=0)
@@ -26,13 +27,35 @@ def overall_totals(tables: ChangeTables) -> dict[str, Any]:
             kind: {"cracks": int(count), "length_m": float(length_m)}
             for kind, (count, length_m) in by_kind.iterrows()
         },
-        "totals": {**lengths, "changed_share": changed_m / compared_m if compared_m else 0},
+        "totals": {
+            **lengths,
+            **{
+                name: areas["area_m2"][areas["change"].isin(kinds)].sum()
+                for name, kinds in _AREA_TOTALS.items()
+            },
+            "changed_share": changed_m / compared_m if compared_m else 0,
+        },
     }
 
 
 def totals_by_unit(tables: ChangeTables, units: Geometries) -> pd.DataFrame:
     """Return a row of lengths for each polygon. A line on a shared border counts in the first."""
-    return _lengths(_cut(tables.changes, units), _cut(tables.stretches, units), len(units))
+    lengths = _lengths(_cut(tables.changes, units), _cut(tables.stretches, units), len(units))
+    sealed = _cut(tables.changes[tables.changes["newly_sealed"]], units)
+    return lengths.assign(
+        newly_sealed_m=np.bincount(sealed["unit"], sealed["length_m"], len(units))
+    )
+
+
+def areas_by_unit(areas: pd.DataFrame, units: Geometries) -> pd.DataFrame:
+    """Return the area that is new, and that which is gone, in each polygon."""
+    totals = {}
+    for name, kinds in _AREA_TOTALS.items():
+        shapes = areas["geometry"][areas["change"].isin(kinds)].to_numpy()
+        unit, shape = shapely.STRtree(shapes).query(units, "intersects")
+        shared_m2 = shapely.area(shapely.intersection(units[unit], shapes[shape]))
+        totals[name] = np.bincount(unit, shared_m2, len(units))
+    return pd.DataFrame(totals)
 
 
 def _lengths(changes: pd.DataFrame, stretches: pd.DataFrame, unit_count: int) -> pd.DataFrame:

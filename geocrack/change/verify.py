@@ -19,13 +19,15 @@ from geocrack.geo.polylines import Points, as_xy
 
 _ALONG = np.array([-1, 0, 1]) / 3
 """Where along a sample its profiles are read, in lengths of the sample."""
-_ALIKE_SHARE = 0.45
-"""The other image shows a line if it has more than this share of the line's own contrast."""
+_SHOWN_SHARE = 0.45
+"""The other image may show a line if it has more than this share of the line's own contrast."""
 _ALIKE_CORRELATION = 0.5
 """Planted cracks give up to 0.3, and cracks in neighbouring drone photos from 0.6."""
+_CHANCE_CORRELATION = 1.3
+"""Over the root of the number of samples, the correlation that chance seldom passes."""
 _SHORTEST_IN_SLACKS = 3
 """The imagery proves no shorter change, since a short groove comes and goes with the sun."""
-_COARSEST_RATIO = 1.5
+COARSEST_RATIO = 1.5
 """An epoch that is this many times coarser may show nothing of a crack that is there."""
 _CONTROLS = 24
 
@@ -86,18 +88,21 @@ def check_in_imagery(overlay: Overlay, match: Match) -> Match:
     is_shown &= (whole.mean(is_mistakable, is_shown) < 0.5)[whole.owner]
     parts = Stretches(whole.owner, is_shown)
     share = contrast.share(parts)
-    is_obscured = contrast.is_obscured(parts, _usual_grain_ratio(overlay, match))
+    is_obscured = contrast.is_obscured(parts, _usual_grain(overlay, match))
 
     smallest_mm = match.other_smallest_mm[sample]
     could_show = own.width_mm[sample] + own.error_mm[sample] >= DETECTABLE_FACTOR * smallest_mm
-    could_show &= smallest_mm <= _COARSEST_RATIO * match.own_smallest_mm[sample]
+    could_show &= smallest_mm <= COARSEST_RATIO * match.own_smallest_mm[sample]
     is_absent = (share < ABSENT_SHARE) & (parts.mean(could_show) > 0.5) & ~is_obscured
     shortest_px = _SHORTEST_IN_SLACKS * (TIP_SLACK_PX + parts.mean(own.width_px[sample]))
     is_changed = is_absent & (parts.length_px > shortest_px) & ~parts.value
-    looks_alike = (share > _ALIKE_SHARE) | (contrast.likeness(parts) > _ALIKE_CORRELATION)
+    likeness = contrast.likeness(parts)
+    looks_alike = likeness > np.maximum(_ALIKE_CORRELATION, _CHANCE_CORRELATION / parts.sizes**0.5)
     is_alike = parts.value | (looks_alike & (parts.mean(is_mistakable) < 0.5))
     is_alike |= (parts.length_px <= TIP_SLACK_PX) & (parts.neighbours(is_alike) > 0)
-    is_doubted = looks_alike | is_obscured | (parts.neighbours(parts.value) > 0)
+    is_doubted = (
+        looks_alike | (share > _SHOWN_SHARE) | is_obscured | (parts.neighbours(parts.value) > 0)
+    )
 
     state = match.state.copy()
     cases = [parts.spread(case) for case in (is_changed, is_alike, is_doubted)]
@@ -106,13 +111,13 @@ def check_in_imagery(overlay: Overlay, match: Match) -> Match:
     return replace(match, state=state)
 
 
-def _usual_grain_ratio(overlay: Overlay, match: Match) -> float:
-    """Return `LineContrast.grain_ratio` beside the cracks that both epochs found, or 0."""
+def _usual_grain(overlay: Overlay, match: Match) -> Floats:
+    """Return each image's grain beside the cracks that both epochs found, or zeros."""
     sample, pieces = split_evenly(overlay.own.crack, match.has_partner, usual=12, fewest=6)
     if not len(sample):
-        return 0
+        return np.zeros(2)
     item, pieces = pieces.gather(np.arange(0, len(pieces), len(pieces) // _CONTROLS + 1))
-    return float(np.median(overlay.contrast(sample[item], pieces).grain_ratio(pieces)))
+    return np.median(overlay.contrast(sample[item], pieces).grains(pieces), axis=1)
 
 
 def _is_beside_matched(overlay: Overlay, sample: Ints, is_matched: Flags) -> Flags:

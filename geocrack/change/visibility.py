@@ -22,6 +22,8 @@ _LEAST_SIGNIFICANCE = 4.5
 _CLUTTER_RATIO = 2
 """Their image is cluttered if its tone varies along the line this many times as much as ours."""
 _SMOOTH_RATIO = 0.4
+_JPEG_GRAIN = 0.002
+"""Grain that the ringing of JPEG can give to a blank surface."""
 _SOFTEST = 0.45
 """The least of a line's contrast that a softer image, or a flatter tone curve, keeps."""
 _LINE_STEPS = 11
@@ -87,22 +89,30 @@ class LineContrast(NamedTuple):
         )
         return (product / np.sqrt(our_power * their_power + 1e-18)).max(axis=1)
 
-    def grain_ratio(self, runs: Runs) -> Floats:
-        """Return how much fine detail the ground beside each run has in their image, over ours."""
-        ours, theirs = grain(self.profiles, ACROSS)
-        return runs.sum(theirs) / (runs.sum(ours) + 1e-9)
+    def grains(self, runs: Runs) -> Floats:
+        """Return (2 images, runs): how much fine detail the ground beside each run has."""
+        return np.nan_to_num(
+            [runs.mean(each, self.is_known) for each in grain(self.profiles, ACROSS)]
+        )
 
-    def is_obscured(self, runs: Runs, usual_grain_ratio: float) -> Flags:
+    def grain_ratio(self, runs: Runs) -> Floats:
+        """Return each run's grain in their image over that in ours."""
+        ours, theirs = self.grains(runs)
+        return theirs / (ours + 1e-9)
+
+    def is_obscured(self, runs: Runs, usual_grain: Floats) -> Flags:
         """Return whether something could hide each run's line in their image.
 
         Leaves and dappled shade make the ground far more uneven than in ours. A vehicle, a smear
-        or glare makes it far smoother than is usual for these two images.
+        or glare makes it far smoother than `usual_grain`, which is for each image.
         """
         weight = self.weight * self.is_known[runs.shifted(-2)]
         tones = self.profiles.mean(axis=2)
         ours, theirs = (runs.sum(np.abs(tone - tone[runs.shifted(-2)]) * weight) for tone in tones)
         is_cluttered = (theirs > _CLUTTER_RATIO * ours) & (theirs > _line_sum(self.ours, runs) / 2)
-        is_smooth = self.grain_ratio(runs) < _SMOOTH_RATIO * usual_grain_ratio
+        our_grain, their_grain = self.grains(runs)
+        expected = usual_grain[1] * np.minimum(our_grain / (usual_grain[0] + 1e-9), 1)
+        is_smooth = their_grain + _JPEG_GRAIN < _SMOOTH_RATIO * expected
         is_white = runs.mean(np.median(self.profiles[1], axis=1) > WHITE) > 0.5
         return is_cluttered | ((is_smooth | is_white) & (runs.mean(self.is_known) > 0.5))
 

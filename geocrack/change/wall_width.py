@@ -91,7 +91,7 @@ def _with_tone_curve_of(before: Floats, after: Floats) -> Floats:
 
     A steeper tone curve, as of linear data, darkens a crack's blurred edges and so widens it.
     """
-    old_grain, new_grain = (np.median(grain(each, _ACROSS)) for each in (before, after))
+    old_grain, new_grain = (float(np.median(grain(each, _ACROSS))) for each in (before, after))
     gamma = np.clip(new_grain / max(old_grain, 1e-9), 1, _LINEAR_GAMMA)
     ground = np.median(after, axis=1, keepdims=True)
     return ground + (after - ground) / gamma

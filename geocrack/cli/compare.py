@@ -31,31 +31,55 @@ if TYPE_CHECKING:
 @click.option("--units", metavar="POLYGONS", help="Blocks, or a survey.gpkg, to total by.")
 @click.option("--id-field", metavar="NAME", help="The field that names each unit.")
 @click.option(
+    "--standard", metavar="NAME|FILE", help="Rate both by this.  [default: as in their survey]"
+)
+@click.option(
+    "--old-date", metavar="DATE", help="When OLD's imagery was taken, such as 2024-05-31."
+)
+@click.option("--new-date", metavar="DATE", help="When NEW's imagery was taken.")
+@click.option(
     "--thorough", is_flag=True, help="Look for widening in all the imagery, even of a long road."
 )
 @options.reporting
 def compare(as_json: bool, quiet: bool, **arguments: Any) -> None:
     """Find the cracks that are new, longer, wider or gone between two results."""
     with progress("Comparing", quiet) as callbacks:
-        arguments.update(callbacks)
-        result = geocrack.compare(**arguments)
+        result = geocrack.compare(**arguments, **callbacks)
     report(result.summary, _findings(result), as_json=as_json, quiet=quiet)
 
 
 def _findings(result: "Changes") -> list[str]:
-    summary, fit = result.summary, result.summary["alignment"]
-    lines = []
-    if fit["residual_mm"] is not None:
-        turned = f", turned {fit['turn_deg']:.1f}° and scaled by {fit['scale']:.3f}"
-        lines += [
-            f"Aligned with a residual of {fit['residual_mm']:.1f} mm: moved "
-            f"{format_length(math.hypot(*fit['offset_m']))}"
-            f"{'' if fit['method'] == 'georeference' else turned}.",
-            f"Matched {fit['matched_share_old']:.0%} of the old cracks' length "
-            f"and {fit['matched_share_new']:.0%} of the new.",
-        ]
+    summary = result.summary
+    totals = summary["totals"]
+    lines = _alignment(summary["alignment"])
     for kind, rows in summary["changes"].items():
-        length_m, cracks = summary["totals"][f"{kind}_m"], counted(rows["cracks"], "crack")
-        lines.append(f"  {kind.replace('_', ' '):<14}{length_m:>12,.2f} m  {cracks}")
-    files = "changes.gpkg, map.html, summary.json" + (", units.csv" * (result.units is not None))
+        cracks = counted(rows["cracks"], "crack")
+        lines.append(f"  {kind.replace('_', ' '):<14}{totals[f'{kind}_m']:>12,.2f} m  {cracks}")
+    if summary["areas"]:
+        new_m2, gone_m2 = totals["new_area_m2"], totals["gone_area_m2"]
+        lines.append(f"Areas: {new_m2:,.2f} m² new or extended, and {gone_m2:,.2f} m² gone.")
+    if summary["per_year"]:
+        lines.append(f"Net growth: {summary['per_year']['length_change_m']:,.2f} m a year.")
+    elif not (summary["old"]["date"] and summary["new"]["date"]):
+        lines.append("For growth a year, give --old-date and --new-date.")
+    if summary["ratings"]:
+        trends = summary["ratings"]["trends"]
+        lines.append(
+            "Units: " + ", ".join(f"{count:,} {trend}" for trend, count in trends.items()) + "."
+        )
+    files = "report.html, map.html, changes.gpkg, summary.json"
+    files += ", units.csv" if result.units is not None else ""
     return [*lines, f"Wrote {click.format_filename(result.folder)}: {files}"]
+
+
+def _alignment(fit: dict[str, Any]) -> list[str]:
+    if fit["residual_mm"] is None:
+        return []
+    move = f"moved {format_length(math.hypot(*fit['offset_m']))}"
+    if fit["method"] != "georeference":
+        move += f", turned {fit['turn_deg']:.1f}° and scaled by {fit['scale']:.3f}"
+    return [
+        f"Aligned with a residual of {fit['residual_mm']:.1f} mm: {move}.",
+        f"Matched {fit['matched_share_old']:.0%} of the old cracks' length "
+        f"and {fit['matched_share_new']:.0%} of the new.",
+    ]

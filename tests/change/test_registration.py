@@ -43,8 +43,8 @@ def test_offset_is_found(kind):
     assert share(result.tables.changes, NOT_UNCHANGED) < 0.001  # a net has edges under a pixel long
     # Along straight cracks only their ends tell, to a vote's 8 px.
     within_m = 0.03 if kind == "straight lengthwise" else 0.003
-    assert result.alignment["offset_m"] == pytest.approx([0.45, -0.2], abs=within_m)
-    assert result.alignment["residual_mm"] < 2.5  # the lines are drawn 1.3 mm out
+    assert result.fit["offset_m"] == pytest.approx([0.45, -0.2], abs=within_m)
+    assert result.fit["residual_mm"] < 2.5  # the lines are drawn 1.3 mm out
 
 
 @pytest.mark.parametrize("kind", SITES)
@@ -81,8 +81,8 @@ def test_any_shift_turn_and_scale_is_fitted(kind, scale, turn_deg, seed):
     site = SITES[kind](rng)
     moved = [sites.Crack(c.points * factor + 30 - 8j, c.width_mm * scale) for c in site]
     result = compared(flight(rng, site, SIZE), flight(rng, moved, SIZE, coverage=EVERYWHERE), True)
-    assert result.alignment["scale"] == pytest.approx(scale, rel=0.005)
-    assert result.alignment["turn_deg"] == pytest.approx(turn_deg, abs=0.2)
+    assert result.fit["scale"] == pytest.approx(scale, rel=0.005)
+    assert result.fit["turn_deg"] == pytest.approx(turn_deg, abs=0.2)
     assert share(result.tables.changes) == 0
 
 

@@ -1,0 +1,57 @@
+"""When each epoch's imagery was taken, and the years between."""
+
+from datetime import date, datetime
+from statistics import median_low
+from typing import NamedTuple
+
+from dateutil import parser
+
+from geocrack.core.errors import UsageError
+from geocrack.results.files import Summary
+
+_DAYS_A_YEAR = 365.25
+_FEWEST_DAYS = 30
+"""Over a shorter time, growth a year would be mostly noise multiplied. Chosen by judgement."""
+
+
+class EpochDates(NamedTuple):
+    """The days on which the old and the new imagery were taken, where those are known."""
+
+    old: date | None
+    new: date | None
+
+    @property
+    def years(self) -> float | None:
+        """The time between them, if it is known and long enough to give a rate."""
+        if self.old and self.new and (self.new - self.old).days >= _FEWEST_DAYS:
+            return (self.new - self.old).days / _DAYS_A_YEAR
+        return None
+
+    @property
+    def is_reversed(self) -> bool:
+        """Whether the old imagery is the later."""
+        return bool(self.old and self.new and self.new < self.old)
+
+
+def date_of(summary: Summary, given: str | date | None, option: str) -> date | None:
+    """Return the date that the user gave, or else the middle one of a result's images."""
+    if given is not None:
+        return _parse(str(given), option)
+    taken = [source["acquired"] for source in summary["sources"] if source.get("acquired")]
+    return datetime.fromisoformat(median_low(taken)).date() if taken else None
+
+
+def _parse(text: str, option: str) -> date:
+    """Read a date in any usual spelling, unless it is incomplete or could be read in two ways."""
+    remedy = "Write it as year-month-day, such as 2025-05-31"
+    is_year_first = text.strip()[:4].isdigit()
+    try:
+        readings = {
+            parser.parse(text, default=default, dayfirst=is_day_first and not is_year_first).date()
+            for default, is_day_first in [(datetime(1, 1, 1), False), (datetime(2, 3, 3), True)]
+        }
+    except (ValueError, OverflowError):
+        raise UsageError(option, f"{text!r} is not a date", remedy) from None
+    if len(readings) > 1:
+        raise UsageError(option, f"{text!r} could be more than one date", remedy)
+    return readings.pop()
