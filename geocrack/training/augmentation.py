@@ -84,6 +84,22 @@ def with_asphalt_grain(rng: Generator, sample: Sample) -> Sample:
     return Sample(rgb.astype(np.uint8), sample.truth)
 
 
+def with_pale_cracks(rng: Generator, rgb: Bytes, crack: Bytes) -> Bytes:
+    """Fill the thin cracks that are 255 in `crack` with pale or reddish dust."""
+    if not crack.any() or cv2.erode(crack, np.ones((11, 11))).any():
+        return rgb
+    around = cv2.blur(cv2.morphologyEx(rgb, cv2.MORPH_CLOSE, np.ones((7, 7))), (5, 5))
+    around = cv2.add(around, np.subtract(cv2.mean(rgb), cv2.mean(around)))
+    darkness = cv2.GaussianBlur(cv2.subtract(around, rgb)[..., 1].astype(np.float32), (0, 0), 0.7)
+    inside = cv2.GaussianBlur(crack / np.float32(255), (0, 0), rng.uniform(0.6, 1.4))
+    dust = darkness * np.minimum(inside * 2, 1) * rng.uniform(1.6, 2.4) + inside * rng.uniform(
+        3, 18
+    )
+    redness = rng.uniform(0, 0.3)
+    gains = cv2.merge([dust * (1 + redness), dust, dust * (1 - redness)])
+    return cv2.add(rgb, gains, dtype=cv2.CV_8U)
+
+
 def relight(rng: Generator, rgb: Bytes) -> Bytes:
     """Give an image another exposure, tone curve, white balance and saturation."""
     saturation = 0 if rng.random() < 0.1 else rng.uniform(0.6, 1.3)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from geocrack.training.augmentation import random_crop, relight
+from geocrack.training.augmentation import random_crop, relight, with_pale_cracks
 from geocrack.training.degradation import Degradation
 from geocrack.training.probes import plant_probes
-from geocrack.training.samples import SampleSource
+from geocrack.training.samples import SampleSource, TruthBand
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,13 +24,15 @@ class BatchMaker:
     """The share of crops that are enlarged."""
     degraded: float = 0
     """The share of crops that get a `Degradation`."""
+    pale: float = 0
+    """The share of crops whose cracks are made pale."""
     with_probes: bool = False
     seed: int
 
     def __call__(self, number: int) -> dict[str, np.ndarray]:
         """Return a batch, as (N, H, W, ...) arrays by name.
 
-        The network learns from `rgb` and `truth`. `clean` is `rgb` before it was degraded.
+        The network learns from `rgb` and `truth`. `clean` is `rgb` before it was made pale or degraded.
         With probes, `probed` and `clean_probed` are copies with probes of `probe_widths_px`.
         """
         seeds = ([self.seed, number, place] for place in range(self.size))
@@ -44,10 +46,13 @@ class BatchMaker:
         crop = random_crop(rng, source(rng), self.crop_px, is_close_up)
         clean = relight(rng, crop.rgb)
         degrade = Degradation.random(rng) if rng.random() < self.degraded else np.asarray
-        arrays = {"rgb": degrade(clean), "truth": crop.truth, "clean": clean}
+        rgb = clean
+        if rng.random() < self.pale:
+            rgb = with_pale_cracks(rng, clean, crop.truth[..., TruthBand.CRACK].copy())
+        arrays = {"rgb": degrade(rgb), "truth": crop.truth, "clean": clean}
         if not self.with_probes:
             return arrays
-        probed, widths_px = plant_probes(rng, clean)
+        probed, widths_px = plant_probes(rng, rgb)
         return arrays | {
             "probed": degrade(probed),
             "clean_probed": probed,

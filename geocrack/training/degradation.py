@@ -112,7 +112,7 @@ class Degradation:
         """The gain in red, green and blue from noise in the colours, and from a lamp's cast."""
         size_px = log_uniform(rng, 2, 12)
         red, blue = (
-            noise(rng, shape, size_px) * self.colour_noise + rng.normal(0, 0.3) for _ in "rb"
+            noise(rng, shape, size_px) * self.colour_noise + rng.normal(0, 0.2) for _ in "rb"
         )
         return np.exp(cv2.merge([red, -0.5 * red - 0.2 * blue, blue]))
 
@@ -134,4 +134,4 @@ def _streak(length_px: float, angle: float) -> Floats:
     reach = int(length_px / 2) + 1
     points = np.outer(np.linspace(-0.5, 0.5, 200) * length_px, heading(angle))
     edges = np.arange(-reach - 0.5, reach + 1)
-    return (np.histogram2d(*points.T, bins=(edges, edges))[0] / len(points)).astype(np.float32)
+    return (np.histogramdd(points, bins=[edges, edges])[0] / len(points)).astype(np.float32)

@@ -19,8 +19,8 @@ from geocrack.training.samples import TruthBand
 
 _FOCAL_ALPHA, _FOCAL_GAMMA = 0.25, 2
 """From the paper of resnet-aspp-unet."""
-_CELL_WEIGHT = 0.2
-"""The weight of each cell head beside the crack head. Chosen by judgement."""
+_CELL_WEIGHTS = (0.2, 0.5, 0.25, 0.35)
+"""The weights of sealant, surface, blocks and pattern beside the cracks. Chosen by judgement."""
 _FALSE_ALARM_LOGIT = -2
 """Lines are followed down to about this, so a teacher is wrong to give more to sound ground."""
 _FOUND_AT_NARROWEST = 0.8
@@ -145,8 +145,10 @@ def total_loss(
     pixels = logits.crack.float(), bands[TruthBand.CRACK] / 255, bands[TruthBand.WEIGHT] / 255
     parts = {name: _CRACK_TERMS[name](*pixels) for name in terms if name in _CRACK_TERMS}
     if "cells" in terms and logits.cells.numel():
-        planes = zip(logits.cells.float().split(1, dim=1), bands[TruthBand.SEALED :], strict=False)
-        parts["cells"] = _CELL_WEIGHT * torch.stack([_cell_loss(*each) for each in planes]).sum()
+        planes = logits.cells.float().split(1, dim=1)
+        labelled = zip(planes, bands[TruthBand.SEALED :], _CELL_WEIGHTS, strict=False)
+        losses = [weight * _cell_loss(plane, band) for plane, band, weight in labelled]
+        parts["cells"] = torch.stack(losses).sum()
     if teacher and (imitated := terms.keys() & _TEACHER_TERMS):
         trust = _teacher_weight(teacher.crack, *pixels[1:])
         for name in sorted(imitated):

@@ -105,6 +105,8 @@ class Recipe:
     """Which model is written. Held-out cracks say nothing of a cell head, so that needs "last"."""
     degraded: Share = 0
     """The share of crops that are shaded, darkened or blurred. A teacher sees them clean."""
+    pale: Share = 0
+    """The share of crops whose cracks are filled with pale dust. A teacher sees them dark."""
     drawn: Share = 0
     """The share of crops that come from synthetic scenes."""
     close_ups: Share = 0

@@ -160,8 +160,8 @@ class _Run:
         # A CPU needs most of its cores to learn, and a GPU needs most of them to feed it.
         cores = usable_cores()
         self.workers = max(cores // 4 if device.type == "cpu" else min(cores - 1, 8), 1)
-        is_published = isinstance(start.network, networks.Published)
-        crop_px = start.network.tile_px if is_published else recipe.crop_px
+        network = start.network
+        crop_px = network.tile_px if isinstance(network, networks.Published) else recipe.crop_px
 
         self.dataset = self._split_dataset(crop_px)
         self.notices = list(dict.fromkeys([*devices.notices, *self.dataset.notices]))
@@ -173,12 +173,13 @@ class _Run:
             size=recipe.batch,
             close_ups=recipe.close_ups,
             degraded=recipe.degraded,
+            pale=recipe.pale,
             with_probes="probes" in recipe.loss,
             seed=job.seed,
         )
         self.validator = Validator(start, self.dataset.held_out, str(device))
         self.trainer = Trainer(
-            copy.deepcopy(start.network),
+            copy.deepcopy(network),
             recipe,
             device=device,
             teacher=teacher.network if teacher else None,

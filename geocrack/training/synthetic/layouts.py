@@ -19,7 +19,7 @@ _KINDS = {
     "paved": 0.17,
 }
 """The share of scenes of each kind."""
-_PATTERNED = {"weathered": 0.2, "distant": 0.65, "ravelled": 0.35, "stony": 0.1, "clean": 0.1}
+_PATTERNED = {"weathered": 0.2, "distant": 0.55, "ravelled": 0.35, "stony": 0.1, "clean": 0.1}
 """For each kind, the share of its scenes that have a crack pattern."""
 _CELLS_PX = {"distant": (4, 32), "ravelled": (24, 140), "stony": (40, 140)}
 """The width of a pattern's cells. In a rough surface, finer ones cannot be told from its pits."""
@@ -102,19 +102,22 @@ def _random_style(rng: Generator, kind: str, width_px: float, grain_px: float) -
 
 def random_cracks(rng: Generator, shape: Shape, design: SceneDesign) -> CrackLayout:
     """Lay out a scene's cracks: a pattern, a braid, a seam, or lines with their branches."""
+    joints = []
+    if design.kind == "distant" and chance(rng, 0.45):
+        joints = [_paving_joint(rng, shape, design)]
     if chance(rng, _PATTERNED.get(design.kind, 0)) and not design.style.rounded:
-        return _random_pattern(rng, shape, design)
-    if design.kind == "distant" and chance(rng, 0.55):
-        beside = _random_lines(rng, shape, design) if chance(rng, 0.5) else []
-        return CrackLayout([_paving_joint(rng, shape, design), *beside])
-    return CrackLayout(_random_lines(rng, shape, design))
+        pattern = _random_pattern(rng, shape, design)
+        return replace(pattern, paths=pattern.paths + joints)
+    if joints and chance(rng, 0.4):
+        return CrackLayout(joints)
+    return CrackLayout(_random_lines(rng, shape, design) + joints)
 
 
 def _paving_joint(rng: Generator, shape: Shape, design: SceneDesign) -> CrackPath:
     """The crack between two lanes of asphalt. From afar it is all but straight, though uneven."""
     middle = somewhere(rng, shape, 0.15)
     reach = heading(design.angle) * max(shape)
-    style = replace(design.style, jaggedness=log_uniform(rng, 0.025, 0.1))
+    style = replace(design.style, jaggedness=log_uniform(rng, 0.015, 0.08), unevenness=0.3)
     points = paths.wander(rng, middle - reach, middle + reach, style, log_uniform(rng, 30, 120))
     return paths.with_widths(rng, points, style, 1.3)
 

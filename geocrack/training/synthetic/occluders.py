@@ -52,7 +52,7 @@ def _one_side(rng: Generator, shape: Shape, angle: float, ragged_px: float) -> F
     edge = distance_to_curve(rng, shape, somewhere(rng, shape, 0.1), angle, 0.4)
     if chance(rng, 0.5):
         edge = -edge
-    if chance(rng, 0.25):
+    if chance(rng, 0.33):
         edge += 1000
     return step(edge + clouds(rng, shape, log_uniform(rng, 10, 70), 0.6) * ragged_px, 1.5)
 

@@ -104,7 +104,7 @@ def _lay_blocks(rng: Generator, shape: Shape, block_px: float) -> tuple[Ints, Fl
 def pave(rng: Generator, canvas: Canvas, angle: float) -> None:
     """Cut the surface, or one side of it, into blocks with worn edges and dirty joints."""
     shape = canvas.shape
-    block_px = log_uniform(rng, 16, 190)
+    block_px = log_uniform(rng, 16, 280)
     blocks, inside_px = _lay_blocks(rng, shape, block_px)
     paved = Canvas(canvas.light.copy(), canvas.sun_angle, canvas.sun_slant)
     tones = rng.normal(0, log_uniform(rng, 0.02, 0.3), (_NUMBERS, 1))

@@ -24,7 +24,7 @@ from geocrack.training.targets import between_cracks
 
 _RELIEFS = {"ravelled": relief.ravelled_asphalt, "stony": relief.stony_asphalt}
 """The kinds of scene whose surface and cracks are drawn together, as one relief."""
-_FADED = {"weathered": 0.65, "ravelled": 0.3, "distant": 0.85}
+_FADED = {"weathered": 0.65, "ravelled": 0.3, "distant": 0.6}
 """For each kind of scene, the share whose cracks are made faint."""
 _CLUTTER = {"ravelled": 0.6, "stony": 0.6, "distant": 0.5, "paved": 0.15}
 """For each kind of scene, how often it has look-alikes, against the usual."""
@@ -131,8 +131,8 @@ class SceneGenerator:
 
     def _cover(self, rng: Generator, canvas: Canvas, angle: float) -> None:
         """Draw what lies over the cracks: a verge, litter, shadows, trees, vehicles and wires."""
-        if chance(rng, 0.12):
-            if self.natural and chance(rng, 0.65):
+        if chance(rng, 0.13):
+            if self.natural and chance(rng, 0.5):
                 ground = _texture(rng, canvas.shape, self.natural) * log_uniform(rng, 0.8, 2.5)
             else:
                 blade_px = rng.uniform(1.2, 3)
@@ -170,6 +170,8 @@ def _draw_cracks(
         cracks.carve(canvas, gap, log_uniform(rng, *floors))
     elif kind == "distant" and chance(rng, 0.28):
         cracks.pumped(rng, canvas, gap)
+    elif kind == "distant" and chance(rng, 0.6):  # from afar, no relief shows
+        cracks.carve(canvas, blur(gap, log_uniform(rng, 0.4, 1.2)), log_uniform(rng, 0.2, 0.7))
     elif is_cracked:
         cracks.weathered(rng, canvas, gap, width, design.grain_px)
     if is_cracked and width < 7:
