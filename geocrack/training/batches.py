@@ -32,8 +32,8 @@ class BatchMaker:
     def __call__(self, number: int) -> dict[str, np.ndarray]:
         """Return a batch, as (N, H, W, ...) arrays by name.
 
-        The network learns from `rgb` and `truth`. `clean` is `rgb` before it was made pale or degraded.
-        With probes, `probed` and `clean_probed` are copies with probes of `probe_widths_px`.
+        The network learns from `rgb` and `truth`. `clean` is `rgb` before it was made pale or
+        degraded. `probed` and `clean_probed` are copies with probes of `probe_widths_px`, if any.
         """
         seeds = ([self.seed, number, place] for place in range(self.size))
         crops = [self._crop(np.random.default_rng(seed)) for seed in seeds]

@@ -151,6 +151,3 @@ def sealant(rng: Generator, canvas: Canvas, band: Floats) -> None:
     colour = canvas.level * rng.uniform(0.1, 0.55) * tint(rng, 0.04)
     canvas.paint(band * rng.uniform(0.8, 1), cv2.merge([sheen * each for each in colour]))
     canvas.scale(canvas.shading(blur(band, 1.0) * 0.5))
-
-
-gap_of = rasterise

@@ -218,6 +218,3 @@ def tree_limb(
             rng, points[fork], turn, length_px * 0.45, limbs[0].widths_px[fork] * 0.65
         )
     return limbs
-
-
-Path, Habit, opened, net = CrackPath, CrackStyle, with_widths, block_cracking

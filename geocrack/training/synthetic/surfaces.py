@@ -93,6 +93,3 @@ def weather(rng: Generator, canvas: Canvas) -> None:
     if chance(rng, 0.4):
         specks = noise(rng, shape, log_uniform(rng, 2, 9), stretch=rng.uniform(1, 2))
         canvas.filter(step(specks - rng.uniform(1.8, 2.7), 0.4), log_uniform(rng, 0.12, 2.2))
-
-
-photographed = texture_from_photo
