@@ -62,13 +62,13 @@ class ResultLayers:
     def totals(self) -> Summary:
         """Return the summary's totals. Those in metres are None if there is no scale."""
         cracks = self.cracks
-        resolved = cracks[cracks["width_resolved"] & ~cracks["sealed"]]
+        widest = cracks[~cracks["sealed"]].nlargest(1, self.legend.field)
         length = cracks["length_m" if self.is_scaled else "length_px"]
         is_reviewed = (cracks["review"] == "accepted") | cracks["edited"]
         metric = {
             "length_m": length.sum(),
             "sealed_length_m": length[cracks["sealed"]].sum(),
-            "widest_mm": resolved["width_mean_mm"].max(),
+            "widest_mm": widest["width_mean_mm"].max(),
             "area_m2": self.coverage["area_m2"].sum(),
         }
         totals = {
@@ -76,7 +76,8 @@ class ResultLayers:
             "networks": cracks["network_id"].nunique(),
             "areas": len(self.areas),
             "length_px": cracks["length_px"].sum(),
-            "widest_px": resolved["width_mean_px"].max(),
+            "widest_px": widest["width_mean_px"].max(),
+            "widest_resolved": widest["width_resolved"].any(),
             "widths_resolved": cracks["width_resolved"].sum(),
             "reviewed_share": length[is_reviewed].sum() / length.sum() if length.sum() else None,
         }

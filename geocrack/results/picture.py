@@ -20,9 +20,9 @@ THUMBNAIL = "thumbnail.jpg"
 
 _MOST_PIXELS = 32_000_000
 """A larger input is reduced. Any viewer opens this many, and a drone's photo stays whole."""
-_THUMBNAIL_PX = 192
+_THUMBNAIL_PX = 160
 _USUAL_SIDE_PX = 1500
-"""On a larger picture, lines are drawn thicker."""
+"""About how large a picture is on a screen."""
 _FRACTION_BITS = 4
 
 
@@ -37,7 +37,7 @@ def write_pictures(path: Path, result: ResultLayers, store: ImageryStore) -> Non
             rgb = np.where(np.asarray(window.valid)[..., None], window.rgb, np.uint8(255))
         else:
             rgb = _reduced(store, index, box, step)
-        picture = _with_cracks(rgb, result, _frame(result, store, index), box, step)
+        picture = _with_cracks(rgb, result, _frame(result, store, index), box, step, _USUAL_SIDE_PX)
         picture.save(
             path.with_stem(f"{path.stem}_{index + 1}") if index else path, compress_level=1
         )
@@ -48,7 +48,12 @@ def write_thumbnail(path: Path, result: ResultLayers, store: ImageryStore) -> No
     box = _extent(result, store, 0)
     step = max(max(box.shape) // (2 * _THUMBNAIL_PX), 1)
     picture = _with_cracks(
-        _reduced(store, 0, box, step), result, _frame(result, store, 0), box, step
+        _reduced(store, 0, box, step),
+        result,
+        _frame(result, store, 0),
+        box,
+        step,
+        _THUMBNAIL_PX // 2,
     )
     picture.thumbnail((_THUMBNAIL_PX, _THUMBNAIL_PX))
     picture.save(path)
@@ -85,11 +90,14 @@ def _reduced(store: ImageryStore, index: int, box: Box, step: int) -> Bytes:
 
 
 def _with_cracks(
-    rgb: Bytes, result: ResultLayers, frame: Frame, box: Box, step: int
+    rgb: Bytes, result: ResultLayers, frame: Frame, box: Box, step: int, shown_px: int
 ) -> Image.Image:
-    """Return a picture of `box`, reduced by `step`, with the layers on it and the right way up."""
+    """Return a picture of `box`, reduced by `step`, with the layers on it and the right way up.
+
+    Lines are drawn thick enough to show once its side is reduced to `shown_px`.
+    """
     canvas = rgb.copy()
-    weight_scale = max(np.sqrt(rgb[..., 0].size) / _USUAL_SIDE_PX, 1)
+    weight_scale = max(np.sqrt(rgb[..., 0].size) / shown_px, 1)
 
     def draw(lines: np.ndarray, symbol: Symbol) -> None:
         xy, owner = shapely.get_coordinates(lines, return_index=True)

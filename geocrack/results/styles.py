@@ -33,7 +33,8 @@ SCREEN_PIXEL_MM = 25.4 / 96
 
 _SHAPES = {"Point": "marker", "LineString": "line", "Polygon": "fill"}
 _STATION = Symbol("Station", "#ffffff", "", 2.65)
-_IS_ACCEPTED = "\"review\" = 'accepted'"
+_IS_ACCEPTED = "review = 'accepted'"
+_IS_KEPT = "review IS NOT 'rejected'"
 _REVIEW_FORM = ("review", "type", "severity", "note")
 _STAMPS = ("reviewer", "reviewed")
 # What a line drawn by the reviewer starts with. Its measurements stay null.
@@ -142,16 +143,18 @@ def _cracks_style(legend: Legend) -> Style:
 
 
 def _areas_style() -> Style:
-    kept = "\"review\" IS NOT 'rejected'"
     patterns = ", ".join(f"'{kind}'" for kind in AREA_SYMBOLS)
     return Style(
         [
             Rule(_IS_ACCEPTED, replace(ACCEPTED, colour="", casing=ACCEPTED.colour)),
-            *(Rule(f"{kept} AND \"type\" = '{kind}'", each) for kind, each in AREA_SYMBOLS.items()),
-            Rule(f"{kept} AND coalesce(\"type\", '') NOT IN ({patterns})", OTHER_AREA),
-            Rule(f"NOT ({kept})", replace(REJECTED, colour="", casing=REJECTED.colour)),
+            *(
+                Rule(f"{_IS_KEPT} AND \"type\" = '{kind}'", each)
+                for kind, each in AREA_SYMBOLS.items()
+            ),
+            Rule(f"{_IS_KEPT} AND coalesce(\"type\", '') NOT IN ({patterns})", OTHER_AREA),
+            Rule(f"NOT ({_IS_KEPT})", replace(REJECTED, colour="", casing=REJECTED.colour)),
         ],
-        label=f"if({kept}, replace(\"type\", '_', ' '), NULL)",
+        label=f"if({_IS_KEPT}, replace(\"type\", '_', ' '), NULL)",
         opacity=0.2,
         choices={"review": REVIEW_STATES, "type": AREA_TYPES},
         defaults={"area_id": 'coalesce(maximum("area_id"), 0) + 1', "review": "'accepted'"},
@@ -164,10 +167,9 @@ def _areas_style() -> Style:
 
 def _rules(legend: Legend) -> list[Rule]:
     """Return the rules for cracks. Exactly one holds for any row, even with null fields."""
-    width = f'"{legend.field}"'
-    kept = "\"review\" IS NOT 'rejected'"
-    is_open = f'{kept} AND NOT coalesce("sealed", false)'
-    resolved = 'coalesce("width_resolved", false)'
+    width = legend.field
+    is_open = f"{_IS_KEPT} AND NOT coalesce(sealed, 0)"
+    resolved = "coalesce(width_resolved, 0)"
     above = [f"{width} IS NOT NULL", *(f"{width} > {edge}" for edge in legend.edges)]
     below = [*(f"{width} <= {edge}" for edge in legend.edges), "true"]
     classes = [
@@ -183,7 +185,7 @@ def _rules(legend: Legend) -> list[Rule]:
             )
             for condition, symbol, _ in classes
         ),
-        Rule(f'{kept} AND coalesce("sealed", false)', SEALED),
+        Rule(f"{_IS_KEPT} AND coalesce(sealed, 0)", SEALED),
         Rule(f"{is_open} AND {width} IS NULL", UNMEASURED),
-        Rule("\"review\" = 'rejected'", REJECTED),
+        Rule("review = 'rejected'", REJECTED),
     ]

@@ -27,7 +27,7 @@ from qgis.core import (
 from . import layers
 from .tool import FolderTool, Parameters, Tool
 
-STANDARDS = ["astm-d6433", "ltpp", "jtg-5210", "usace", "aashto-mbei", "bre-251"]
+STANDARDS = ["astm-d6433", "ltpp", "jtg-5210", "usace", "fhwa-tunnel", "aashto-mbei", "bre-251"]
 FORMATS = ["shp", "dxf", "csv", "kml", "parquet", "png"]
 
 _LINES = [QgsProcessing.SourceType.TypeVectorLine]
@@ -224,8 +224,8 @@ class _FromResults(FolderTool):
 class Survey(_FromResults):
     """Turn cracks into quantities, ratings, a work list and a report.
 
-    For asphalt, choose astm-d6433, ltpp or jtg-5210; for dams and tunnels, usace; for bridges,
-    aashto-mbei; for buildings, bre-251.
+    For asphalt, choose astm-d6433, ltpp or jtg-5210; for dams, usace; for tunnels, fhwa-tunnel;
+    for bridges, aashto-mbei; for buildings, bre-251.
 
     Give centre lines with a width, or your own units, or a grid. With none, the whole result is
     one unit. Lengths take a unit, such as 7m or 24ft.
@@ -265,11 +265,13 @@ class Survey(_FromResults):
             "RADIUS": "Radius of an unrolled tunnel, such as 3m",
             "CROWN": "Its crown: top, middle or bottom",
             "SEAL": "Widths to seal, such as 5mm..19mm",
+            "INSPECTED": "Other distresses that you looked for, such as pothole,patch or all",
         }.items():
             self.option(name, label, advanced=True)
         for name, label, kind in [
             ("REVERSE", "Chainage starts at the other end", QgsProcessingParameterBoolean),
             ("BY_LANE", "A unit for each lane", QgsProcessingParameterBoolean),
+            ("PRICES", "Unit prices, as CSV", QgsProcessingParameterFile),
             ("CHECKS", "Widths read in the field, as CSV", QgsProcessingParameterFile),
         ]:
             self.option(name, label, kind, advanced=True)

@@ -21,7 +21,7 @@ def labels(layer):
     for feature in layer.getFeatures():
         context.expressionContext().setFeature(feature)
         keys = renderer.legendKeysForFeature(feature, context)
-        found.append([names[key] for key in keys if key in names])
+        found.append(sorted(names[key] for key in keys if key in names))
     renderer.stopRender(context)
     return found
 

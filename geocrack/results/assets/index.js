@@ -13,6 +13,7 @@ const NUMBERS = [
   ["area_m2", "Area (m²)", 1, true],
   ["pixel_mm", "Pixel (mm)", 2, true],
 ].filter((column) => column && has(column[0]));
+const isEstimate = (row, key) => key.startsWith("widest") && row[key] !== null && !row.widest_resolved;
 const classOf = (isMinor) => (isMinor ? "number minor" : "number");
 
 function notesOf({ error, notices }) {
@@ -30,7 +31,7 @@ function thumbnailOf(row) {
 for (const row of rows) {
   row.node = element("tr", { class: row.status },
     element("td", {}, element("div", { class: "picture" }, thumbnailOf(row), element("div", {}, nameOf(row), notesOf(row)))),
-    ...NUMBERS.map(([key, , decimals, isMinor]) => element("td", { class: classOf(isMinor) }, fixed(row[key], decimals))));
+    ...NUMBERS.map(([key, , decimals, isMinor]) => element("td", { class: classOf(isMinor) }, isEstimate(row, key) ? "about " : "", fixed(row[key], decimals))));
 }
 
 // The order is kept for the tab, so that it survives a visit to a map. "-cracks" is descending.

@@ -6,9 +6,13 @@
   {% endfor %}
 </Option>
 {% endmacro %}
+{# The form from before QGIS 3.18, which every version reads, is half as long. #}
+{% macro properties(values) %}
+  {% for name, value in values.items() if value %}<prop k="{{ name }}" v="{{ value }}"/>{% endfor %}
+{% endmacro %}
 {% macro stroke(colour, weight, dash) %}
 <layer class="SimpleLine">
-  {{ options({
+  {{ properties({
     "line_color": colour, "line_width": (weight * screen_pixel_mm) | round(2),
     "joinstyle": "round", "capstyle": "flat" if dash else "round",
     "use_custom_dash": dash and 1, "customdash_unit": dash and "Point", "customdash": dash | join(";"),
@@ -22,7 +26,7 @@
   {{ stroke(symbol.colour, symbol.weight, symbol.dash) }}
   {% elif shape == "marker" %}
   <layer class="SimpleMarker">
-    {{ options({
+    {{ properties({
       "name": "circle", "color": symbol.colour, "outline_color": symbol.casing,
       "outline_style": "solid" if symbol.casing else "no",
       "size": style.marker_size or (symbol.weight * screen_pixel_mm) | round(2),
@@ -33,7 +37,7 @@
   {% else %}
   {% if symbol.colour %}
   <layer class="SimpleFill">
-    {{ options({
+    {{ properties({
       "color": "#%02x%s" | format((255 * style.opacity) | int, symbol.colour[1:]),
       "outline_style": "no",
     }) }}

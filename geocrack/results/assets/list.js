@@ -11,11 +11,10 @@ function goToArea(row) {
   zoomToSelection();
 }
 
-// Sealant is no opening, and a resolved width outranks any estimate.
+// Sealant is no opening.
 const opening = (i) => (columns.sealed[i] || Number.isNaN(widths[i]) ? -1 : widths[i]);
 const ORDERS = {
-  widest: (a, b) => (columns.width_resolved[b] && !columns.sealed[b]) - (columns.width_resolved[a] && !columns.sealed[a])
-    || opening(b) - opening(a),
+  widest: (a, b) => opening(b) - opening(a),
   longest: (a, b) => lengths[b] - lengths[a],
   number: (a, b) => columns.crack_id[a] - columns.crack_id[b],
 };

@@ -1,12 +1,12 @@
 // A result's totals, legend and filter.
 function showSummary() {
   const { totals } = summary, widest = totals[`widest_${widthUnit}`];
-  const toWidest = widest && element("button", { class: "link", id: "widest" }, widthText(widest));
+  const toWidest = widest && element("button", { class: "link", id: "widest" }, totals.widest_resolved ? "" : "about ", widthText(widest));
   if (toWidest) toWidest.onclick = () => goToCrack([...shown.keys()].reduce((a, b) => (ORDERS.widest(a, b) <= 0 ? a : b)));
   showFacts([
     ["Cracks", fixed(totals.cracks, 0)],
     ["Total length", lengthText(totals[`length_${lengthUnit}`])],
-    ["Widest resolved crack", toWidest],
+    ["Widest crack", toWidest],
     ["Reviewed, by length", totals.cracks && `${Math.floor(100 * totals.reviewed_share + 1e-6)}%`],
     ["Area surveyed", totals.area_m2 && areaText(totals.area_m2)],
     ["Pixel size", data.scaled ? `${rounded(summary.pixel_mm)} mm` : "unknown"],

@@ -10,7 +10,15 @@ from geocrack.core.fields import FORMAT_VERSION
 from geocrack.results.files import Summary, asset, plain, write_csv, write_json
 from geocrack.results.webmap.page import write_page, write_shared_code
 
-_TOTALS = ("cracks", "length_m", "length_px", "widest_mm", "widest_px", "area_m2")
+_TOTALS = (
+    "cracks",
+    "length_m",
+    "length_px",
+    "widest_mm",
+    "widest_px",
+    "widest_resolved",
+    "area_m2",
+)
 _SCALE = ("pixel_mm", "smallest_width_mm")
 
 
