@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pyproj import Geod
 
 from geocrack.core.fields import FORMAT_VERSION
 from geocrack.geo.frame import Frame, linear_part
@@ -71,19 +69,6 @@ def notices_of(inputs: Sequence[InputRaster]) -> list[str]:
         if each.downscale > 1:
             notices.append(prefix + _SHRUNK.format(each.downscale))
     return notices
-
-
-def photos_overlap(summaries: Sequence[dict[str, Any]]) -> bool:
-    """Return whether, by their GPS, several of a batch's photos each overlap the one before."""
-    photos = [each["sources"][0] for each in summaries]
-    placed = [each for each in photos if each["position"] and each["pixel_mm"]]
-    overlaps = 0
-    for before, photo in pairwise(placed):
-        _, _, distance_m = Geod(ellps="WGS84").inv(*before["position"], *photo["position"])
-        overlaps += (
-            distance_m < min(photo["width_px"], photo["height_px"]) * photo["pixel_mm"] / 1e3
-        )
-    return overlaps >= 2
 
 
 def summarise(

@@ -30,7 +30,7 @@ from geocrack.results.result import Batch, Result
 from geocrack.results.webmap.index import IndexEntry, write_index
 from geocrack.runner import Journal, Outcome, Pool
 from geocrack.segmentation.adjustment import adjusted_to_image
-from geocrack.segmentation.describe import notices_of, photos_overlap
+from geocrack.segmentation.describe import notices_of
 from geocrack.segmentation.jobs import Job
 from geocrack.segmentation.settings import Settings
 from geocrack.segmentation.tile_task import InputRaster, TileResult, TileTask
@@ -40,10 +40,6 @@ _GDAL_CACHE_BYTES = 48 << 20
 _JOURNAL_SUFFIX = ".geocrack-resume"
 _MAX_JOURNAL_STEM = 20
 """So the journal's paths are no longer than the result's, which Windows limits to 260."""
-_OVERLAPPING = (
-    "These photos overlap, so one crack may be in several results. `geocrack mosaic` joins them "
-    "into one image that can be measured."
-)
 _RESUMING = (
     "An earlier run was interrupted. Its finished tiles are reused if the input and the options "
     "are the same."
@@ -132,8 +128,6 @@ class TileLoop:
                     position = opened.inputs[0].raster.position
                     entries.append(IndexEntry(job.title, job.name, result.summary, position))
             summary = write_index(staging, entries)
-        if photos_overlap([entry.summary for entry in entries if entry.summary]):
-            self._on_notice(_OVERLAPPING)
         return Batch(folder=self._output, summary=summary)
 
     @contextmanager

@@ -127,10 +127,3 @@ def test_a_library_call_leaves_no_setting_of_the_process_changed(tmp_path):
 def test_one_format_given_without_a_list_is_explained(tmp_path):
     with pytest.raises(geocrack.UsageError, match=r'formats=\["dxf"\]'):
         geocrack.segment(save(tmp_path / "slab.tif", RGB), tmp_path / "out", formats="dxf")
-
-
-def test_overlapping_photos_are_pointed_to_mosaic(shared, tmp_path):
-    notices = []
-    photos = sorted((shared / "samples/flight").glob("*.JPG"))[:3]
-    geocrack.segment(photos, tmp_path / "out", downscale=8, on_notice=notices.append)
-    assert sum("These photos overlap" in notice for notice in notices) == 1
