@@ -300,13 +300,16 @@ class Compare(_FromResults):
     """
 
     geopackage, main_layer, page = "changes.gpkg", "changes", "map.html"
-    layer_names = ("units", "stretches", "changes")
+    layer_names = ("units", "areas", "stretches", "changes")
     beside, ending = "beside the new result", "changes"
 
     def define(self) -> None:
         self.result("OLD", "Old cracks")
         self.result("NEW", "New cracks")
         self.units("Units to total by")
+        self.option("STANDARD", "Standard to rate both by, such as astm-d6433")
+        self.option("OLD_DATE", "Date of the old imagery, such as 2026-05-31", advanced=True)
+        self.option("NEW_DATE", "Date of the new imagery", advanced=True)
         self.option("MAX_OFFSET", "How far apart the two may lie, such as 2m", advanced=True)
         self.option("TIE_POINTS", "Tie points", QgsProcessingParameterFile, advanced=True)
         self.option(
