@@ -18,9 +18,10 @@ import shapely
 from pyproj import CRS
 
 from geocrack.core.errors import GeocrackError
-from geocrack.core.fields import LAYERS
+from geocrack.core.fields import LAYERS, Layer
 from geocrack.results.imagery.sampling import reproject
 from geocrack.results.read_layers import StoredLayer, columns_for, stored_layers
+from geocrack.results.styles import Style, qml
 
 _SQL_TYPES = {"int64": "INTEGER", "float64": "REAL", "bool": "BOOLEAN", "str": "TEXT"}
 _ENVELOPE_BYTES = (0, 32, 48, 48, 64)
@@ -36,7 +37,7 @@ class LayerEditor:
     """
 
     def __init__(
-        self, database: sqlite3.Connection, name: str, stored: StoredLayer, crs: CRS | None
+        self, database: sqlite3.Connection, layer: Layer, stored: StoredLayer, crs: CRS | None
     ) -> None:
         self._database = database
         self._stored = stored
@@ -50,7 +51,7 @@ class LayerEditor:
             [stored.table],
         ).fetchone()
         self._columns = {"geometry": geometry}
-        for field, kind in LAYERS[name].fields.items():
+        for field, kind in layer.fields.items():
             if not (found := columns_for(field, kind, self._others)):
                 database.execute(f"ALTER TABLE {self._table} ADD {field} {_SQL_TYPES[kind.dtype]}")
             self._columns[field] = found[0] if found else field
@@ -76,6 +77,13 @@ class LayerEditor:
         """Remove some rows."""
         sql = f"DELETE FROM {self._table} WHERE rowid = ?"
         self._database.executemany(sql, ([int(fid)] for fid in fids))
+
+    def digests(self, fids: Iterable[int] | None = None) -> dict[int, int]:
+        """Return for some rows, or for all, a number that changes when any of its values does."""
+        sql = f"SELECT rowid, * FROM {self._table}"
+        if fids is not None:
+            sql += f" WHERE rowid IN ({','.join(str(int(fid)) for fid in fids)})"
+        return {row[0]: hash(row) for row in self._database.execute(sql)}
 
     def _encoded(self, values: Mapping[str, Any] | pd.Series) -> dict[str, Any]:
         return {self._columns[field]: self._as_sql(value) for field, value in values.items()}
@@ -104,7 +112,32 @@ def editing(
     """
     layers = layers or stored_layers(path)
     with transaction(path) as database:
-        yield {name: LayerEditor(database, name, stored, crs) for name, stored in layers.items()}
+        yield {name: LayerEditor(database, LAYERS[name], layers[name], crs) for name in layers}
+
+
+def add_empty_layer(
+    database: sqlite3.Connection, name: str, layer: Layer, style: Style, like: str
+) -> None:
+    """Add a layer in the CRS of the table `like`. A `LayerEditor` then gives it its fields."""
+    key = "fid INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL"
+    kind = (layer.geometry_type or "").upper()
+    database.execute(f"CREATE TABLE {quoted(name)} ({key}, geom {kind})")
+    database.execute(
+        "INSERT INTO gpkg_contents (table_name, data_type, identifier, srs_id) "
+        "SELECT ?, 'features', ?, srs_id FROM gpkg_geometry_columns WHERE table_name = ?",
+        [name, name, like],
+    )
+    database.execute(
+        "INSERT INTO gpkg_geometry_columns "
+        "SELECT ?, 'geom', ?, srs_id, 0, 0 FROM gpkg_geometry_columns WHERE table_name = ?",
+        [name, kind, like],
+    )
+    if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'layer_styles'").fetchall():
+        database.execute(
+            "INSERT INTO layer_styles (f_table_name, f_geometry_column, styleName, styleQML, "
+            "useAsDefault) VALUES (?, 'geom', 'geocrack', ?, 1)",
+            [name, qml(layer, style)],
+        )
 
 
 @contextmanager

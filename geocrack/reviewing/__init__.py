@@ -1,0 +1,1 @@
+"""Checking and correcting a result in the browser."""
