@@ -25,6 +25,7 @@ from geocrack.geo.polylines import Geometries
 from geocrack.results.files import Summary
 from geocrack.results.read_layers import NOT_A_RESULT, read_layer, with_standard_fields
 from geocrack.results.review import apply_review
+from geocrack.results.spot_check import SpotCheck, read_spot_check
 from geocrack.results.typed_widths import WIDTH_FIELDS
 
 GIVE_ONE = "Give one of the results inside its folder"
@@ -62,6 +63,7 @@ class EditedLayers:
     `is_copy` marks one that was pasted twice.
     """
     coverage: GeoDataFrame
+    spot_check: SpotCheck | None
     notices: list[str]
 
 
@@ -96,14 +98,17 @@ def read_edits(
     priority = np.lexsort([cracks["review"] == "rejected", cracks["is_copy"]])
     crack_id = _unique_ids(cracks["crack_id"].take(priority))
     cracks = cracks.assign(crack_id=crack_id, stored_id=cracks["crack_id"])
+    areas = _usable_areas(_in_metres(pd.concat(layer("areas")), plane), summary, path)
+    counted = (table[~table["is_copy"]] for table in (cracks, areas))
     return EditedLayers(
         plane=plane,
         crs=coverage.crs,
         cracks=cracks,
         stations=stations,
         station_fids=station_fids,
-        areas=_usable_areas(_in_metres(pd.concat(layer("areas")), plane), summary, path),
+        areas=areas,
         coverage=_usable_coverage(_in_metres(coverage, plane), summary),
+        spot_check=None if parts_of else read_spot_check(path, plane, *counted),
         notices=[f"In {path.parent.name}, {text}" for text in _doubts(cracks)],
     )
 

@@ -22,6 +22,7 @@ from geocrack.results.edits import GIVE_ONE, LayerParts, read_edits, read_summar
 from geocrack.results.read_layers import (
     notices_of_copies,
 )
+from geocrack.results.spot_check import SpotCheck
 from geocrack.results.typed_widths import WIDTH_FIELDS
 
 if TYPE_CHECKING:
@@ -61,6 +62,8 @@ class StoredResult:
     rejected_areas: Geometries = field(repr=False)
     rejected: Geometries = field(repr=False)
     """The lines that a reviewer rejected."""
+    spot_check: SpotCheck | None
+    """What the squares that a reviewer corrected in full say of the rest, if there are enough."""
     notices: list[str]
 
     @property
@@ -139,6 +142,7 @@ def _read(
         areas=areas[is_kept_area].reset_index(drop=True),
         rejected_areas=np.asarray(areas.geometry.array)[~is_kept_area],
         rejected=lines[is_counted & is_rejected],
+        spot_check=edits.spot_check,
         notices=[*notices, *edits.notices],
     )
 

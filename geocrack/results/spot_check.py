@@ -71,11 +71,12 @@ class SpotCheck:
     kept_m: float
     unreviewed_m: float
 
-    def summary(self) -> dict[str, Any]:
-        """Return the figures as JSON holds them."""
+    def summary(self, is_scaled: bool = True) -> dict[str, Any]:
+        """Return the figures as JSON holds them. Those in metres need a result with a scale."""
         return {
             name: value._asdict() if isinstance(value, Interval) else value
             for name, value in vars(self).items()
+            if is_scaled or not name.endswith(("_m", "_m2"))
         }
 
 

@@ -119,7 +119,11 @@ def _update(
             "sources": [_without_absolute_paths(each, folder) for each in summary["sources"]],
             "has_imagery": bool(store.sources) or store.is_missing,
         }
-    summary = summary | {"updated": datetime.now(UTC).isoformat(timespec="seconds")}
+    check = edits.spot_check
+    summary = summary | {
+        "updated": datetime.now(UTC).isoformat(timespec="seconds"),
+        "spot_check": check and check.summary(summary["pixel_mm"] is not None),
+    }
 
     layers = _read_layers(path, summary, edits.plane.crs)
     staging.mkdir(exist_ok=True)
