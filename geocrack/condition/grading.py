@@ -90,8 +90,8 @@ def patterns_by_unit(
     """Return the part of each block or alligator pattern in each unit, ready for grading.
 
     Rows have the pattern's columns, `unit`, `pattern`, their area as `quantity`, and what their
-    cracks tell: `length_m`, `WIDTHS`, `sealed`, `is_reviewed` and any `given_severity`. Only a
-    reviewer's area counts outside the coverage.
+    cracks tell: `length_m`, `WIDTHS`, `sealed`, `is_resolved`, `is_reviewed` and any
+    `given_severity`. Only a reviewer's area counts outside the coverage.
     """
     patterns = patterns[patterns["type"].isin([BLOCK, ALLIGATOR])].reset_index(names="pattern")
     row, owner = layout.areas.tree.query(patterns["geometry"].to_numpy(), predicate="intersects")
@@ -110,6 +110,7 @@ def patterns_by_unit(
     return areas.join(used[WIDTHS]).assign(
         length_m=in_unit["length_m"].fillna(0),
         sealed=used["sealed_share"] > 0.5,
+        is_resolved=used["resolved_share"] > 0.5,
         is_reviewed=(areas["area"] >= 0) | (used["reviewed_share"] > 0.5),
         given_severity=areas["given_severity"].where(areas["given_severity"] >= 0, by_cracks),
     )
@@ -133,6 +134,7 @@ def _of_cracks(members: pd.DataFrame, keys: list[str], standard: Standard) -> pd
     return table.assign(
         length_m=members["length_m"].groupby(groups).sum(),
         sealed_share=mean(members["sealed"]),
+        resolved_share=mean(members["is_resolved"]),
         reviewed_share=mean(members["is_reviewed"]),
         given_severity=given.where(mean(is_given) > 0.5),
     )
@@ -157,7 +159,9 @@ def grade_patterns(areas: pd.DataFrame, layout: Layout, standard: Standard) -> p
     if (rule := standard.alligator) and rule.by_breakup:
         stages = areas[list(_UNKNOWN_BREAKUP)].fillna(_UNKNOWN_BREAKUP).to_numpy(int)
         by_breakup = np.take(standard.codes_of(rule.severities), stages, mode="clip")
-        grades = np.maximum(grades, by_breakup * is_alligator[:, None])
+        # The standards give no widths here. One stands in for spalling only if it is resolved.
+        by_width = grades * (areas["is_resolved"].to_numpy() & ~is_unclassed)[:, None]
+        grades = np.where(is_alligator[:, None], np.maximum(by_breakup, by_width), grades)
         is_unclassed = is_unclassed & ~is_alligator
     return _graded(areas, grades, is_unclassed, estimated, standard)
 
