@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from geocrack.condition.distress_types import CRACK_TYPES
@@ -16,22 +15,30 @@ class Allowance:
 
     false_share: float = 0
     """Of each unreviewed quantity."""
-    unreviewed_missed_ratio: float = 0
-    """What may have been missed, for each unit of unreviewed quantity."""
     missed_ratio: float = 0
-    """The same for all cracking, reviewed or not."""
+    """What may have been missed in a unit, as a share of what was found there."""
+    spread_ratio: float = 0
+    """What may have been missed anywhere, as a share of all that was found, and of the same mix."""
     missed_density: float = 0
-    """Metres of crack in 100 m² that may have been missed anywhere, even where none was found."""
+    """Metres of fine crack in 100 m² that may have been missed anywhere."""
+    ends_with_review: bool = True
+    """Whether nothing counts as missed beside cracks that have been reviewed."""
 
     def factors(self, rows: pd.DataFrame) -> tuple[Floats, Floats]:
         """Return the least and greatest multiplier for rows with a `type` and `is_reviewed`."""
-        is_unreviewed = ~rows["is_reviewed"].to_numpy(bool)
-        is_cracking = rows["type"].to_numpy(int) < len(CRACK_TYPES)
-        missed = self.unreviewed_missed_ratio * is_unreviewed + self.missed_ratio * is_cracking
-        return np.asarray(1 - self.false_share * is_unreviewed), 1 + missed
+        least = 1 - self.false_share * ~rows["is_reviewed"].to_numpy(bool)
+        return least, 1 + self.missed_ratio * self._is_open(rows)
+
+    def spread(self, rows: pd.DataFrame) -> Floats:
+        """Return the share of each such row's quantity that may lie unfound all over the survey."""
+        return self.spread_ratio * self._is_open(rows)
+
+    def _is_open(self, rows: pd.DataFrame) -> Floats:
+        is_settled = rows["is_reviewed"].to_numpy(bool) & self.ends_with_review
+        return ((rows["type"].to_numpy(int) < len(CRACK_TYPES)) & ~is_settled).astype(float)
 
 
-_FOR_A_MODEL = Allowance(false_share=0.3, unreviewed_missed_ratio=0.5)
+_FOR_A_MODEL = Allowance(false_share=0.3, missed_ratio=0.3, spread_ratio=0.1)
 """Chosen so that the range holds the labels' PCI in benchmarks/rating.py, on the training split."""
 
 

@@ -8,7 +8,7 @@ import shapely
 
 from geocrack.condition.distress_types import TYPES
 from geocrack.condition.grading import GRADES
-from geocrack.condition.indices import SEALED, Deducts, Scored, Weighted, WheelPaths
+from geocrack.condition.indices import SEALED, Deducts, Densities, Scored, Weighted, WheelPaths
 from geocrack.condition.inventory import Inventory
 from geocrack.condition.lines import divided
 from geocrack.condition.standard import Standard
@@ -77,29 +77,46 @@ def index_by_densities(
     """Return an index that follows from the density of each type and severity."""
     fine_cracks = Scored("linear", inventory.standard.severities[0], "m")
 
-    def scores(items: pd.DataFrame, area_m2: Floats, added: Floats | int = 0) -> list[Floats]:
+    allowance = inventory.observed.allowance
+    count = len(inventory.layout.units)
+
+    def scores(items: pd.DataFrame, area_m2: Floats, added: Densities) -> list[Floats]:
         found = []
         for quantities in _alternatives(items, inventory):
             densities = {key: _density(quantity, area_m2) for key, quantity in quantities.items()}
-            densities[fine_cracks] = densities.get(fine_cracks, np.zeros(len(area_m2))) + added
-            found.append(index.score(densities))
+            found.append(index.score(_sum(densities, added)))
         return found
 
     readings = [inventory.items(areas).query("scored") for areas in inventory.area_readings]
-    estimate = scores(readings[0], exposure.area_m2.estimate)[0]
-    best = worst = estimate
+    likely = readings[0]
+    spread, *_ = _alternatives(_scaled(likely, allowance.spread(likely)), inventory)
+    everywhere = {key: _mean_density(quantity, inventory) for key, quantity in spread.items()}
+    missed = _sum(everywhere, {fine_cracks: exposure.unseen_density})
+    nothing = {fine_cracks: np.zeros(count)}
+
+    estimate = best = worst = scores(likely, exposure.area_m2.estimate, nothing)[0]
     for items in readings:
-        least, most = inventory.observed.allowance.factors(items)
-        fewer = items.assign(quantity=items["quantity"] * least)
-        more = items.assign(quantity=items["quantity"] * most)
-        best = np.max([best, *scores(fewer, exposure.area_m2.best)], axis=0)
-        worst_cases = scores(more, exposure.area_m2.worst, exposure.unseen_density)
-        worst = np.min([worst, *worst_cases], axis=0)
+        fewer, more = (_scaled(items, factor) for factor in allowance.factors(items))
+        best = np.max([best, *scores(fewer, exposure.area_m2.best, nothing)], axis=0)
+        worst = np.min([worst, *scores(more, exposure.area_m2.worst, missed)], axis=0)
     return Cases(estimate, best, worst)
 
 
-def _halfway(one: dict[Scored, Floats], other: dict[Scored, Floats]) -> dict[Scored, Floats]:
-    return {key: (one.get(key, 0) + other.get(key, 0)) / 2 for key in one | other}  # type: ignore[misc]
+def _scaled(items: pd.DataFrame, factor: Floats) -> pd.DataFrame:
+    return items.assign(quantity=items["quantity"] * factor)
+
+
+def _sum(one: Densities, other: Densities) -> dict[Scored, Floats]:
+    return {**one, **other} | {key: one[key] + other[key] for key in one if key in other}
+
+
+def _mean_density(quantity: Floats, inventory: Inventory) -> Floats:
+    """For each unit, the density of the whole survey."""
+    return np.full(len(quantity), 100 * quantity.sum() / inventory.layout.surveyed_m2.sum())
+
+
+def _halfway(one: Densities, other: Densities) -> dict[Scored, Floats]:
+    return {key: total / 2 for key, total in _sum(one, other).items()}
 
 
 def _density(quantity: Floats, area_m2: Floats) -> Floats:
@@ -120,12 +137,15 @@ def index_by_wheel_paths(inventory: Inventory, index: WheelPaths, exposure: Expo
         best=counts.mask(pieces["either"], all(either_counts)),
         worst=counts.mask(pieces["either"], any(either_counts)),
     )
-    weights = [np.ones(len(pieces)), *inventory.observed.allowance.factors(pieces)]
+    allowance = inventory.observed.allowance
+    weights = [np.ones(len(pieces)), *allowance.factors(pieces)]
     estimate, best, worst = (
         _density(_cracked_m(pieces.assign(weight=weight)[is_in], len(area_m2)), area_m2)
         for is_in, weight, area_m2 in zip(rows, weights, exposure.area_m2, strict=True)
     )
     wheel_path_share = 2 * index.width_m / inventory.standard.geometry.lane_m
+    spread = pieces.assign(weight=allowance.spread(pieces))[counts]
+    worst += _mean_density(_cracked_m(spread, len(worst)), inventory)
     worst += exposure.unseen_density * wheel_path_share
     most_percent = np.fmax(estimate * index.width_m, 100 * wheel_path_share)
     return Cases(
