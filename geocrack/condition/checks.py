@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 import shapely
 from geopandas import GeoDataFrame
-from scipy.stats import theilslopes
 
 from geocrack.condition.widths import Profiles
 from geocrack.core.pixels import Floats
@@ -123,6 +122,8 @@ def fit_correction(checks: pd.DataFrame) -> tuple[WidthCorrection | None, pd.Dat
 def _fit(measured_mm: Floats, gauge_mm: Floats, has_slope: bool) -> WidthCorrection:
     slope = 1.0
     if has_slope and np.ptp(measured_mm) > 0:
+        from scipy.stats import theilslopes  # it takes half a second to load
+
         step = len(gauge_mm) // _MOST_FITTED + 1
         fitted = float(theilslopes(gauge_mm[::step], measured_mm[::step]).slope)
         slope = fitted if _SLOPES[0] <= fitted <= _SLOPES[1] else 1.0

@@ -45,7 +45,7 @@ def rate_units(units: pd.DataFrame, inventory: Inventory) -> pd.DataFrame:
     reason = _why_not_rated(units, inventory)
     table = pd.DataFrame(np.nan, units.index, ["pci", "pci_low", "pci_high"])
     if isinstance(index, WorstSeverity):
-        may_miss = (units["missed_share"] > 0) | (inventory.observed.allowance.missed_density > 0)
+        may_miss = (units["missed_share"] > 0) | inventory.observed.allowance.finds_cracks_missed
         unseen_mm = units["smallest_width_mm"].where(may_miss).to_numpy()
         bands = np.array(worst_severity(inventory, unseen_mm), int)
         badness = _extent_of_worst(inventory, bands[0])

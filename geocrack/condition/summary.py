@@ -58,6 +58,7 @@ def summarise(
         "cost": plan.prices and _cost(work, plan.prices),
         "seal_mm": plan.seal_mm or standard.seal_mm,
         "review": found.review,
+        "spot_check": stored.spot_check and stored.spot_check.summary(),
         "checks": checks,
         "notices": [*stored.notices, *plan.notices, *_unscored_notices(quantities, plan)],
         "method": _method(found, plan),

@@ -80,7 +80,7 @@ def crack_work(inventory: Inventory, rule: WorkRule, band_mm: Band) -> pd.DataFr
         is_billable |= matches.surely
     length_m = entries["length_m"] * (entries["seen"] & (matches.possibly | matches.likely))
     is_held_back = ~is_billable & (matches.likely | entries["graded_mm"].isna())
-    least, most = inventory.observed.allowance.factors(entries)
+    least, most = inventory.observed.allowance.factors_for_totals(entries)
     return pd.DataFrame(
         {
             "quantity": length_m * (matches.likely & is_billable),
@@ -136,7 +136,7 @@ def _measured_in(inventory: Inventory, rule: WorkRule) -> tuple[pd.DataFrame, _M
 
 def _of_shapes(inventory: Inventory, rule: WorkRule) -> pd.DataFrame:
     shapes, matches = _measured_in(inventory, rule)
-    factors = [1, *inventory.observed.allowance.factors(shapes)]
+    factors = [1, *inventory.observed.allowance.factors_for_totals(shapes)]
     quantities = {
         name: shapes["quantity"] * rows * factor
         for name, rows, factor in zip(QUANTITIES, matches, factors, strict=True)

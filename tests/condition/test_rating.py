@@ -1,5 +1,7 @@
 """Imagery that is too coarse to rate, and the index of a whole survey."""
 
+from dataclasses import replace
+
 import pytest
 import shapely
 from click.testing import CliRunner
@@ -7,6 +9,11 @@ from condition.sites import Course, crack, table
 
 import geocrack
 from geocrack.cli import main
+from geocrack.condition.assessment import assess
+from geocrack.condition.inputs.units import LayoutOptions
+from geocrack.condition.plan import plan_survey
+from geocrack.results.read import read_result
+from geocrack.results.spot_check import Interval, SpotCheck
 
 ROAD = Course(60, 20)
 CRACKS = [crack(ROAD.line((1, t), (29, t)), 30) for t in (-2, 0)]
@@ -94,3 +101,26 @@ def test_the_users_own_sample_units_are_averaged_as_they_are(tmp_path):
     found = geocrack.survey(ROAD.result(tmp_path, CRACKS), standard="astm-d6433", units=units)
     mean = (found.units["pci"] * [20, 35]).sum() / 55
     assert found.summary["index"]["value"] == pytest.approx(mean, abs=0.06)
+
+
+def test_a_spot_check_sets_the_allowance_for_missed_and_false_cracks(tmp_path):
+    """The reference surveys have the length that the ends of its intervals imply."""
+
+    def rated(length_m, missed_m=None, false_m=0):
+        cracks = [crack(ROAD.line((0, 0), (length_m, 0)), 30)]
+        stored = read_result(ROAD.result(tmp_path, cracks))
+        if missed_m is not None:
+            missed, false = Interval(0, 0, missed_m), Interval(0, 0, false_m)
+            lengths = {"missed_left_m": missed, "false_left_m": false, "unreviewed_m": length_m}
+            shares = dict.fromkeys(("missed", "false"), Interval(0, 0, 0))
+            check = SpotCheck(squares=9, area_m2=9, kept_m=length_m, **shares, **lengths)
+            stored = replace(stored, spot_check=check)
+        plan = plan_survey(stored, "astm-d6433", LayoutOptions(road=ROAD.centre, width="7m"))
+        return assess(stored, plan.layout, plan.standard)
+
+    found = rated(20, missed_m=8, false_m=5)
+    assert found.units["pci"].tolist() == rated(20).units["pci"].tolist()
+    assert found.units["pci_high"][0] == rated(15).units["pci"][0]
+    assert found.units["pci_low"].tolist() == [rated(m).units["pci"][0] for m in (26, 2)]
+    too_wide = found.work.query("work == 'too_wide'")
+    assert too_wide[["quantity_low", "quantity_high"]].sum().tolist() == pytest.approx([15, 28])
