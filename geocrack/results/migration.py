@@ -12,6 +12,7 @@ import sqlite3
 import struct
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ import numpy as np
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
+from geocrack.core.pixels import Floats
+from geocrack.geo.frame import as_matrix, linear_part
 from geocrack.results.digests import digest_tables
 from geocrack.results.imagery.store import (
     ImagerySource,
@@ -45,7 +48,7 @@ def kind_of_0_5(files: Collection[str]) -> OutputKind | None:
 def imagery_of_0_5(folder: Path, summary: dict[str, Any], crs: CRS | None) -> ImageryStore:
     """Return the imagery of a 0.5.0 result as a store that reads the tiles where they lie."""
     tile_folder = folder / _TILE_FOLDER
-    embedded, expected_files = _read_page(folder / "map.html")
+    embedded, expected_files, to_screen = _read_page(folder / "map.html")
     if expected_files is None:
         is_mask_only = any(_MASK_ONLY_NOTICE in notice for notice in summary.get("notices", []))
         expected_files = 0 if is_mask_only else 1
@@ -54,9 +57,11 @@ def imagery_of_0_5(folder: Path, summary: dict[str, Any], crs: CRS | None) -> Im
     sources = {}
     for index in indices:
         with suppress(CRSError):  # one of several inputs, in a CRS that has only a name
-            sources[index] = ImagerySource(
-                index=index, frame=frame_from_summary(summary, index, crs)
-            )
+            frame = frame_from_summary(summary, index, crs)
+            if frame.crs is None:  # only the page records which way up a photo was taken
+                upright = np.diag([1, -1]) @ to_screen @ linear_part(frame.transform)
+                frame = replace(frame, upright=as_matrix(np.sign(upright.round(12))))
+            sources[index] = ImagerySource(index=index, frame=frame)
     return ImageryStore(
         folder=tile_folder,
         sources=sources,
@@ -66,8 +71,11 @@ def imagery_of_0_5(folder: Path, summary: dict[str, Any], crs: CRS | None) -> Im
     )
 
 
-def _read_page(path: Path) -> tuple[dict[str, bytes], int | None]:
-    """Return the files inside a map.html, and how many it shows in all, or None if it is lost."""
+def _read_page(path: Path) -> tuple[dict[str, bytes], int | None, Floats]:
+    """Return the files inside a map.html, and how many it shows in all, or None if it is lost.
+
+    The third value is the page's matrix from the layers' coordinates to right and down.
+    """
     try:
         page = path.read_text(encoding="utf-8")
         data, _ = json.JSONDecoder().raw_decode(page, page.index(_PAGE_DATA) + len(_PAGE_DATA))
@@ -76,9 +84,13 @@ def _read_page(path: Path) -> tuple[dict[str, bytes], int | None]:
             for name, text in data["embedded"].items()
         }
         levels = [level for view in data["views"] for level in view["levels"]]
-        return embedded, sum(file_count(np.array(level)) for level in levels)
+        return (
+            embedded,
+            sum(file_count(np.array(level)) for level in levels),
+            np.array(data["plane"]["matrix"]),
+        )
     except (OSError, ValueError, KeyError, TypeError):
-        return {}, None
+        return {}, None, np.diag([1.0, -1.0])
 
 
 def geopackage_digest_of_0_5(path: Path) -> str:

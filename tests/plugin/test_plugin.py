@@ -150,7 +150,7 @@ def test_update_measures_a_drawn_line_while_qgis_has_the_layer_open(report, site
 def test_compare_takes_whole_results_and_warns_of_a_temporary_folder(report):
     outcome = report["compare"]
     assert outcome["ok"], outcome["errors"]
-    assert names(outcome) == ["changes", "stretches"]
+    assert names(outcome) == ["changes", "stretches", "areas"]
     assert "Gone" in outcome["layers"][0][1]
     assert "deletes this folder" in outcome["warnings"][0]
     summary = json.loads(Path(outcome["OUTPUT"], "summary.json").read_text())

@@ -129,12 +129,10 @@ def test_filter_text_and_basemap(page, tmp_path):
         spot(screen(page), ImageColor.getrgb("#9c179e"))
 
     assert page.fetched == []
-    with page.expect_event("requestfailed"):
-        page.select_option("#basemap", index=1)
-    page.select_option("#basemap", index=0)
-    page.goto("about:blank")
-    assert all("openstreetmap.org/19/" in url for url in page.fetched)
-    page.fetched.clear()
+    tile = cv2.imencode(".png", np.full((256, 256, 3), (0, 0, 255), np.uint8))[1].tobytes()
+    page.route("https://tile.openstreetmap.org/19/**", lambda route: route.fulfill(body=tile))
+    page.select_option("#basemap", index=1)
+    assert tuple(screen(page)[20, 1100]) == (255, 0, 0)
 
 
 def test_the_keyboard_finds_and_opens_any_crack(page, tmp_path):
