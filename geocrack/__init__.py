@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from geocrack.api.info import info
     from geocrack.api.models import models
     from geocrack.api.mosaic import mosaic
+    from geocrack.api.review import review
     from geocrack.api.segment import segment
     from geocrack.api.survey import Survey, survey
     from geocrack.api.trace import trace
@@ -41,6 +42,7 @@ __all__ = [
     "models",
     "mosaic",
     "networks",
+    "review",
     "segment",
     "survey",
     "trace",

@@ -9,6 +9,7 @@ from geocrack.cli.console import make_output_safe
 from geocrack.cli.cracks import info, segment, trace
 from geocrack.cli.models import COMMANDS as MODEL_COMMANDS
 from geocrack.cli.mosaic import mosaic
+from geocrack.cli.review import review
 from geocrack.cli.survey import survey
 from geocrack.cli.update import qgis_plugin, update
 from geocrack.core.errors import GeocrackError, UsageError
@@ -33,7 +34,18 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[mosaic, segment, trace, info, update, survey, compare, *MODEL_COMMANDS, qgis_plugin],
+    commands=[
+        mosaic,
+        segment,
+        trace,
+        info,
+        review,
+        update,
+        survey,
+        compare,
+        *MODEL_COMMANDS,
+        qgis_plugin,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="geocrack")
