@@ -80,7 +80,7 @@ def scenes_of_stills(
     times_s = times_s - times_s[0] if is_timed else np.arange(len(photos), dtype=float)
     greys = zip(times_s, workspace.pool.map(_grey, photos), strict=True)
     key = hashlib.sha256(repr([photo.key for photo in photos]).encode()).hexdigest()
-    frames = find_key_frames(greys, times_s[-1], key, workspace.step(0, 0.4))
+    frames = find_key_frames(greys, times_s[-1], key, workspace.step(0, 0.4), are_stills=True)
     focal = Estimate(first.focal_px.value / max(first.size), first.focal_px.error)
     pictures = _Frames(PhotoSet(photos, workspace), first.size, frames)
     drive = _drive(first.path.parent, pictures, focal, workspace.step(0.4, 1))

@@ -14,7 +14,7 @@ from geocrack.mosaicking.photos import Photo
 from geocrack.mosaicking.reconstruction import Block
 
 # Standard deviations and limits, chosen by judgement.
-GPS_DRIFT_M = 0.3
+_GPS_DRIFT_M = 0.2
 """An ordinary receiver's slow drift, which can stretch a flight and leave no misfit."""
 _RTK_DRIFT_M = 0.02
 _GIMBAL_ERROR = math.radians(1)
@@ -39,15 +39,21 @@ class GpsFit:
     """A relative 90% bound."""
 
 
-def gimbal_up(block: Block, photos: Sequence[Photo]) -> Floats | None:
-    """Return the vertical in the block's axes, if gimbals recorded their pitch."""
+def gimbal_ups(block: Block, photos: Sequence[Photo]) -> Floats:
+    """Return the vertical in the block's axes, by each view whose gimbal recorded its pitch."""
     ups = []
     for view in block.views:
         tags = photos[view.number].tags
         if tags.pitch_deg is not None and (tags.pitch_deg or tags.heading_deg):  # zeros: unknown
             pitch = math.radians(tags.pitch_deg)
             ups.append(np.array([0, -math.cos(pitch), math.sin(pitch)]) @ view.rotation)
-    return _unit(np.median(ups, axis=0)) if ups else None
+    return np.array(ups)
+
+
+def gimbal_up(block: Block, photos: Sequence[Photo]) -> Floats | None:
+    """Return the vertical that the gimbals agree on, if any recorded it."""
+    ups = gimbal_ups(block, photos)
+    return _unit(np.median(ups, axis=0)) if len(ups) else None
 
 
 def pictures_up(block: Block) -> Floats:
@@ -72,7 +78,7 @@ def fit_to_gps(
     has_altitudes = np.isfinite(places[is_kept, 2]).all()
     places = places if has_altitudes else np.column_stack([places[:, :2], np.zeros(len(places))])
     stated_m = np.median([photos[x.number].tags.position_error_m or np.inf for x in block.views])
-    drift_m = float(np.clip(stated_m, _RTK_DRIFT_M, GPS_DRIFT_M))
+    drift_m = float(np.clip(stated_m, _RTK_DRIFT_M, _GPS_DRIFT_M))
     deviation_m = 3 * drift_m
     for _ in range(4):
         source, target = block.centres[is_kept], places[is_kept]

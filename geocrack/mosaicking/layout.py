@@ -28,7 +28,7 @@ STEEPEST_SLOPE = np.tan(np.radians(30))
 """Past this, the mosaic would shorten lengths on the surface by over 13%."""
 _MOST_OBLIQUE_DEG = {"ground": 65, "face": 65, "strip": 85}
 """From the surface's normal. A dashboard camera sees no road at less than 75 degrees."""
-_COARSEST = 2.5
+_COARSEST = {"ground": 2.5, "face": 2.5, "strip": 2.1}
 """How many times coarser than the views' best parts a part may be."""
 _IN_HOLES = 1.5
 """How much coarser still it may be to close a small hole, which would cut a crack in two."""
@@ -96,7 +96,7 @@ def lay_out(
     scene: Scene, hidden: list[Bytes], pixel: float, best_side: float, workspace: Workspace
 ) -> Layout:
     """Choose the views for a mosaic with this `pixel`. `best_side` is from `own_pixel`."""
-    coarsest = _COARSEST * best_side
+    coarsest = _COARSEST[scene.kind] * best_side
     reaches = np.array([_reach(scene, view, coarsest) for view in scene.views])
     corner = np.nanmin(reaches[:, 0, 0]), np.nanmax(reaches[:, 0, 1])
     grid = Grid(tuple((np.round(np.divide(corner, pixel)) * pixel).tolist()), pixel)

@@ -79,7 +79,8 @@ class Odometry:
             trials.append(adjustment.solve(terms, self._guess(ends, self.ties[sample], shared), 12))
         shared = min(trials, key=lambda trial: sum(term.cost(trial) for term in terms)).shared
         start = self._guess(self._ends, self.ties, shared)
-        own, shared = adjustment.solve(self._rough_terms(self._ends, self.ties), start, 12)
+        terms = [*self._rough_terms(self._ends, self.ties), self._acceleration_term()]
+        own, shared = adjustment.solve(terms, start, 12)
         velocities = own[1:, :2] / self.intervals_s[:, None]
         usual_steps = _running_median(velocities) * self.intervals_s[:, None]
         own[1:, :2] = np.where(self.are_odd(own[1:, :2])[:, None], usual_steps, own[1:, :2])
@@ -100,11 +101,10 @@ class Odometry:
     def terms(self, road_ties: Floats) -> list[Term]:
         """Return the whole problem, given ties that are known to be on the road."""
         ends = self._ends
-        intervals_s = self.intervals_s
         return [
             self._tie_term(ends, self.ties, _TIE_ERROR_PX, is_on_road=False),
             self._tie_term(ends, road_ties, _TIE_ERROR_PX, is_on_road=True),
-            Term(ends[1:], _accelerations, (intervals_s[:-1], intervals_s[1:]), is_robust=True),
+            self._acceleration_term(),
             *self._priors(len(self.times_s)),
         ]
 
@@ -113,20 +113,27 @@ class Odometry:
         return np.arange(len(self.ties))[:, None] + (0, 1)
 
     def _rough_terms(self, ends: Ints, ties: Floats) -> list[Term]:
+        usual = np.array([np.log(self.focal.value), 0, 0.5, 0])
         return [
             self._tie_term(ends, ties, _TIE_ERROR_PX, is_on_road=False),
             self._tie_term(ends, self._low(ties), _ROUGH_TIE_ERROR_PX, is_on_road=True),
             *self._priors(ends.max() + 1),
-            # These ties say little of roll and lens, and would bend both to fit plants and walls.
-            prior(ends[:1, :1], lambda _, x: x[None, [DISTORTION, USUAL_ROLL]] / (0.01, 0.003)),
+            # These ties would bend the lens and the roll to fit plants and walls, so both are held.
+            prior(ends[:1, :1], lambda _, x: ((x - usual) / (0.002, 1e-4, 1, 1e-4))[None]),
         ]
 
     def _low(self, ties: Floats) -> Floats:
-        """The first few of each pair's ties that move, in the lower part of the picture."""
-        is_low = ties[..., 1] > 0.55 * self.size[1]
-        is_low &= np.linalg.norm(ties[..., 2:] - ties[..., :2], axis=-1) > _ROUGH_TIE_ERROR_PX
-        order = np.argsort(~is_low, axis=1, kind="stable")[:, :40, None]
+        """The lowest few of each pair's ties that move, which are the likeliest on the road."""
+        is_low = np.linalg.norm(ties[..., 2:] - ties[..., :2], axis=-1) > _ROUGH_TIE_ERROR_PX
+        is_low &= ties[..., 1] > 0.4 * self.size[1]
+        is_lower = is_low & (ties[..., 1] > 0.6 * self.size[1])
+        is_low = is_lower if np.median(is_lower.sum(axis=1)) >= 5 else is_low  # as over a bonnet
+        order = np.argsort(np.where(is_low, -ties[..., 1], 0), axis=1)[:, :30, None]
         return np.take_along_axis(np.where(is_low[..., None], ties, np.nan), order, axis=1)
+
+    def _acceleration_term(self) -> Term:
+        intervals_s = self.intervals_s[:-1], self.intervals_s[1:]
+        return Term(self._ends[1:], _accelerations, intervals_s, is_robust=True)
 
     def _tie_term(self, ends: Ints, ties: Floats, error_px: float, *, is_on_road: bool) -> Term:
         errors = partial(_tie_errors, self.size, is_on_road)
@@ -155,7 +162,8 @@ class Odometry:
         steps = np.where(np.isfinite(low[:, :, 0]), points[:, :, 0] - points[:, :, 1], np.nan)
         steps = np.ma.masked_invalid(np.ma.median(np.ma.masked_invalid(steps), axis=1))
         usual = np.ma.median(steps, axis=0).filled(0.1)
-        own[ends[:, 1], :2] = np.clip(np.where(np.ma.getmaskarray(steps), usual, steps.data), -5, 5)
+        filled = np.where(np.ma.getmaskarray(steps), usual, steps.data)
+        own[ends[:, 1], :2] = np.clip(_running_median(filled), -5, 5)
         return Unknowns(own, shared)
 
 

@@ -21,7 +21,7 @@ _DRIFT = 0.002
 _TURN_ERROR = 0.1
 """As a share of each turn."""
 _STEP_ERROR = 0.005
-_UNMEASURED_STEP_ERROR = 0.3
+_UNMEASURED_STEP_ERROR = 1.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -71,18 +71,21 @@ def fit_path(
         misses_m = np.abs(at_fixes @ places - fixes)
         weights = 1 / np.hypot(1, misses_m / (2 * max(np.median(misses_m), _GPS_ERROR_M)))
     factors = rough * solution[count:]
-    metres = float(np.abs(np.diff(places)).sum() / np.abs(steps).sum())
+    metres = float(np.average(np.abs(factors), weights=np.abs(steps) * is_measured))
     misfit_m = float(np.percentile(misses_m, 68))
     # A receiver's error wanders slowly, which can stretch a short path and leave no misfit.
     wander_m = np.clip(0.08 * math.sqrt(duration_s), 0.2, 1.0)
     error_m = math.hypot(wander_m, misfit_m / math.sqrt(min(len(fixes), 8)))
+    error_m *= 2 if len(fixes) < 4 else 1  # so few fit any path
+    # A step that was bridged may be wrong, and the fit would pass that on to the others.
+    bridged_error = 0.5 * np.average(~is_measured, weights=np.abs(steps)) ** 2
     return PathFit(
         places=places,
         factors=np.r_[factors[0], factors],
         metres=metres,
         misfit_m=misfit_m,
-        scale_error=1.645 * error_m * (2 if len(fixes) < 4 else 1) / float(np.std(fixes)),
-        unevenness=float(np.percentile(np.abs(np.abs(factors) / metres - 1), 90)),
+        scale_error=math.hypot(1.645 * error_m / float(np.std(fixes)), bridged_error),
+        unevenness=float(np.percentile(np.abs(np.abs(factors[is_measured]) / metres - 1), 90)),
     )
 
 
@@ -93,7 +96,7 @@ def _shape_equations(steps_m: np.ndarray, is_measured: Flags) -> sparse.csr_arra
     step_errors_m = lengths_m * np.where(is_measured, _STEP_ERROR, _UNMEASURED_STEP_ERROR)
     turns = np.abs(np.angle(steps_m[1:] * steps_m[:-1].conj()))
     drifts = np.hypot(_DRIFT * np.sqrt(lengths_m[1:]), _TURN_ERROR * np.minimum(turns, 0.1))
-    drifts = np.where(is_measured[1:], drifts, 10 * drifts)
+    drifts = np.where(is_measured[1:], drifts, 3 * drifts)
     forward = sparse.eye_array(count, count + 1, k=1) - sparse.eye_array(count, count + 1)
     equations = sparse.block_array(
         [[forward, sparse.diags_array(-steps_m)], [None, forward.tocsr()[:-1, :-1]]]

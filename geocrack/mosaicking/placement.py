@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from pyproj import CRS
@@ -12,6 +13,7 @@ from geocrack.core.pixels import Floats
 from geocrack.geo.frame import transformer
 from geocrack.geo.photo import utm_zone
 from geocrack.mosaicking import scales
+from geocrack.mosaicking.doming import without_dome
 from geocrack.mosaicking.gps_fit import GpsFit, fit_to_gps, gimbal_up, pictures_up
 from geocrack.mosaicking.ground import MainPlane, fit_surface, main_plane
 from geocrack.mosaicking.layout import STEEPEST_SLOPE
@@ -117,7 +119,13 @@ def _with_gps(
     if not np.isfinite(places).all():
         places[:, 2] = 0
     priors = {number: (each, deviation_m) for number, each in zip(numbers, places, strict=True)}
-    return fitted(adjusted(block.model, pictures.photos, pictures.workspace, priors))
+    adjust = partial(adjusted, photos=pictures.photos, workspace=pictures.workspace, priors=priors)
+    distance_m = gps.scale * plane.distance
+    block, dome_error = without_dome(
+        adjust(block.model), distance_m, pictures.photos, partial(adjust, keeps_lenses=True)
+    )
+    block, plane, gps = fitted(block)
+    return block, plane, gps and replace(gps, scale_error=math.hypot(gps.scale_error, dome_error))
 
 
 def _is_ground(plane: MainPlane, gps: GpsFit | None, options: MosaicOptions) -> bool:

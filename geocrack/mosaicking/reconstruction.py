@@ -80,6 +80,7 @@ def adjusted(
     photos: Sequence[Photo],
     workspace: Workspace,
     priors: dict[int, tuple[Floats, Floats]] | None = None,
+    keeps_lenses: bool = False,
 ) -> Block:
     """Refine a model by bundle adjustment, and return it as a block.
 
@@ -90,10 +91,12 @@ def adjusted(
     axes = np.array([model.image(each).viewing_direction() for each in ids])
     spread_deg = np.degrees(np.median(np.linalg.norm(axes - np.median(axes, axis=0), axis=1)))
     options = pycolmap.BundleAdjustmentOptions(print_summary=False)
-    options.refine_focal_length = finds_focal = bool(spread_deg > _VARIED_AXES_DEG)
+    finds_focal = bool(spread_deg > _VARIED_AXES_DEG)
+    options.refine_focal_length = finds_focal and not keeps_lenses
+    options.refine_extra_params = not keeps_lenses
     options.ceres.loss_function_type = pycolmap.LossFunctionType.CAUCHY
     options.ceres.solver_options.max_num_iterations = 30
-    options.ceres.solver_options.function_tolerance = 1e-5
+    options.ceres.solver_options.function_tolerance = 1e-6
     options.ceres.solver_options.num_threads = workspace.pool.worker_count()
     config = pycolmap.BundleAdjustmentConfig()
     for image_id in ids:

@@ -68,7 +68,7 @@ def fixed_parts(frames: KeyFrames, lens: Lens, solution: Unknowns) -> Bytes:
         gradient += own / len(numbers)
         squares += (own * flow).sum(axis=-1) ** 2 / len(numbers)
     edge = np.abs((gradient * flow).sum(axis=-1))
-    is_fixed = (edge > _FAINTEST_EDGE) & (edge**2 > 0.4 * squares)
+    is_fixed = (edge > _FAINTEST_EDGE) & (edge**2 > (0.3 + 6 / len(numbers)) * squares)
     is_fixed &= edge > 0.5 * np.linalg.norm(gradient, axis=-1)
     is_fixed &= speed > 0.1 * speed[-1, columns // 2]  # far away, the road itself stands still
     fixed = cv2.morphologyEx(is_fixed.view(np.uint8), cv2.MORPH_OPEN, np.ones((1, 5), np.uint8))

@@ -24,7 +24,8 @@ from geocrack.mosaicking.scene import Scene, View
 from geocrack.mosaicking.workspace import Workspace
 
 # In the mosaic's pixels. All were chosen by judgement, and checked by eye on the sample flight.
-_SPACING_CELLS = 5
+_SPACING_CELLS = {"ground": 5, "face": 5, "strip": 9}
+"""A strip's seams lie so close together that each needs fewer samples."""
 _PATCH_CELLS = 5
 _SEARCH_PX = 16
 _LEAST_CORRELATION = 0.5
@@ -60,7 +61,7 @@ def align_seams(
     scene: Scene, layout: Layout, workspace: Workspace
 ) -> tuple[list[Correction], float | None]:
     """Return each view's correction, and the median step in pixels that seams had before it."""
-    cells, sides = _seam_samples(layout)
+    cells, sides = _seam_samples(layout, _SPACING_CELLS[scene.kind])
     count = len(scene.views)
     order = np.argsort(sides.ravel(), kind="stable")
     own = np.split(order, np.cumsum(np.bincount(sides.ravel(), minlength=count))[:-1])
@@ -98,7 +99,7 @@ def align_seams(
     return corrections, float(np.median(steps_px)) if len(steps_px) else None
 
 
-def _seam_samples(layout: Layout) -> tuple[Floats, Ints]:
+def _seam_samples(layout: Layout, spacing: int) -> tuple[Floats, Ints]:
     """The row and column of evenly spaced cells on seams, and the two views that meet at each."""
     found = [np.zeros((0, 4), int)]
     for tile, choice in layout.choices.items():
@@ -107,12 +108,10 @@ def _seam_samples(layout: Layout) -> tuple[Floats, Ints]:
             is_seam = (own != beside) & (own >= 0) & (beside >= 0)
             cells = np.argwhere(is_seam) + np.multiply(tile, TILE_CELLS)
             sides = np.sort(np.column_stack([own[is_seam], beside[is_seam]]), axis=1)
-            _, kept = np.unique(
-                np.hstack([cells // _SPACING_CELLS, sides]), axis=0, return_index=True
-            )
+            _, kept = np.unique(np.hstack([cells // spacing, sides]), axis=0, return_index=True)
             found.append(np.hstack([cells, sides])[kept])
     samples = np.concatenate(found)
-    keys = samples // (_SPACING_CELLS, _SPACING_CELLS, 1, 1)
+    keys = samples // (spacing, spacing, 1, 1)
     samples = samples[np.unique(keys, axis=0, return_index=True)[1]]
     return samples[:, :2].astype(float), samples[:, 2:]
 

@@ -71,11 +71,12 @@ class Drive:
         return self.solution.own[1:, :2] @ (1, 1j) * np.exp(1j * self.headings[:-1])
 
     def length_error(self) -> float:
-        """Return a relative 90% bound on the path's length."""
+        """Return a relative 90% bound on the length of the steps that were measured."""
         steps = self.solution.own[:, :2]
-        lengths = np.linalg.norm(steps, axis=1, keepdims=True) + 1e-9
+        measured = 1 + np.flatnonzero(self.is_measured)
+        lengths = np.linalg.norm(steps[measured], axis=1, keepdims=True) + 1e-9
         weights = Unknowns(np.zeros_like(self.solution.own), np.zeros(4))
-        weights.own[1:, :2] = (steps / lengths / lengths.sum())[1:]
+        weights.own[measured, :2] = steps[measured] / lengths / lengths.sum()
         return self._bound(weights)
 
     def focal_error(self) -> float:
@@ -180,14 +181,14 @@ def _reconciled(drive: Drive, fit: PathFit, typed: MeasuredScale, fixes: Fixes) 
         raise GeocrackError(
             typed.source, cause, "Check the height, and that the track is this drive's"
         )
-    lengths = np.abs(drive.steps)
+    lengths = np.abs(drive.steps[drive.is_measured])
     error = math.hypot(fit.scale_error, TYPED_ERROR) / 1.645 / OVERCONFIDENCE
     spread = error * ratio * np.linalg.norm(lengths)
 
     def deviations(own: Floats, _: Floats, wanted: Floats) -> Floats:
         return (np.linalg.norm(own[:, :, :2], axis=2) - wanted) / spread
 
-    views = np.arange(1, len(lengths) + 1)[:, None]
+    views = 1 + np.flatnonzero(drive.is_measured)[:, None]
     terms = [*drive.terms, prior(views, deviations, ratio * lengths[:, None])]
     return replace(drive, terms=terms, solution=adjustment.solve(terms, drive.solution))
 
