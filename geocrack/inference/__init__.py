@@ -1,6 +1,6 @@
 """Runs a network on a device: an image window in, a probability map out.
 
-There are two back ends: ONNX Runtime for the quantised fast-unet on a CPU, and torch for all else.
+There are two back ends: ONNX Runtime for int8 networks on a CPU, and torch for all else.
 torch is imported only when it is needed.
 """
 

@@ -19,15 +19,17 @@ _LARGEST_PASS_PX = TILE_PX + 256
 """A default tile and its halo go through the network at once. Larger ones are split, for memory."""
 _SESSIONS_KEPT = 32
 """Enough for the shapes of one raster's tiles. A new shape costs milliseconds."""
+_ONLY_ERRORS = 3
 
 
 @cache
 def onnx_runtime() -> ModuleType:
-    """Import ONNX Runtime, with its telemetry off."""
+    """Import ONNX Runtime, with its telemetry and its warnings off."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
+    onnxruntime.set_default_logger_severity(_ONLY_ERRORS)
     return onnxruntime
 
 

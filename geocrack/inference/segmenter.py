@@ -34,7 +34,7 @@ class Segmenter:
     halo_px: int
     """How far past a box the image can affect what is found in it."""
     is_quantised: bool
-    """Whether the model has int8 weights, which a CPU then uses."""
+    """Whether a CPU runs it in int8."""
     device: str
     """`cpu`, `cuda` or `mps`. For remote workers, the name that each will choose its devices by."""
     choice: DeviceChoice | None
@@ -67,7 +67,7 @@ class Segmenter:
             sha256=_digest(model),
             description=description,
             halo_px=halo_px,
-            is_quantised=quantised is not None,
+            is_quantised=is_shipped or quantised is not None,
             device=choice.kind if choice else device,
             choice=choice,
             coverage_from=coverage_from,
@@ -127,6 +127,11 @@ def _backends(model: str, sha256: str, devices: DeviceChoice | str) -> Iterator[
     if quantised and choice.kind == "cpu":  # `networks.load` would import torch
         return cycle([OnnxBackend(quantised)])
     loaded = networks.load(model)
+    if choice.kind == "cpu" and model in networks.shipped():
+        from geocrack.inference.onnx_published import PublishedBackend
+
+        assert isinstance(loaded.network, networks.Published)
+        return cycle([PublishedBackend(loaded.network)])
     return cycle([segmenter_for(loaded, device) for device in choice.names])
 
 

@@ -112,7 +112,7 @@ class TorchBackend:
                 crack, cells = self._in_sliding_window(window, box)
             else:
                 crack, cells = self._in_one_pass(window, box)
-            return _as_bytes(crack), _as_bytes(cells)
+            return as_bytes(crack), as_bytes(cells)
 
     def _run_until_finite(self, window: ImageWindow, box: Box) -> tuple[Bytes, Bytes]:
         """Run a box, and again in float32 if half precision overflows."""
@@ -163,5 +163,6 @@ class TorchBackend:
         return GeocrackError(f"--device {self.device}", cause, remedy)
 
 
-def _as_bytes(probability: Tensor) -> Bytes:
+def as_bytes(probability: Tensor) -> Bytes:
+    """Round probabilities, in place, to the bytes of a `ProbabilityMap`."""
     return probability.mul_(255).add_(0.5).to(torch.uint8).cpu().numpy()
