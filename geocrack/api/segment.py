@@ -42,6 +42,7 @@ def segment(
     workers: int | None = None,
     mask: bool = False,
     formats: Sequence[str] = (),
+    previous: UserPath | Result | None = None,
     scheduler: str | None = None,
     overwrite: bool = False,
     on_progress: OnProgress | None = None,
@@ -68,6 +69,8 @@ def segment(
         workers: How many cores to use. By default, all that the free memory allows.
         mask: Whether to write mask.tif too.
         formats: More formats to write, from "shp", "dxf", "csv", "kml", "parquet" and "png".
+        previous: An earlier result of the same surface, whose crack numbers and review are
+            carried over.
         scheduler: The address of a Dask scheduler, whose workers then run the tiles.
         overwrite: Whether to replace an earlier result in `output`. Edits are never replaced.
         on_progress: Called with the share that is done, from 0 to 1.
@@ -77,6 +80,11 @@ def segment(
         A `Result` if the inputs are one image or one site, and otherwise a `Batch`. In a batch,
         an image that cannot be read is listed with its error, and raises nothing.
     """
+    earlier = None
+    if previous is not None:
+        from geocrack.api.previous import PreviousResult  # it imports pandas, which is slow
+
+        earlier = PreviousResult(previous)
     segmenter = Segmenter.load(model, device, remote=bool(scheduler))
     if threshold is None:
         threshold = segmenter.description.threshold
@@ -92,7 +100,7 @@ def segment(
         mask=mask,
         formats=checked_formats(formats),
     )
-    return segment_images(
+    result = segment_images(
         inputs,
         None if output is None else user_path(output),
         settings,
@@ -101,3 +109,4 @@ def segment(
         on_progress=on_progress,
         on_notice=on_notice,
     )
+    return earlier.carry_into(result, on_notice) if earlier else result

@@ -40,6 +40,11 @@ _THRESHOLD_HELP = "The probability that a crack must reach. Lower finds more, bo
 @options.reading
 @click.option("--mask", is_flag=True, help="Also write mask.tif, a raster of the crack pixels.")
 @options.tracing
+@click.option(
+    "--previous",
+    metavar="RESULT",
+    help="An earlier result of the same surface, whose crack numbers and review are carried over.",
+)
 @click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address.")
 @options.reporting
 def segment(as_json: bool, quiet: bool, **arguments: Any) -> None:

@@ -126,14 +126,14 @@ def _without_batch_norms(model: onnx.ModelProto) -> onnx.ModelProto:
 def _drawn_surfaces(side_px: int) -> Iterator[Bytes]:
     """Yield cracked surfaces of various grain and colour, with a shadow across them."""
     rng = np.random.default_rng(0)
-    for stone_px, contrast in product((0.7, 2.5), (0.02, 0.08, 0.25)):
+    for stone_px, contrast in product((0.7, 2.5), (0.01, 0.04, 0.12)):
         grain = cv2.GaussianBlur(rng.normal(size=(side_px, side_px)), (0, 0), stone_px)
         light = np.exp(grain / grain.std() * contrast)
         for width_px in (1, 3, 12):
             path = np.cumsum(rng.normal((0, 6), 3, (side_px // 6, 2)), axis=0)
             path[:, 0] += rng.uniform(0, side_px)
-            cv2.polylines(light, [path.astype(np.int32)], False, rng.uniform(0.15, 0.6), width_px)
-        light[: side_px // 4] *= 0.4
-        colour = rng.uniform(70, 190) * rng.uniform(0.85, 1.15, 3)
+            cv2.polylines(light, [path.astype(np.int32)], False, rng.uniform(0.5, 0.8), width_px)
+        light[: side_px // 4] *= 0.7
+        colour = rng.uniform(100, 170) * rng.uniform(0.92, 1.08, 3)
         rgb = cv2.GaussianBlur(light, (0, 0), 0.7)[..., None] * colour
         yield rgb.clip(0, 255).astype(np.uint8)

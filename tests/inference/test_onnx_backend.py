@@ -10,6 +10,7 @@ from support.slabs import draw
 from geocrack import networks
 from geocrack.core.grid import Box
 from geocrack.core.pixels import ImageWindow
+from geocrack.inference import Segmenter
 from geocrack.inference.onnx_backend import OnnxBackend
 from geocrack.inference.torch_backend import TorchBackend
 
@@ -52,3 +53,15 @@ def test_nodata_has_no_crack(model, at_once):
     found = OnnxBackend(model.quantised)(ImageWindow(box=WHOLE, rgb=RGB, valid=valid), WHOLE)
     assert at_once.is_crack(0.5)[~valid].any()
     assert np.array_equal(found.crack, at_once.crack * valid)
+
+
+def test_a_published_network_in_int8_finds_the_pixels_that_it_finds_in_floats(capfd):
+    """This one has both of the layers that are rewritten: transposed convolutions, batch norms."""
+    image = IMAGE.part(Box(0, 0, 256, 480))
+    found = Segmenter.load("se-ru-net", "cpu")(image, image.box)
+    network = networks.load("se-ru-net").network
+    exact = TorchBackend(network, torch.device("cpu"), torch.float32)(image, image.box)
+
+    assert (found.is_crack(0.5) != exact.is_crack(0.5)).sum() < 0.05 * exact.is_crack(0.5).sum()
+    assert len(found.cells) == len(Segmenter.load("fast-unet", "cpu")(image, image.box).cells)
+    assert capfd.readouterr() == ("", "")
