@@ -1,9 +1,12 @@
 """What changed between two results."""
 
+from dataclasses import replace
 from datetime import date
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from geopandas import GeoDataFrame
 
 from geocrack.change.dates import EpochDates, date_of
 from geocrack.change.output import Changes, write_layers
@@ -13,7 +16,7 @@ from geocrack.change.stored_results import ComparedResults, compare_results
 from geocrack.change.summary import collect_changes
 from geocrack.change.webmap import write_map
 from geocrack.condition.assessment import assess
-from geocrack.condition.inputs.units import LayoutOptions
+from geocrack.condition.inputs.units import LayoutOptions, lay_out
 from geocrack.condition.plan import SurveyPlan, plan_survey, saved_plan
 from geocrack.core.errors import GeocrackError, UsageError
 from geocrack.core.paths import UserPath, user_path
@@ -72,11 +75,12 @@ def compare(
             date_of(before.summary, old_date, "--old-date"),
             date_of(after.summary, new_date, "--new-date"),
         )
-        plan, notices = _plan_ratings(before, after, standard, units, id_field)
-        polygons = plan and plan.layout.units[["unit_id", "start_m", "end_m", "geometry"]]
-        if plan is None and units is not None:
-            polygons, more = read_unit_polygons(units, after.plane, id_field)
-            notices = [*notices, *more]
+        polygons, notices = (
+            (None, []) if units is None else read_unit_polygons(units, after.plane, id_field)
+        )
+        plan, more = _plan_ratings(before, after, standard, units, polygons)
+        if plan is not None and polygons is None:
+            polygons = plan.layout.units[["unit_id", "start_m", "end_m", "geometry"]]
         advance(0.2)
         compared = compare_results(
             before,
@@ -92,7 +96,7 @@ def compare(
             dates,
             units=polygons,
             ratings=None if plan is None else _rate(compared, plan),
-            notices=notices,
+            notices=[*notices, *more],
             settings={"max_offset_m": max_offset_m, "thorough": thorough},
         )
         write_layers(staging, changes)
@@ -111,28 +115,33 @@ def _plan_ratings(
     new: StoredResult,
     standard: UserPath | None,
     units: Overlay | None,
-    id_field: str | None,
+    polygons: GeoDataFrame | None,
 ) -> tuple[SurveyPlan | None, list[str]]:
-    """Return how to rate both results, if a standard or an earlier survey says so, and notices."""
+    """Return how to rate both results, if a standard or an earlier survey says so, and notices.
+
+    `polygons` are those of `units`, and replace the survey's own.
+    """
+    # A survey's plan is in its own result's coordinates, which must serve for the new result.
+    surveys = [(new, new.folder)]
+    if old.plane is new.plane and old.crs == new.crs:
+        surveys.append((old, old.folder))
+        if isinstance(units, str | PathLike) and Path(units).name == "survey.gpkg":
+            surveys.insert(0, (new, user_path(units).parent))
+    surveys = [(result, folder) for result, folder in surveys if (folder / "survey.json").exists()]
     if standard is not None:
-        plan = plan_survey(new, standard, LayoutOptions(units=units, id_field=id_field))
-        return plan, plan.notices
-    # A survey's plan is in its own result's coordinates, so the old one's must be the new one's.
-    is_one_frame = old.plane is new.plane and old.crs == new.crs
-    folders = [new.folder, *[old.folder] * is_one_frame]
-    if units is not None:
-        is_survey = isinstance(units, str | PathLike) and Path(units).name == "survey.gpkg"
-        folders = [user_path(units).parent] if is_survey and is_one_frame and not id_field else []
-    for folder in folders:
-        if (folder / "survey.json").exists():
-            try:
-                return saved_plan(new, folder), []
-            except GeocrackError as error:
-                cause = (
-                    f"the survey in {folder.resolve().name} cannot be repeated ({error.args[1]})"
-                )
-                return None, [f"No ratings are given, because {cause}. Give --standard."]
-    return None, []
+        plan = plan_survey(new, standard, LayoutOptions())
+    elif not surveys:
+        return None, []
+    else:
+        try:
+            plan = saved_plan(*surveys[0])
+        except GeocrackError as error:
+            cause = f"the earlier survey cannot be repeated ({error.args[1]})"
+            return None, [f"No ratings are given, because {cause}. Give --standard."]
+    if polygons is not None:
+        layout, _ = lay_out(new, plan.standard, plan.options, plan.layout.road, polygons)
+        plan = replace(plan, layout=layout)
+    return plan, plan.notices if standard else []
 
 
 def _rate(compared: ComparedResults, plan: SurveyPlan) -> Ratings:

@@ -28,6 +28,8 @@ _HALO_PX = 1000
 _LEAST_LOCKED_SHARE = 0.5
 """The share of the less cracked epoch that must lie closely on the other."""
 _LEAST_LOCKED_SHARE_IF_CERTAIN = 0.15
+_IN_IMAGES_RATIO = 3
+"""Or the imagery must show this many times as much of the other cracks as it does not."""
 _CAUTION_FOR_GONE = 2
 """Cracks seldom vanish a little at a time, so a loss needs this many times a gain's evidence."""
 
@@ -190,6 +192,10 @@ def _judge_alignment(
     is_certain = registration.is_certain or has_tie_points
     needed = _LEAST_LOCKED_SHARE_IF_CERTAIN if is_certain else _LEAST_LOCKED_SHARE
     if 0 < len(registration.anchors) * SAMPLES_PER_CONTROL >= needed * comparable:
+        return True, True
+    in_images = sum(np.count_nonzero(each.state == State.IN_BOTH_IMAGES) for each in matches)
+    unmatched = sum(np.count_nonzero(each.is_unmatched) for each in matches)
+    if in_images * SAMPLE_PX > NEGLIGIBLE_PX and in_images > _IN_IMAGES_RATIO * unmatched:
         return True, True
     fewer, more = sorted(np.count_nonzero(each.state != State.NOT_SURVEYED) for each in matches)
     # With a tenth as many, the other nine tenths are new or gone wherever they lie.

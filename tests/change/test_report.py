@@ -130,8 +130,10 @@ def test_units_are_rated_as_in_each_results_own_survey(visits, tmp_path):
         pd.read_csv(result.folder / "units.csv")["new_rating"][0] == surveys[1].units["rating"][0]
     )
 
-    run = command("compare", old, old, "-o", tmp_path / "same", "--standard", "astm-d6433")
-    assert "Units: 1 same." in run.stdout
+    by_old = command("compare", old, new, "-o", tmp_path / "b", "--units", old / "survey.gpkg")
+    assert "Units: 1 " in by_old.stdout
+    units = pyogrio.read_dataframe(tmp_path / "b" / "changes.gpkg", "units")
+    assert units.symmetric_difference(surveys[0].units).area.sum() < 1e-3
 
 
 def test_a_rating_is_worse_only_where_a_change_was_found(slab, tmp_path):
