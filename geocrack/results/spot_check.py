@@ -2,8 +2,9 @@
 
 A reviewer corrects each square of the layer `spot_checks` in full. The lines drawn in it were
 missed, and those rejected were false. The squares stand for the rest of the ground, each weighted
-by the inverse of its chance of being dealt. Intervals come from the Bayesian bootstrap (Rubin 1981)
-with half a made-up square added, so that finding no error in a few squares does not prove none.
+by the inverse of its chance of being dealt. Intervals come from the Bayesian bootstrap. Each draw
+has one made-up square, a bad one or a faultless one by turns, so that finding no error in a few
+squares does not prove that there is none.
 """
 
 from dataclasses import dataclass
@@ -42,7 +43,6 @@ FEWEST_SQUARES = 5
 _LEAST_DENSITY = {"alligator": 2 / 0.6, "block": 2 / 3}
 """Metres of crack in a square metre of a pattern with the largest pieces that standards allow."""
 _DRAWS = 2000
-_PRIOR_SQUARES = 0.5
 _ALL_GROUND = 0.999
 
 
@@ -189,17 +189,19 @@ class _Sample:
         rng = np.random.default_rng(0)
         weights = rng.gamma(shape, size=(_DRAWS, len(chance)))
         self._weights = np.vstack([np.ones(len(chance)), weights])
-        self._priors = np.pad(rng.gamma(shape * _PRIOR_SQUARES, size=(2, _DRAWS)), ((0, 0), (1, 0)))
+        is_bad = np.arange(_DRAWS) % 2
+        made_up = rng.gamma(shape, size=_DRAWS) * np.array([is_bad, 1 - is_bad])
+        self._priors = np.pad(made_up, ((0, 0), (1, 0)))
 
     def total(self, length_m: pd.Series) -> Floats:
-        """The sum of a length. The made-up square has the most seen, or a crack right across."""
+        """The sum of a length. A bad square has the most that was seen, or a crack across it."""
         scaled_m = length_m.to_numpy() / self._chance
         prior_m = max(scaled_m.max(), self._side_m / np.median(self._chance))
         sums_m = self._weights @ scaled_m + self._priors[0] * prior_m
         return self._rest * sums_m / (self._weights.sum(axis=1) + self._priors.sum(axis=0))
 
     def share(self, part_m: pd.Series, whole_m: pd.Series) -> Floats:
-        """The ratio of two lengths. One made-up square is all part, and another has none of it."""
+        """The ratio of two lengths. In a bad square they are equal."""
         part, whole = np.array([np.minimum(part_m, whole_m), whole_m]) / self._chance
         usual = whole @ whole / whole.sum() if whole.any() else 1
         parts = self._weights @ part + usual * self._priors[0]
