@@ -13,10 +13,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import numpy as np
@@ -29,6 +30,7 @@ from strips import PIXEL_M, Strip, labelled_strip
 import geocrack
 from geocrack.api.review_stakes import stakes_of
 from geocrack.condition.assessment import rate
+from geocrack.condition.distress_types import TYPES
 from geocrack.condition.plan import saved_plan
 from geocrack.results.read import read_result
 from geocrack.results.spot_check import estimate_errors
@@ -38,7 +40,17 @@ from geocrack.reviewing.squares import SIDE_PX, Deck
 
 ON_LABEL_M = 6 * PIXEL_M
 SHORTEST_DRAWN_M = 20 * PIXEL_M
+BESIDE_M = 100 * PIXEL_M
 NO_AREAS = GeoDataFrame(columns=["confidence", "review", "type"], geometry=[])
+TIMED_KEY = """async (key) => {
+    const start = performance.now();
+    document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+    while (document.body.getAttribute("aria-busy") === "true") {
+        await new Promise((go) => setTimeout(go, 3));
+    }
+    await new Promise(requestAnimationFrame);
+    return performance.now() - start;
+}"""
 
 split_option = click.option("--split", default="test", help="Constants are chosen on train.")
 keep_option = click.option("--keep", type=Path, help="Work here, and use what is here already.")
@@ -85,7 +97,7 @@ def beyond(lines: GeoDataFrame, others: GeoDataFrame):
 @keep_option
 @click.option("--pictures", default=4, help="The length of a unit, in pictures.")
 def order(split: str, keep: Path | None, pictures: int) -> None:
-    """Count the actions after which each unit's PCI stays within 2 of its target."""
+    """Count the actions after which each unit's PCI stays within 2 of the labels'."""
     with work_folder(keep) as folder:
         strip, lines = judged_strip(folder, split)
         road = {"road": strip.centre_line, "width": f"{strip.width_m}m"}
@@ -93,86 +105,137 @@ def order(split: str, keep: Path | None, pictures: int) -> None:
         for name in ("found", "labelled"):
             geocrack.survey(folder / name, standard="astm-d6433", overwrite=True, **road)
         rating = Rating(folder, lines)
+        stakes = stakes_of(folder / "found")
         with Session(folder / "found", "labels") as session:
-            items = review_order(session.file, stakes_of(folder / "found"))
-        labels_pci = rating.pci_of(read_result(folder / "labelled"), folder / "labelled")
+            items = review_order(session.file, stakes)
+            to_layer = session.file.ground.to_layer
+    outlines = {item: to_layer(each["placed"]) for item, each in items.patterns.items()}
+    rows = lines.index[lines["confidence"].notna()].to_series()
+    print(f"{len(rows)} lines, {(~lines['is_true']).sum()} false; {len(lines) - len(rows)} missed")
 
-    is_missed = lines["confidence"].isna()
-    print(f"{(~is_missed).sum()} lines, {(~lines['is_true']).sum()} false; {is_missed.sum()} missed")
-    final_pci = rating.after(lines.index)
-    for name, pci in (("unreviewed", rating.after([])), ("corrected in full", final_pci)):
-        error = np.abs(pci - labels_pci)
-        print(f"{name}: {(error <= 2).sum()} of {len(pci)} units within 2, by {error.mean():.1f}")
-    orders = {"row order": pd.Series(lines.index, lines.index)[~is_missed], "review": items.of_cracks}
-    for name, item_of in orders.items():
-        actions = actions_in_order(lines, item_of)
-        counts = np.unique(np.geomspace(1, len(actions), 60).round().astype(int))
-        pci = np.array([rating.after(sum(actions[:count], [])) for count in [0, *counts]])
-        print(f"{name}: {len(actions)} actions in all")
-        for target, wanted in (("the labels'", labels_pci), ("its final", final_pci)):
-            is_near = np.abs(pci - wanted) <= 2
-            stays = np.logical_and.accumulate(is_near[::-1])[::-1]
-            needed = np.array([0, *counts])[stays.argmax(axis=0)][stays[-1]]
-            print(
-                f"  within 2 of {target} PCI: {len(needed)} units, after a median of "
-                f"{np.median(needed):.0f} actions and at most {needed.max()}"
-            )
-        errors = np.abs(pci - final_pci).mean(axis=1)
-        at = [np.interp(count, [0, *counts], errors) for count in (0, 25, 50, 100, 200, 400)]
-        print(f"  mean points from final after 0, 25, 50, 100, 200, 400: {np.round(at, 1)}")
+    by_row = items.of_cracks.index.to_series().groupby(items.of_cracks).min()
+    rows_of_patterns = {by_row[item]: outlines[item] for item in outlines if item in by_row}
+    no_areas = rating.patterns[:0]
+    reviews = {
+        "row order, line by line": actions_of(lines, rows, {}, no_areas),
+        "row order, with areas": actions_of(
+            lines, items.of_cracks.map(by_row), rows_of_patterns, rating.patterns
+        ),
+        "the review's order": actions_of(lines, items.of_cracks, outlines, rating.patterns),
+    }
+    for name, actions in reviews.items():
+        counts = np.unique([0, *np.geomspace(10, len(actions), 25).round()]).astype(int)
+        errors = np.array([rating.errors_after(actions[:count]) for count in counts])
+        stays = np.logical_and.accumulate(errors[::-1] <= 2)[::-1]
+        print(f"{name}, of {errors.shape[1]} units")
+        table = {"within 2": stays.sum(axis=1), "mean error": errors.mean(axis=1).round(1)}
+        print(pd.DataFrame(table, pd.Index(counts, name="actions")).T.to_string())
 
 
-def actions_in_order(lines: GeoDataFrame, item_of: pd.Series) -> list[list[int]]:
-    """Return the fids that each action settles.
+class Action(NamedTuple):
+    """What one action settles: some lines by fid, an area of the labels, or a pattern's outline."""
 
-    An item's false lines are rejected one by one, and the rest accepted at once, or all rejected at
-    once. A missed crack is drawn when it first lies beside an item, or else at the end.
+    fids: Sequence[int] = ()
+    area: int | None = None
+    overruled: shapely.Geometry | None = None
+
+
+def actions_of(
+    lines: GeoDataFrame, item_of: pd.Series, outlines: dict, patterns: GeoDataFrame
+) -> list[Action]:
+    """Return the actions of a reviewer who is led through items, and corrects what is beside each.
+
+    A pattern that was found is overruled, and each of the labels' `patterns` is drawn and then
+    graded. Lines inside those need no action. Other lines are accepted, rejected or drawn one by
+    one. Whatever lies beside no item comes last.
     """
-    missed = lines[lines["confidence"].isna()]
-    actions: list[list[int]] = []
-    drawn: set[int] = set()
-    for _, fids in item_of.groupby(item_of).groups.items():
-        item = lines.loc[fids]
-        if item["is_true"].any():
-            actions += [[fid] for fid in item.index[~item["is_true"]]]
-        actions.append(list(fids))
-        near = missed.sindex.query(item.geometry, "dwithin", distance=100 * PIXEL_M)[1]
-        actions += [[fid] for fid in missed.index[np.unique(near)] if fid not in drawn]
-        drawn.update(missed.index[near])
-    return actions + [[fid] for fid in missed.index if fid not in drawn]
+    inside = lines.intersection(patterns.union_all()).length > lines.length / 2
+    missed = lines[lines["confidence"].isna() & ~inside]
+    actions: list[Action] = []
+    drawn_lines: set[int] = set()
+    drawn_areas: set[int] = set()
+
+    def draw(areas: pd.Index, fids: pd.Index) -> None:
+        for area in areas.difference(list(drawn_areas)):
+            actions.extend([Action(), Action(area=area)])
+        actions.extend(Action([fid]) for fid in fids.difference(list(drawn_lines)))
+        drawn_areas.update(areas)
+        drawn_lines.update(fids)
+
+    left_over = []
+    for item, fids in item_of.groupby(item_of).groups.items():
+        loose = [Action([fid]) for fid in fids[~inside[fids]]]
+        if item in outlines:
+            actions.append(Action(overruled=outlines[item]))
+            left_over += loose
+        else:
+            actions += loose
+        near = [
+            table.index[table.sindex.query(lines.geometry[fids], "dwithin", distance=BESIDE_M)[1]]
+            for table in (patterns, missed)
+        ]
+        draw(near[0], near[1][missed.length[near[1]] > BESIDE_M])
+    actions += left_over
+    draw(patterns.index, missed.length.sort_values(ascending=False).index)
+    return actions
 
 
 class Rating:
-    """Rates the strip as it would be after some of its lines were settled."""
+    """Rates the strip as it would be after some actions, against the labels."""
 
     def __init__(self, folder: Path, lines: GeoDataFrame) -> None:
         self.lines = lines
-        self.folder = folder / "drawn"
-        shutil.rmtree(self.folder, ignore_errors=True)
-        shutil.copytree(folder / "found", self.folder)
+        drawn = folder / "drawn"
+        shutil.rmtree(drawn, ignore_errors=True)
+        shutil.copytree(folder / "found", drawn)
         missed = lines[lines["confidence"].isna()].assign(crack_id=lambda rows: rows.index)
-        missed = missed[["crack_id", "review", "geometry"]]
-        missed.to_file(self.folder / "cracks.gpkg", layer="cracks", mode="a")
-        self.stored = read_result(self.folder)
-        self.plan = saved_plan(self.stored, self.folder)
+        missed[["crack_id", "review", "geometry"]].to_file(
+            drawn / "cracks.gpkg", layer="cracks", mode="a"
+        )
+        self.stored = read_result(drawn)
+        self.plan = saved_plan(self.stored, drawn)
 
-    def after(self, fids) -> np.ndarray:
+        labelled = read_result(folder / "labelled", beside=self.stored.plane)
+        ratings = rate(labelled, self.plan.layout, self.plan.standard)
+        self.labels_pci = pci_of(ratings.units)
+        areas = GeoDataFrame(ratings.inventory.areas)
+        areas = areas.dissolve(["pattern", "type", "severity"]).reset_index()
+        self.patterns = GeoDataFrame(
+            {
+                "type": np.take(TYPES, areas["type"]),
+                "severity": np.take(self.plan.standard.severities, areas["severity"]),
+                "area_id": 10_000 + areas.index,
+                "review": "accepted",
+            },
+            geometry=self.stored.plane.to_layer(areas.geometry.to_numpy()),
+            crs=lines.crs,
+        )
+
+    def errors_after(self, actions: list[Action]) -> np.ndarray:
         lines, stored = self.lines, self.stored
-        is_present = lines["confidence"].notna().mask(lines.index.isin(fids), lines["is_true"])
-        ids = lines["crack_id"].fillna(lines.index.to_series())[is_present.astype(bool)]
+        is_settled = lines.index.isin([fid for action in actions for fid in action.fids])
+        is_present = np.where(is_settled, lines["is_true"], lines["confidence"].notna())
+        ids = lines["crack_id"].fillna(lines.index.to_series())[is_present]
         is_kept = stored.cracks["crack_id"].isin(ids).to_numpy()
+        drawn = self.patterns.loc[[each.area for each in actions if each.area is not None]]
+        drawn = GeoDataFrame(
+            pd.DataFrame(drawn), geometry=stored.plane.to_metres(drawn.geometry.to_numpy())
+        )
+        overruled = np.array([each.overruled for each in actions if each.overruled], object)
         stored = replace(
             stored,
             lines=stored.lines[is_kept],
             cracks=stored.cracks[is_kept].reset_index(drop=True),
             stations=stored.stations[stored.stations["crack_id"].isin(ids)],
+            areas=pd.concat([stored.areas, drawn], ignore_index=True),
+            rejected_areas=stored.plane.to_metres(overruled),
         )
-        return self.pci_of(stored)
+        units = rate(stored, self.plan.layout, self.plan.standard).units
+        return np.abs(pci_of(units) - self.labels_pci)
 
-    def pci_of(self, stored, folder: Path | None = None) -> np.ndarray:
-        plan = saved_plan(stored, folder) if folder else self.plan
-        units = rate(stored, plan.layout, plan.standard).units
-        return units["pci"].fillna(units["pci_high"]).to_numpy(float)
+
+def pci_of(units: pd.DataFrame) -> np.ndarray:
+    return units["pci"].fillna(units["pci_high"]).to_numpy(float)
 
 
 @main.command("spot-check")
@@ -184,7 +247,9 @@ def spot_check(split: str, keep: Path | None, checks: int) -> None:
     with work_folder(keep) as folder:
         strip, lines = judged_strip(folder, split)
         ground = read_file(folder / "found/cracks.gpkg", layer="coverage").union_all()
-    lines = lines[["confidence", "review", "is_true", "geometry"]].set_crs(None, allow_override=True)
+    lines = lines[["confidence", "review", "is_true", "geometry"]].set_crs(
+        None, allow_override=True
+    )
     west, south, east, north = ground.bounds
     copies = [lines.set_geometry(lines.translate(k * (east - west))) for k in (0, 1, 7, 12, 30)]
     sites = {
@@ -216,8 +281,12 @@ def simulate_checks(lines: GeoDataFrame, ground: shapely.Geometry, checks: int) 
         squares = GeoDataFrame(dealt, columns=["geometry", "chance"])
         squares = squares.assign(checked=True, drawn_m=0, rejected_m=0, unreviewed_m=0)
         for count in (10, 30):
-            is_seen = np.isin(range(len(lines)), lines.sindex.query(squares.geometry[:count], "intersects")[1])
-            reviewed = lines.assign(review=lines["review"].mask(is_seen & ~lines["is_true"], "rejected"))
+            is_seen = np.isin(
+                range(len(lines)), lines.sindex.query(squares.geometry[:count], "intersects")[1]
+            )
+            reviewed = lines.assign(
+                review=lines["review"].mask(is_seen & ~lines["is_true"], "rejected")
+            )
             check = estimate_errors(squares[:count], reviewed[is_found | is_seen], NO_AREAS)
             for share, true in truth.items():
                 estimate, low, high = getattr(check, share)
@@ -225,6 +294,50 @@ def simulate_checks(lines: GeoDataFrame, ground: shapely.Geometry, checks: int) 
     columns = ["squares", "share", "truth", "estimate", "width", "too high", "too low"]
     table = pd.DataFrame(rows, columns=columns).groupby(columns[:2]).mean()
     print(table.assign(held=1 - table["too high"] - table["too low"]).round(3))
+
+
+@main.command()
+@keep_option
+@click.option("--cracks", default=100_000)
+def speed(keep: Path | None, cracks: int) -> None:
+    """Time the page and its actions in Chromium, on a long road with no imagery."""
+    from playwright.sync_api import sync_playwright
+    from survey import write_result
+
+    with work_folder(keep) as folder, sync_playwright() as driver:
+        if not (folder / "summary.json").exists():
+            folder.mkdir(exist_ok=True)
+            write_result(folder, cracks / 10, 0.5)
+        page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        command = [sys.executable, "-m", "geocrack", "review", folder, "--no-browser", "-q"]
+        with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+            with timed("the command, until it prints its address"):
+                url = server.stdout.readline().strip()
+            with timed("opening the page"):
+                page.goto(url)
+                page.wait_for_selector("body.ready")
+            with timed("the rest of ordering"):
+                page.wait_for_selector("body.ordered", timeout=600_000)
+            for name, keys in {"next": "n", "accept": "a", "undo": "z", "square": "q"}.items():
+                with timed(f"20 times {name}, in all"):
+                    waits_ms = [page.evaluate(TIMED_KEY, key) for key in 20 * keys]
+                print(f"  each waited a median of {np.median(waits_ms):.0f} ms")
+            with timed("finishing, with update"):
+                page.click("#finish")
+                server.wait()
+
+
+@contextmanager
+def timed(name: str) -> Iterator[None]:
+    """Print the time that passes, and the CPU time of the server, its worker and the browser."""
+
+    def cpu_s() -> dict[int, float]:
+        return {p.pid: sum(p.cpu_times()[:2]) for p in psutil.Process().children(recursive=True)}
+
+    start_s, before = time.perf_counter(), cpu_s()
+    yield
+    used_s = sum(seconds - before.get(pid, 0) for pid, seconds in cpu_s().items())
+    print(f"{name}: {time.perf_counter() - start_s:.2f} s, {used_s:.2f} s of CPU")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import shapely
 
 from geocrack.condition.assessment import rate
 from geocrack.condition.distress_types import TYPES
-from geocrack.condition.indices import Deducts
+from geocrack.condition.indices import Deducts, Weighted
 from geocrack.condition.inputs.units import LayoutOptions
 from geocrack.condition.inventory import Inventory
 from geocrack.condition.plan import plan_survey, saved_plan
@@ -23,7 +23,7 @@ _USUAL_STANDARD = "astm-d6433"
 
 # These were chosen by judgement.
 _SEVERITY_STEP = 3
-"""Under a standard with no deduct curves, each severity counts this many times the one before."""
+"""Under a standard with no index of densities, each severity counts this many times the one before."""
 _PATTERN_M_PER_M2 = 3
 
 
@@ -55,36 +55,43 @@ def stakes_of(folder: Path) -> Stakes:
         severity=("severity", "max"),
         stake=("stake", "sum"),
     )
-    words = plan.standard.severities if len(severities) == 1 else [None] * 10
+    is_surveyed = len(severities) == 1
     return Stakes(
         cracks=pd.Series(of_entries).groupby(crack_id).sum(),
         patterns=patterns.assign(
             geometry=stored.plane.to_layer(patterns["geometry"].to_numpy(object)),
             type=[TYPES[code] for code in patterns["type"]],
-            severity=[words[code] for code in patterns["severity"]],
+            severity=np.take(plan.standard.severities, patterns["severity"])
+            if is_surveyed
+            else None,
         ),
         severities=severities,
     )
 
 
 def _stakes(inventory: Inventory) -> Floats:
-    """Return each of `inventory.items`' share of what its unit loses."""
+    """Return each of `inventory.items`' share of what its unit would gain without its kind."""
     standard = inventory.standard
+    index = standard.index
     items = inventory.items()
-    quantity = items["quantity"].to_numpy(float) * items["scored"].to_numpy()
+    quantity = items["quantity"].to_numpy(float) * items["scored"].to_numpy(bool)
     unit = items["unit"].to_numpy(int)
-    if not isinstance(standard.index, Deducts):
+    if not isinstance(index, Deducts | Weighted):
         is_area = items["type"].isin([ALLIGATOR, BLOCK]).to_numpy()
         weight = quantity * np.where(is_area, _PATTERN_M_PER_M2, 1)
         weight *= float(_SEVERITY_STEP) ** items["worst"].to_numpy(float)
         return weight / np.sqrt(np.fmax(np.bincount(unit, weight)[unit], 1e-9))
 
-    rows = np.flatnonzero(quantity > 0)
-    keys, key = scored_as(items.iloc[rows], "severity", standard)
-    total = pd.Series(quantity[rows]).groupby([unit[rows], key]).transform("sum").to_numpy()
-    density = 100 * total / np.fmax(inventory.layout.surveyed_m2[unit[rows]], 1e-9)
     stakes = np.zeros(len(items))
-    for place, scored in enumerate(keys):
-        stakes[rows[key == place]] = standard.index.deduct(scored, density[key == place])
-    stakes[rows] *= quantity[rows] / total
+    rows = np.flatnonzero(quantity > 0)
+    if not len(rows):
+        return stakes
+    keys, key = scored_as(items.iloc[rows], "severity", standard)
+    area_m2 = np.fmax(inventory.layout.surveyed_m2, 1e-9)
+    totals = np.zeros((len(keys), len(area_m2)))
+    np.add.at(totals, (key, unit[rows]), quantity[rows])
+    densities = dict(zip(keys, 100 * totals / area_m2, strict=True))
+    without = [index.score(densities | {each: np.zeros(len(area_m2))}) for each in keys]
+    gains = np.abs(np.array(without) - index.score(densities))
+    stakes[rows] = quantity[rows] * gains[key, unit[rows]] / totals[key, unit[rows]]
     return stakes
