@@ -229,7 +229,7 @@ def _located(stations: GeoDataFrame, plane: GroundPlane) -> pd.DataFrame:
     xy, row = shapely.get_coordinates(_in_crs(stations, plane.crs), return_index=True)
     x, y = plane.xy_to_metres(xy).T
     return (
-        pd.DataFrame(stations.drop(columns=["geometry", "along_px"]).iloc[row])
+        pd.DataFrame(stations.drop(columns="geometry").iloc[row])
         .assign(x=x, y=y)
         .reset_index(names="fid")
     )

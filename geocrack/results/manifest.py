@@ -5,8 +5,9 @@ Only a file that a manifest lists, and that still has its digest, is ever replac
 
 import json
 import os
+import re
 import sqlite3
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from geocrack.core.errors import GeocrackError
 from geocrack.results.digests import TABLES_PREFIX, digest
@@ -17,6 +18,9 @@ from geocrack.results.migration import geopackage_digest_of_0_5, kind_of_0_5
 MANIFEST = ".geocrack-manifest.json"
 SURVEY_MANIFEST = ".geocrack-survey.json"
 """A survey has a manifest of its own, so that it can share its result's folder."""
+
+_LEADS_OUT = re.compile(r"^[/\\]|^[A-Za-z]:|(^|[/\\])\.\.($|[/\\])")
+"""A name with a root, a drive or a step up, on any system."""
 
 Digests = dict[str, str]
 """The digest of each file, by its name: relative to the folder, with forward slashes."""
@@ -74,7 +78,7 @@ def _read(path: Path) -> tuple[OutputKind | None, Digests]:
     try:
         manifest = json.loads(path.read_bytes())
         files = {name: str(value) for name, value in dict(manifest["files"]).items()}
-        if any(name.anchor or ".." in name.parts for name in map(PurePath, files)):
+        if any(map(_LEADS_OUT.search, files)):
             raise ValueError("a name leads out of the folder")
         kind = OutputKind(manifest["kind"]) if "kind" in manifest else kind_of_0_5(files)
     except (ValueError, KeyError, TypeError) as error:

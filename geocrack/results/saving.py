@@ -36,10 +36,11 @@ def file_state(path: Path) -> list[tuple[int, int]]:
     return [(state.st_mtime_ns, state.st_size) for state in states if state.st_size]
 
 
-def save_edits(path: Path, edits: EditedLayers, summary: Summary, state: object) -> None:
+def save_edits(path: Path, edits: EditedLayers, summary: Summary, state: object) -> pd.DataFrame:
     """Bring a GeoPackage up to date with `edits`, which were read when it had `file_state` `state`.
 
-    Copies are deleted, and each part of a line in several parts gets a row of its own.
+    Copies are deleted, and each part of a line in several parts gets a row of its own. Returns the
+    stations as saved, with columns `x` and `y`, since they are too many to read again.
     """
     cracks = edits.cracks[~edits.cracks["is_copy"]]
     is_in_parts = edits.cracks["fid"].duplicated(keep=False)[cracks.index]
@@ -70,14 +71,17 @@ def save_edits(path: Path, edits: EditedLayers, summary: Summary, state: object)
                 layers["cracks"].update(crack["fid"], values)
         layers["cracks"].delete(np.setdiff1d(edits.cracks["fid"], cracks["fid"]))
         standing_fids = edits.stations.loc[is_standing, "fid"]
-        layers["stations"].delete(np.setdiff1d(edits.station_fids, standing_fids))
-        for values in stations[fields["stations"]].to_dict("records"):
+        layers["stations"].delete(edits.station_fids[~edits.station_fids.isin(standing_fids)])
+        points = shapely.points(stations[["x", "y"]].to_numpy())
+        for values in stations.assign(geometry=points)[fields["stations"]].to_dict("records"):
             layers["stations"].insert(values)
         for name, table in (("areas", edits.areas), ("coverage", edits.coverage)):
             for _, values in table[table["is_stale"]].iterrows():
                 layers[name].update(values["fid"], values[fields[name]])
         if edits.areas["is_copy"].any():
             layers["areas"].delete(edits.areas.loc[edits.areas["is_copy"], "fid"])
+    saved = pd.concat([_in_layer(edits.stations[is_standing], edits), stations], ignore_index=True)
+    return saved[[*fields["stations"][:-1], "x", "y"]]
 
 
 def _described(
@@ -111,9 +115,13 @@ def _as_rows(stations: pd.DataFrame, cracks: pd.DataFrame, edits: EditedLayers) 
     """Return stations as rows of their layer. `cracks` are those that they lie on."""
     stations = stations.sort_values(["row", "along_m"])
     crack = cracks.loc[stations["row"]].set_axis(stations.index)
-    length_m = edits.cracks.length[stations["row"]].to_numpy()
-    return stations.assign(
+    length_m = edits.cracks.geometry[stations["row"]].length.to_numpy()
+    return _in_layer(stations, edits).assign(
         crack_id=crack["crack_id"],
         along_px=stations["along_m"] * crack["length_px"] / length_m,
-        geometry=shapely.points(edits.plane.xy_to_layer(stations[["x", "y"]].to_numpy())),
     )
+
+
+def _in_layer(stations: pd.DataFrame, edits: EditedLayers) -> pd.DataFrame:
+    x, y = edits.plane.xy_to_layer(stations[["x", "y"]].to_numpy()).T
+    return stations.assign(x=x, y=y)

@@ -110,7 +110,7 @@ def _update(
     state = file_state(path)
     edits = read_edits(path, summary)
     store = open_imagery(folder, summary, edits.crs, must_save=True)
-    save_edits(path, edits, summary, state)
+    stations = save_edits(path, edits, summary, state)
     if summary["format_version"] < FORMAT_VERSION:
         upgrade_geopackage(path, summary, edits.crs)
         summary = summary | {
@@ -125,7 +125,7 @@ def _update(
         "spot_check": check and check.summary(summary["pixel_mm"] is not None),
     }
 
-    layers = _read_layers(path, summary, edits.plane.crs)
+    layers = _read_layers(path, stations, summary, edits.plane.crs)
     staging.mkdir(exist_ok=True)
     written = write_derived_files(staging, layers, store, formats, in_batch=in_batch)
     write_json(staging / "summary.json", written)
@@ -151,7 +151,9 @@ def _without_absolute_paths(source: Summary, folder: Path) -> Summary:
     return with_relative_paths(source, folder) if is_found else source
 
 
-def _read_layers(path: Path, summary: Summary, crs: CRS | None) -> ResultLayers:
+def _read_layers(
+    path: Path, stations: pd.DataFrame, summary: Summary, crs: CRS | None
+) -> ResultLayers:
     """Return what a GeoPackage holds once it is up to date, with every layer in `crs`."""
 
     def parts(name: str) -> Iterable[GeoDataFrame]:
@@ -168,13 +170,9 @@ def _read_layers(path: Path, summary: Summary, crs: CRS | None) -> ResultLayers:
     cracks = cracks[shapely.length(cracks.geometry.array) > 0].reset_index(drop=True)
     if (cracks.geom_type != "LineString").any():
         cracks = cracks.set_geometry(cracks.line_merge())
-    stations = (
-        pd.DataFrame(part.drop(columns="geometry")).assign(x=part.geometry.x, y=part.geometry.y)
-        for part in parts("stations")
-    )
     return ResultLayers(
         cracks=conform_to_layer(LAYERS["cracks"], cracks),
-        stations=conform_to_layer(LAYERS["stations"], pd.concat(stations, ignore_index=True)),
+        stations=conform_to_layer(LAYERS["stations"], stations),
         coverage=polygons("coverage").reset_index(drop=True),
         areas=polygons("areas"),
         summary=summary,

@@ -8,6 +8,11 @@ function showSummary() {
     ["Total length", lengthText(totals[`length_${lengthUnit}`])],
     ["Widest crack", toWidest],
     ["Reviewed, by length", totals.cracks && `${Math.floor(100 * totals.reviewed_share + 1e-6)}%`],
+    ...[["missed", "Missed"], ["false", "False"]].map(([key, label]) => {
+      const { estimate, low, high } = summary.spot_check?.[key] ?? {};
+      const percent = (share) => fixed(100 * share, 0);
+      return [`${label}, by spot check`, Number.isFinite(estimate) && `${percent(estimate)}% (${percent(low)}–${percent(high)})`];
+    }),
     ["Area surveyed", totals.area_m2 && areaText(totals.area_m2)],
     ["Pixel size", data.scaled ? `${rounded(summary.pixel_mm)} mm` : "unknown"],
     ["Smallest measurable width", summary.smallest_width_mm && `${rounded(summary.smallest_width_mm)} mm`],

@@ -49,7 +49,7 @@ class SourcePixels(ExitStack):
 
     def step_at(self, xy: Floats) -> Ints:
         """Return by how much the pixels that `read` gives were enlarged, at (n, 2) points."""
-        if self._input or not self._levels:
+        if not len(xy) or self._input or not self._levels:
             return np.ones(len(xy), int)
         return np.where(self.is_stored_at(xy, step=1), 1, self._store.base_step(self._index))
 

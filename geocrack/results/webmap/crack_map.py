@@ -40,7 +40,7 @@ RESULT_SCRIPTS = (*MAP_SCRIPTS, "areas.js", "details.js", "list.js", "map.js")
 
 _STEPS_PER_PIXEL = 16
 """Vertices are rounded to this fraction of a pixel."""
-_SUMMARY_KEYS = ("name", "totals", "pixel_mm", "smallest_width_mm", "notices")
+_SUMMARY_KEYS = ("name", "totals", "pixel_mm", "smallest_width_mm", "notices", "spot_check")
 
 
 def write_map(path: Path, result: ResultLayers, store: ImageryStore, *, in_batch: bool) -> None:
@@ -65,7 +65,7 @@ def map_data(
     classes = legend.classify(result.cracks)
     stations = result.stations[result.stations["crack_id"].isin(result.cracks["crack_id"])]
     return {
-        "summary": {key: result.summary[key] for key in _SUMMARY_KEYS},
+        "summary": {key: result.summary.get(key) for key in _SUMMARY_KEYS},
         "scaled": result.is_scaled,
         **imagery_data(store, plane, page_folder, embed=embed),
         **geometry_data(plane, [result.cracks.geometry], result.coverage),
