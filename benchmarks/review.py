@@ -245,7 +245,7 @@ def pci_of(units: pd.DataFrame) -> np.ndarray:
 def spot_check(split: str, keep: Path | None, checks: int) -> None:
     """Count how often the 90% intervals hold the truth."""
     with work_folder(keep) as folder:
-        strip, lines = judged_strip(folder, split)
+        _, lines = judged_strip(folder, split)
         ground = read_file(folder / "found/cracks.gpkg", layer="coverage").union_all()
     lines = lines[["confidence", "review", "is_true", "geometry"]].set_crs(
         None, allow_override=True

@@ -23,7 +23,7 @@ _USUAL_STANDARD = "astm-d6433"
 
 # These were chosen by judgement.
 _SEVERITY_STEP = 3
-"""Under a standard with no index of densities, each severity counts this many times the one before."""
+"""Under a standard with no index of densities, a severity counts this many times the one below."""
 _PATTERN_M_PER_M2 = 3
 
 
