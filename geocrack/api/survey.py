@@ -1,9 +1,11 @@
 """From a result to an agency's condition survey."""
 
-from collections.abc import Callable, Iterable
+import json
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 from geopandas import GeoDataFrame
@@ -18,30 +20,44 @@ from geocrack.condition.checks import (
 )
 from geocrack.condition.inputs.field_checks import Gauges
 from geocrack.condition.inputs.units import LayoutOptions, with_recorded_road
-from geocrack.condition.plan import SurveyPlan, plan_survey, save_plan, saved_plan
+from geocrack.condition.photos import Photos, why_left_out
+from geocrack.condition.plan import ReportOptions, SurveyPlan, plan_survey, save_plan, saved_plan
+from geocrack.condition.report.content import survey_document, write_report
+from geocrack.condition.report.entries import PICTURED, pictured_entries
 from geocrack.condition.report.geopackage import write_layers
-from geocrack.condition.report.html import write_report
-from geocrack.condition.report.spreadsheet import write_sheets
+from geocrack.condition.report.photo_report import photo_document
+from geocrack.condition.report.sources import Report, Site
+from geocrack.condition.report.spreadsheet import write_photo_sheets, write_sheets
 from geocrack.condition.report.tables import Tables
+from geocrack.condition.report.wording import Wording
 from geocrack.condition.standard import load_standard
 from geocrack.condition.summary import summarise
 from geocrack.core.callbacks import OnNotice, OnProgress
+from geocrack.core.errors import GeocrackError, UsageError
 from geocrack.core.memory import release_freed_memory
 from geocrack.core.paths import UserPath, user_path
 from geocrack.results.atomic import atomic_folder
+from geocrack.results.document.project import read_project
 from geocrack.results.files import write_json
-from geocrack.results.imagery.sampling import ResultImagery
 from geocrack.results.kinds import OutputKind
 from geocrack.results.read import StoredResult, read_result
+from geocrack.results.update import batch_members
 from geocrack.vector.overlays import Overlay
 
 if TYPE_CHECKING:
-    from geocrack.results.result import Result
+    from geocrack.results.result import Batch, Result
+
+_PlanFor = Callable[[StoredResult, Path], SurveyPlan]
+"""From a result and the survey's folder to the plan."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Survey:
-    """The folder that a survey wrote, and its tables, which are metric and in the result's CRS."""
+    """The folder that a survey wrote, and its tables, which are metric and in the result's CRS.
+
+    For a batch of photos, `units` has a row for each photo, and the tables have a column `photo`
+    and no geometry.
+    """
 
     folder: Path
     summary: dict[str, Any] = field(repr=False)
@@ -54,7 +70,7 @@ class Survey:
 
 
 def survey(
-    result: "UserPath | Result",
+    result: "UserPath | Result | Batch",
     output: UserPath | None = None,
     *,
     standard: UserPath,
@@ -79,6 +95,10 @@ def survey(
     prices: UserPath | None = None,
     inspected: str | Iterable[str] = (),
     imperial: bool = False,
+    project: UserPath | Mapping[str, Any] | None = None,
+    pictured: int | None = None,
+    word: bool = True,
+    no_overlap: bool = False,
     overwrite: bool = False,
     on_progress: OnProgress | None = None,
     on_notice: OnNotice | None = None,
@@ -87,7 +107,7 @@ def survey(
 
     Each keyword is the option of `geocrack survey` with that name. `standard` is a shipped name or
     a TOML file. Lengths are text with a unit, such as "7m". `road`, `units` and `checks` are paths
-    or tables.
+    or tables, and `project` is a path or a dict. A batch of photos gives one register.
     """
     typed: dict[str, Any] = {
         "road": road,
@@ -109,9 +129,17 @@ def survey(
     }
     is_pavement = load_standard(standard).surface == "pavement"
 
+    report = ReportOptions(
+        project=read_project(project), pictured=pictured, word=word, no_overlap=no_overlap
+    )
+    if batch := _batch_folder(result):
+        _refuse_for_photos(standard, LayoutOptions(**typed), checks)
+    elif no_overlap:
+        raise UsageError("--no-overlap", "it is for a folder of photo results", "Leave it out")
+
     def plan_for(stored: StoredResult, folder: Path) -> SurveyPlan:
         options = LayoutOptions(**(with_recorded_road(typed, stored) if is_pavement else typed))
-        return plan_survey(
+        plan = plan_survey(
             stored,
             standard,
             options,
@@ -121,6 +149,7 @@ def survey(
             inspected=inspected,
             imperial=imperial,
         )
+        return replace(plan, report=report, notices=[] if batch else plan.notices)
 
     return _survey(result, output, plan_for, overwrite, on_progress, on_notice)
 
@@ -139,15 +168,47 @@ def survey_again(
     return _survey(result, folder, saved_plan, True, on_progress, on_notice)
 
 
+def _batch_folder(result: "UserPath | Result | Batch") -> Path | None:
+    folder = user_path(result) if isinstance(result, str | PathLike) else result.folder
+    return folder if batch_members(folder) else None
+
+
+def _refuse_for_photos(standard: UserPath, options: LayoutOptions, checks: Gauges | None) -> None:
+    for name in [*options.given, *["checks"] * (checks is not None)]:
+        remedy = "Leave it out, or survey one of the folder's results"
+        raise UsageError(f"--{name.replace('_', '-')}", "it cannot apply to many results", remedy)
+    if load_standard(standard).surface == "tunnel":
+        cause = "it grades a crack by its height in the tunnel, which separate photos do not give"
+        raise UsageError("--standard", cause, "Use aashto-mbei or usace, or an unrolled image")
+
+
 def _survey(
-    result: "UserPath | Result",
+    result: "UserPath | Result | Batch",
     output: UserPath | None,
-    plan_for: Callable[[StoredResult, Path], SurveyPlan],
+    plan_for: _PlanFor,
     overwrite: bool,
     on_progress: OnProgress | None,
     on_notice: OnNotice | None,
 ) -> Survey:
     advance = on_progress or (lambda share: None)
+    if batch := _batch_folder(result):
+        done = _survey_photos(batch, output, plan_for, overwrite, advance)
+    else:
+        done = _survey_one(cast("UserPath | Result", result), output, plan_for, overwrite, advance)
+    advance(1)
+    if on_notice:
+        for notice in done.summary["notices"]:
+            on_notice(notice)
+    return done
+
+
+def _survey_one(
+    result: "UserPath | Result",
+    output: UserPath | None,
+    plan_for: _PlanFor,
+    overwrite: bool,
+    advance: OnProgress,
+) -> Survey:
     stored = read_result(result)
     plane = stored.plane
     folder = stored.folder if output is None else user_path(output)
@@ -156,20 +217,17 @@ def _survey(
         plan = plan_for(stored, folder)
         save_plan(plan, plane, staging)
         advance(0.25)
-        tables = _tables(stored, plan, lambda share: advance(0.25 + share / 2))
-        imagery = ResultImagery(stored.folder, stored.summary, plane, stored.crs)
+        count = _pictured(plan, "pavement" if plan.standard.surface == "pavement" else "structure")
+        report = _report(stored, plan, count, lambda share: advance(0.25 + share / 2))
         del stored  # a million cracks are most of the memory
         release_freed_memory()
-        write_report(staging / "report.html", tables, imagery, plan.layout.axis, plane)
+        write_report(staging, survey_document(report), plan.report.word)
         advance(0.8)
-        tables = tables.in_layer(plane)
+        tables = report.tables.in_layer(plane)
+        del report
         write_layers(staging / "survey.gpkg", tables)
         write_sheets(staging, tables)
         write_json(staging / "survey.json", tables.summary)
-    advance(1)
-    if on_notice:
-        for notice in tables.summary["notices"]:
-            on_notice(notice)
     return Survey(
         folder=folder,
         summary=tables.summary,
@@ -179,6 +237,66 @@ def _survey(
         work=tables.work,
         patches=tables.patches,
         checks=tables.checks,
+    )
+
+
+def _survey_photos(
+    batch: Path, output: UserPath | None, plan_for: _PlanFor, overwrite: bool, advance: OnProgress
+) -> Survey:
+    folder = batch if output is None else user_path(output)
+    rows = json.loads((batch / "summary.json").read_bytes())["results"]
+    members = set(batch_members(batch))
+    assessed: dict[str, Report] = {}
+    left_out = {}
+    with atomic_folder(folder, OutputKind.SURVEY, overwrite=overwrite, beside=batch) as staging:
+        for number, row in enumerate(rows):
+            if reason := why_left_out(row, batch / (row["folder"] or "") in members):
+                left_out[row["name"]] = reason
+                continue
+            stored = read_result(batch / row["folder"])
+            plan = plan_for(stored, folder)
+            assessed[row["name"]] = _report(stored, plan, _pictured(plan, "photos"))
+            advance(0.7 * (number + 1) / len(rows))
+        if not assessed:
+            remedy = "Run `geocrack segment` again with --gsd or --distance"
+            raise GeocrackError(batch, "none of its photos has a scale and a surface", remedy)
+        save_plan(plan, stored.plane, staging)
+        photos = Photos(assessed=assessed, left_out=left_out)
+        summary = photos.summary(batch.resolve().name, plan.report.no_overlap, plan.prices)
+        register = photos.register()
+        document = photo_document(photos, register, summary, _pictured(plan, "photos"))
+        write_report(staging, document, plan.report.word)
+        write_photo_sheets(staging, photos.table(), register, summary)
+        write_json(staging / "survey.json", summary)
+    return Survey(
+        folder=folder,
+        summary=summary,
+        units=GeoDataFrame(photos.table()),
+        distresses=GeoDataFrame(photos.joined("distresses")),
+        register=register,
+        work=photos.joined("work"),
+        patches=None,
+        checks=None,
+    )
+
+
+def _pictured(plan: SurveyPlan, kind: str) -> int:
+    return PICTURED[kind] if plan.report.pictured is None else plan.report.pictured
+
+
+def _report(
+    stored: StoredResult,
+    plan: SurveyPlan,
+    pictured: int,
+    on_progress: OnProgress = lambda share: None,
+) -> Report:
+    tables = _tables(stored, plan, on_progress)
+    return Report(
+        tables=tables,
+        site=Site.of(stored, plan.layout),
+        project=plan.report.project,
+        say=Wording(tables.summary),
+        pictured=pictured_entries(tables.register, stored, pictured),
     )
 
 

@@ -7,10 +7,10 @@ import click
 import geocrack
 from geocrack.cli import options
 from geocrack.cli.console import counted, progress, report
-from geocrack.core.units import METRES
 
 if TYPE_CHECKING:
     from geocrack.api.survey import Survey
+    from geocrack.condition.report.wording import Wording
     from geocrack.results.files import Summary
 
 _LEFT_OUT = {
@@ -24,7 +24,7 @@ _FILES = (
     *("survey_pms.csv", "register.csv", "survey.json"),
 )
 _LEAST_SHOWN = 0.05
-"""A smaller length or area would be printed as 0.0."""
+"""A smaller length or area is not worth a line."""
 
 
 def _print_standard(context: click.Context, _: click.Parameter, name: str | None) -> None:
@@ -77,6 +77,15 @@ def _option(flag: str, metavar: str, text: str) -> options.Decorator:
     metavar="all|TYPE,...",
     help="Declare that every distress of these types has been drawn. Otherwise only cracking is.",
 )
+@_option("--project", "FILE", "The report's title, client, inspector, date, logo and conclusions.")
+@click.option(
+    "--pictured",
+    type=int,
+    metavar="N",
+    help="Cracks with a photo in the report.  [default: road 24, structure 120, photos 300]",
+)
+@click.option("--word/--no-word", default=True, help="Write report.docx too.  [default: word]")
+@click.option("--no-overlap", is_flag=True, help="The photos do not overlap, so add them up.")
 @click.option("--imperial", is_flag=True, help="Report in feet and inches.")
 @click.option(
     "--print-standard",
@@ -89,33 +98,14 @@ def _option(flag: str, metavar: str, text: str) -> options.Decorator:
 @options.output("RESULT")
 @options.reporting
 def survey(as_json: bool, quiet: bool, **arguments: Any) -> None:
-    """Turn a result into quantities, ratings, a work list and a report."""
+    """Turn a result into quantities, ratings, a work list and a report.
+
+    If RESULT is a folder of photo results, it gives one register of all their cracks.
+    """
     with progress("Surveying", quiet) as callbacks:
         arguments.update(callbacks)
         done = geocrack.survey(**arguments)
     report(done.summary, _findings(done), as_json=as_json, quiet=quiet)
-
-
-class _Wording:
-    """Metric figures as text, in the units that the survey was asked for."""
-
-    def __init__(self, summary: "Summary") -> None:
-        self._imperial = summary["settings"]["imperial"]
-        self._index_digits = 0 if summary["method"]["rate_rounded"] else 1
-
-    def amount(self, value: float, unit: str = "m") -> str:
-        if unit == "count":
-            return f"{round(value, 1):,g}"
-        power = {"m": 1, "m2": 2}[unit]
-        shown = "ft" if self._imperial else "m"
-        return f"{value / METRES[shown] ** power:,.1f} {shown}{'²' if power == 2 else ''}"
-
-    def width(self, mm: float, sign: str = "") -> str:
-        return f"{mm / 25.4:{sign}.2g} in" if self._imperial else f"{mm:{sign}.3g} mm"
-
-    def index(self, value: float) -> str:
-        half_up = value + 1e-9  # as the rating rounds
-        return f"{half_up:.{self._index_digits}f}"
 
 
 def _range(low: str, high: str) -> str:
@@ -123,12 +113,36 @@ def _range(low: str, high: str) -> str:
 
 
 def _findings(done: "Survey") -> list[str]:
+    from geocrack.condition.report.wording import Wording  # it brings pandas
+
     summary = done.summary
+    say = Wording(summary)
+    lines = _of_photos(done, say) if "photos" in summary else _of_units(summary, say)
+    if not (review := summary["review"])["is_reviewed"]:
+        percent = int(100 * review["reviewed_share"])
+        lines.append(f"Not reviewed: {percent}% of the length of cracks has been checked.")
+    files = ", ".join(name for name in _FILES if (done.folder / name).exists())
+    wrote = f"Wrote {click.format_filename(done.folder)}: {files}"
+    return [*(line.replace("\u00a0", " ") for line in lines), wrote]
+
+
+def _of_photos(done: "Survey", say: "Wording") -> list[str]:
+    photos = done.units
+    cracks = counted(int(photos["cracks"].sum()), "crack")
+    lines = [f"Listed {cracks} in {counted(len(photos), 'photo')}."]
+    for reason, count in photos["not_rated"].value_counts().items():
+        lines.append(f"Not rated: {counted(count, 'photo')}, {reason}.")
+    if not (totals := done.summary["totals"]):
+        return [*lines, "Nothing is added up. If the photos do not overlap, add --no-overlap."]
+    length = say.amount(totals["crack_length_m"])
+    return [*lines, f"{length} of cracks.", *_work(done.summary, say)]
+
+
+def _of_units(summary: "Summary", say: "Wording") -> list[str]:
     totals = summary["totals"]
-    say = _Wording(summary)
     lines = [
         f"Rated {totals['rated_units']:,} of {counted(totals['units'], 'unit')}. "
-        f"{summary['index']['name']}: {_verdict(summary['index'], say)}.",
+        f"{summary['index']['name']}: {say.verdict(summary['index'])}.",
         *_limits_of_imagery(summary, say),
         f"{say.amount(totals['crack_length_m'])} of cracks.",
         *_work(summary, say),
@@ -147,25 +161,10 @@ def _findings(done: "Survey") -> list[str]:
         )
         if after := checks["corrected"]:
             lines.append(f"They were corrected, to within {say.width(after['bound_mm'])}.")
-    if not (review := summary["review"])["is_reviewed"]:
-        percent = int(100 * review["reviewed_share"])
-        lines.append(f"Not reviewed: only {percent}% of the length of cracks has been checked.")
-    files = ", ".join(name for name in _FILES if (done.folder / name).exists())
-    return [*lines, f"Wrote {click.format_filename(done.folder)}: {files}"]
+    return lines
 
 
-def _verdict(index: dict[str, Any], say: _Wording) -> str:
-    """Such as "62 (55 to 64), Fair", "wide", or "not rated, at best 91, Good"."""
-    values = [say.index(index[key]) for key in ("value", "low", "high") if index[key] is not None]
-    if index["not_rated"]:
-        at_best = ", ".join([*values, index["rating_best"] or ""])
-        return f"not rated, at best {at_best}" if at_best else "not rated"
-    if values:
-        return f"{values[0]}{_range(*values[1:])}, {index['rating']}"
-    return index["rating"] + _range(index["rating_best"], index["rating_worst"])
-
-
-def _limits_of_imagery(summary: "Summary", say: _Wording) -> list[str]:
+def _limits_of_imagery(summary: "Summary", say: "Wording") -> list[str]:
     lines = [
         f"Not rated: {counted(r['units'], 'unit')}, {r['reason']}." for r in summary["not_rated"]
     ]
@@ -173,7 +172,7 @@ def _limits_of_imagery(summary: "Summary", say: _Wording) -> list[str]:
     if summary["totals"]["too_coarse_m2"] >= _LEAST_SHOWN:
         lines.append(
             f"On {say.amount(summary['totals']['too_coarse_m2'], 'm2')} the imagery is too coarse "
-            f"to show the {say.width(resolution['coarsest_pixel_mm'])} cracks that a rating needs."
+            f"to show the {say.limit(resolution['coarsest_pixel_mm'])} cracks that a rating needs."
         )
     if count := resolution["widened_units"]:
         lines.append(
@@ -183,7 +182,7 @@ def _limits_of_imagery(summary: "Summary", say: _Wording) -> list[str]:
     return lines
 
 
-def _work(summary: "Summary", say: _Wording) -> list[str]:
+def _work(summary: "Summary", say: "Wording") -> list[str]:
     lines = []
     for item in summary["work"]:
         if item["quantity_high"] >= _LEAST_SHOWN:

@@ -7,7 +7,7 @@ review, wherever its folder has been moved and whatever has become of the user's
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -26,17 +26,38 @@ from geocrack.condition.layout import Layout
 from geocrack.condition.overrides import inspected_types
 from geocrack.condition.roads import Road
 from geocrack.condition.standard import SHIPPED, Standard, load_standard, parse_standard
-from geocrack.core.errors import GeocrackError
+from geocrack.core.errors import GeocrackError, UsageError
 from geocrack.core.paths import UserPath, user_path
 from geocrack.core.positions import parse_band
 from geocrack.geo.plane import GroundPlane
+from geocrack.results.document.project import Project
 from geocrack.results.files import plain, write_text
 from geocrack.results.read import StoredResult
 from geocrack.vector.table import as_decimals
 
 PLAN_FILE = ".geocrack-survey-plan.json"
 _FORMAT_VERSION = 1
+_MOST_PICTURED = 3000
+"""That is 250 pages and about 100 MB."""
 _SURVEY_AGAIN = "Run `geocrack survey` again, with --overwrite"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportOptions:
+    """What a survey's report holds, besides its findings."""
+
+    project: Project = field(default_factory=Project)
+    pictured: int | None = None
+    """How many cracks of the register to picture. None leaves it to the kind of survey."""
+    word: bool = True
+    """Whether to write a Word version too."""
+    no_overlap: bool = False
+    """Whether the photos of a batch may be added up."""
+
+    def __post_init__(self) -> None:
+        if self.pictured is not None and not 0 <= self.pictured <= _MOST_PICTURED:
+            cause = f"a report cannot picture {self.pictured:,} cracks"
+            raise UsageError("--pictured", cause, f"Give 0 to {_MOST_PICTURED:,}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +78,7 @@ class SurveyPlan:
     """The types besides cracking that the reviewer has declared inspected."""
     imperial: bool
     notices: list[str]
+    report: ReportOptions = field(default_factory=ReportOptions)
 
     @property
     def work(self) -> dict[str, WorkRule]:
@@ -140,6 +162,7 @@ def save_plan(plan: SurveyPlan, plane: GroundPlane, folder: Path) -> None:
         "inspected": plan.inspected,
         "imperial": plan.imperial,
         "notices": plan.notices,
+        "report": asdict(plan.report),
         **{name: _to_columns(table, plane) for name, table in tables.items() if table is not None},
     }
     write_text(folder / PLAN_FILE, json.dumps(plain(saved)))
@@ -175,6 +198,9 @@ def saved_plan(stored: StoredResult, folder: Path) -> SurveyPlan:
         inspected=saved["inspected"],
         imperial=saved["imperial"],
         notices=saved["notices"],
+        report=ReportOptions(
+            **saved["report"] | {"project": Project(**saved["report"]["project"])}
+        ),
     )
 
 
@@ -190,7 +216,7 @@ def _plan_of_0_5(stored: StoredResult, folder: Path) -> SurveyPlan:
         )
     if "a table in memory" in settings.values():
         raise GeocrackError(path, "its road or its units were a table in memory", _SURVEY_AGAIN)
-    names = {field.name for field in fields(LayoutOptions)}
+    names = {each.name for each in fields(LayoutOptions)}
     return plan_survey(
         stored,
         summary["standard"],

@@ -55,7 +55,7 @@ def summarise(
         "quantities": quantities.to_dict("records"),
         "states": found.states,
         "work": work.to_dict("records"),
-        "cost": plan.prices and _cost(work, plan.prices),
+        "cost": plan.prices and total_cost(work, plan.prices),
         "seal_mm": plan.seal_mm or standard.seal_mm,
         "review": found.review,
         "spot_check": stored.spot_check and stored.spot_check.summary(),
@@ -144,8 +144,8 @@ def _work(by_unit: pd.DataFrame, plan: SurveyPlan) -> pd.DataFrame:
     return priced(totals.reset_index(), plan.prices)
 
 
-def _cost(work: pd.DataFrame, prices: Prices) -> dict[str, Any]:
-    """`not_priced` names the work that the total leaves out."""
+def total_cost(work: pd.DataFrame, prices: Prices) -> dict[str, Any]:
+    """Return the cost of priced work. `not_priced` names the work that the total leaves out."""
     total, low, high = work[QUANTITIES].mul(work["unit_price"], axis=0).sum()
     is_left_out = work["unit_price"].isna() & (work["quantity"] > 0)
     return {

@@ -95,7 +95,7 @@ def test_a_long_table_goes_on_in_further_sheets(tmp_path, monkeypatch):
 def test_the_report_stands_alone_and_says_what_it_is(site):
     page = (site / "report.html").read_text("utf-8")
     assert "<script" not in page and "http" not in page and "{{7*7}}" in page
-    for words in ("Cracking-only", "Strip chart", "Unconfirmed", "estimated", "bias of +1\xa0mm"):
+    for words in ("Cracking-only", "Strip chart", "Unconfirmed", "estimated", ">+1\xa0mm<"):
         assert words in page
 
 
@@ -275,13 +275,11 @@ def test_the_map_of_a_long_road_names_its_worst_unit_and_gives_chainage(tmp_path
     road.survey(road.result(tmp_path, lines), interval="100m")
     page = (tmp_path / "report.html").read_text("utf-8")
     [drawn] = re.findall(r"Units by rating.*?</svg>", page, re.DOTALL)
-    places = {
-        text: float(x) for x, text in re.findall(r'<text class="halo" x="(.*?)".*>(.*)<', drawn)
-    }
+    places = {text: float(x) for x, text in re.findall(r'<text x="(.*?)".*>(.*)<', drawn)}
     [worst] = [text for text in places if text.startswith("R1-013: ")]
     along_m = np.interp(places[worst], [places["1+000"], places["1+500"]], [1000, 1500])
     assert along_m == pytest.approx(1250, abs=5)
-    assert "Unit size." in page
+    assert "comparable only with" in page
 
 
 def test_a_survey_shares_the_results_folder_and_shows_its_imagery(tmp_path):

@@ -144,9 +144,9 @@ def test_the_report_owns_up_to_doubt_and_to_unrated_work(tmp_path):
     cracks = [crack(along(0, 1.5), 3.5, width_error_mm=1.0), crack(along(31, 35), 12)]
     ROAD.survey(ROAD.result(tmp_path, cracks, ROAD.area(-1, 40)), "jtg-5210", interval="30m")
     report = (tmp_path / "report.html").read_text("utf-8").replace("\xa0", " ")
-    assert "1.5 m of cracks are of uncertain severity" in report
-    assert "Of that total, units that are not rated hold 4.0 m to seal" in report
-    assert "PCI 93.3," in report  # 100 - 15 * (100 * 1.5 * 0.2 / 210) ** 0.412, rated unrounded
+    assert "1.50 m of cracks are of uncertain severity" in report
+    assert "that are not rated (seal cracks, 4.00 m)" in report
+    assert ">93.3 Excel" in report  # 100 - 15 * (100 * 1.5 * 0.2 / 210) ** 0.412, rated unrounded
 
 
 def test_a_batch_is_not_one_result(tmp_path):
@@ -179,7 +179,7 @@ def test_a_net_near_the_limit_of_alligator_may_be_block(tmp_path):
     assert coarse.cracking_percent_high == pytest.approx(fine.cracking_percent, rel=0.01)
     short = surveyed(1 / 3, "ltpp")  # too short for LTPP's block cracking
     assert quantities(short) == pytest.approx({"alligator": 27}, rel=0.01)
-    assert "could be alligator or block cracking" in (tmp_path / "report.html").read_text("utf-8")
+    assert "could be alligator cracking or block" in (tmp_path / "report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(("left_m", "is_either"), [(2.2, False), (1.3, True)])

@@ -6,7 +6,7 @@ import pandas as pd
 from geopandas import GeoDataFrame
 
 from geocrack.condition.report.colours import NOT_RATED, TYPE_COLOURS, rating_colours, weight_of
-from geocrack.condition.report.tables import DISTRESSES, PATCHES, UNITS, Tables
+from geocrack.condition.report.tables import DISTRESSES, PATCHES, UNITS, Tables, shown_quantities
 from geocrack.core.fields import Field, Layer
 from geocrack.results.files import Summary
 from geocrack.results.geopackage import StyledLayer, write_geopackage
@@ -18,7 +18,7 @@ _PATCH = Symbol("To cut out and patch", "#ffffff", "#1b1b1b", 1.5, (4.0, 2.0))
 
 def write_layers(path: Path, tables: Tables) -> None:
     """Write the GeoPackage, from tables that are in the result's CRS."""
-    distresses = tables.quantities(tables.distresses)
+    distresses = shown_quantities(tables.distresses, tables.imperial)
     layers = {
         "units": _styled(tables.units, "MultiPolygon", UNITS, _unit_style(tables.summary)),
         "distresses": _styled(distresses, "Unknown", DISTRESSES, _distress_style(tables.summary)),

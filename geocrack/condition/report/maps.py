@@ -1,248 +1,222 @@
-"""The report's drawings of the ground: the rating map, and the pictures of the worst units."""
+"""The report's pictures of the ground: the rating map, and the worst units."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 import shapely
 from geopandas import GeoDataFrame
 
-from geocrack.condition.report.colours import NOT_RATED, TYPE_COLOURS, rating_colours, weight_of
-from geocrack.condition.report.tables import Tables
+from geocrack.condition.layout import course_at
+from geocrack.condition.report.colours import TYPE_COLOURS, severity_colour, weight_of
+from geocrack.condition.report.sources import Report, clock_time
+from geocrack.condition.report.wording import Wording, sentence_case, severity_name
+from geocrack.condition.standard import UNCLASSED
 from geocrack.core.pixels import Floats
-from geocrack.core.positions import format_chainage
 from geocrack.core.units import METRES
-from geocrack.results.imagery.sampling import ResultImagery
+from geocrack.results.document.blocks import Block, Figure, Heading, Keyed
+from geocrack.results.document.drawing import INK, PAGE_PX, Drawing, View, round_below
 
-Drawing = dict[str, Any]
-CourseAt = Callable[[Floats], Floats]
-"""From a point to the direction that is to run across a picture of it."""
-
-WIDTH_PX = 720
-_MOST_VERTICES = 200_000
-_MOST_LABELS, _NAMED = 60, 6
-_TICKS_PX, _NEAR_PX = 160, 20
-_CLOSE_PX = 232
-
-
-@dataclass(frozen=True)
-class _Window:
-    """A part of the plane on the page."""
-
-    centre: Floats
-    right: Floats
-    pixel_m: float
-    size_px: tuple[int, int]
-
-    @property
-    def _axes(self) -> Floats:
-        return np.array([self.right, (self.right[1], -self.right[0])])
-
-    def place(self, xy: Floats) -> Floats:
-        return (xy - self.centre) @ self._axes.T / self.pixel_m + np.divide(self.size_px, 2)
-
-    @property
-    def corners(self) -> Floats:
-        shares = np.array([(-1, -1), (1, -1), (-1, 1)]) / 2
-        return self.centre + (shares * self.size_px * self.pixel_m) @ self._axes
-
-    def path(self, geometry: shapely.Geometry) -> str:
-        """As SVG path data."""
-        drawn = shapely.simplify(
-            shapely.transform(geometry, self.place), 0.3, preserve_topology=False
-        )
-        drawn = shapely.transform(geometry.convex_hull, self.place) if drawn.is_empty else drawn
-        parts = shapely.get_parts(drawn)
-        parts = shapely.get_rings(parts) if drawn.area else parts
-        low, high = np.hsplit(shapely.bounds(parts), 2)
-        shown = parts[((high >= 0) & (low <= self.size_px)).all(axis=1)]
-        xy, part = shapely.get_coordinates(shown, return_index=True)
-        moves = np.where(np.diff(part, prepend=-1), "M", "L")
-        return "".join(f"{m}{x:.1f} {y:.1f}" for m, (x, y) in zip(moves, xy.tolist(), strict=True))
-
-    def frame(self, imperial: bool) -> Drawing:
-        """Its size, and a scale bar of a round length."""
-        unit = "ft" if imperial else "m"
-        most = self.size_px[0] / 4 * self.pixel_m / METRES[unit]
-        length = round_below(most)
-        bar = {"px": length * METRES[unit] / self.pixel_m, "label": f"{length:,g} {unit}"}
-        return {"width": self.size_px[0], "height": self.size_px[1], "bar": bar}
+_MAP_HEIGHT_PX = 230
+_MOST_VERTICES = 30_000
+"""In one drawing. More could not be told apart on paper."""
+_MOST_LABELS = 60
+_MOST_NAMED = 6
+_MOST_PICTURED = 4
+_TICKS_APART_PX = 160
+_UNIT_PX = (PAGE_PX, 300)
+_PICTURED_M = 36
+"""A longer unit is pictured only around its worst defect."""
 
 
-def round_below(value: float) -> float:
-    """1, 2 or 5 times a power of ten."""
-    power = 10 ** np.floor(np.log10(value))
-    return float(max(step for step in (1, 2, 5) if step * power <= value * 1.0001) * power)
-
-
-def _round_step_m(most_m: float, unit: str) -> float:
-    return round_below(most_m / METRES[unit]) * METRES[unit]
-
-
-def round_ticks(low_m: float, high_m: float, most_apart_m: float, unit: str) -> Floats:
-    """In metres, the places between two that are round numbers of a unit."""
-    step_m = _round_step_m(most_apart_m, unit)
+def round_ticks(low_m: float, high_m: float, most_apart_m: float, say: Wording) -> Floats:
+    """Return, in metres, the places between two that are round numbers of the reader's unit."""
+    step_m = round_below(say.converted(most_apart_m, "m")) * METRES[say.long]
     return np.arange(np.ceil(low_m / step_m - 1e-6), high_m / step_m + 1e-6) * step_m
 
 
-def _distresses(rows: GeoDataFrame, window: _Window, tables: Tables) -> list[Drawing]:
-    if shapely.get_num_coordinates(rows.geometry.array).sum() > _MOST_VERTICES:
-        return []
-    return [
-        {
-            "path": window.path(row.geometry),
-            "colour": TYPE_COLOURS[row.type],
-            "weight": 0.7 * weight_of(row.severity, tables.summary["severities"]),
-            "is_area": row.quantity_unit == "m2",
-        }
-        for row in rows.sort_values("quantity_unit", ascending=False).itertuples()
-    ]
-
-
-def rating_map(tables: Tables, course_at: CourseAt, on_earth: bool) -> Drawing:
-    """North or up is up. It shows the units of which anything was seen, and those among them."""
-    west, south, east, north = tables.units[tables.units["surveyed_m2"] > 0].total_bounds
-    pixel_m = max((east - west) / (WIDTH_PX - 120), (north - south) / 330)
-    size_px = WIDTH_PX, int((north - south) / pixel_m + 100)
-    centre = np.array([west + east, south + north]) / 2 - (0, 10 * pixel_m)
-    window = _Window(centre, np.array([1, 0]), pixel_m, size_px)
-    units = tables.units.cx[west:east, south:north].sort_values(
-        "rank", ascending=False, na_position="first"
-    )
-    is_close = np.median(2 * units.area / units.length) / pixel_m > 12
-    colours = rating_colours(tables.summary["ratings"])
-    layout = tables.summary["layout"]
-    shapes = [
-        {"path": window.path(shape), "colour": colours.get(rating, NOT_RATED.colour)}
-        for shape, rating in zip(units.geometry, units["rating"], strict=True)
-    ]
-    is_ribbon = layout == "road" and not is_close
-    marks = _beside_road(units, window, tables, course_at) if is_ribbon else []
-    if layout == "wall" and not on_earth:  # on Earth, its axes are turned from the page's
-        marks = _around_wall(units, window, tables)
-    return window.frame(tables.imperial) | {
-        "units": shapes,
-        "is_close": is_close,
-        "labels": [] if is_ribbon else _labels(units[::-1], window, tables),
-        "marks": marks,
-        "has_north": on_earth and layout in ("road", "area"),
-        "distresses": _distresses(tables.distresses, window, tables) if is_close else [],
-    }
-
-
-def _value(unit: pd.Series, tables: Tables) -> str:
-    field = tables.summary["index"]["field"]
-    return "" if not field or pd.isna(unit[field]) else str(int(unit[field] + 0.5))
-
-
-def _labels(units: GeoDataFrame, window: _Window, tables: Tables) -> list[Drawing]:
-    """On the units that have room, from the first."""
-    spots = window.place(shapely.get_coordinates(units[:_MOST_LABELS].representative_point().array))
-    labels: list[Drawing] = []
-    for (x, y), (_, unit) in zip(spots, units.iterrows(), strict=False):
-        reach = 7 * len(str(unit["unit_id"])) + 6
-        if all(abs(x - other["x"]) > reach or abs(y - other["y"]) > 28 for other in labels):
-            labels.append({"x": x, "y": y, "id": unit["unit_id"], "value": _value(unit, tables)})
-    return labels if len(units) <= _MOST_LABELS else labels[:_NAMED]
-
-
-def _mark(foot: Floats, way: Floats, text: str, length_px: float, is_bold: bool = False) -> Drawing:
-    """Text at the end of a tick, which leaves a place on the page in a direction."""
-    (x, y), (end_x, end_y) = foot, foot + way * length_px
+def tick(drawing: Drawing, foot: Floats, way: Floats, text: str, is_bold: bool = False) -> None:
+    """Draw text, if it fits, at the end of a short line from `foot` in the direction `way`."""
+    end_x, end_y = foot + way * (9 if is_bold else 4)
     anchor = "middle" if abs(way[0]) < 0.4 else "start" if way[0] > 0 else "end"
-    text_x, text_y = end_x + 3 * way[0], end_y + 7 * way[1]
-    width = 6.5 * len(text)
-    before = width * {"start": 0, "middle": 0.5, "end": 1}[anchor]
-    left = float(np.clip(text_x - before, 3, max(WIDTH_PX - 3 - width, 3)))
-    return {
-        "path": f"M{x:.1f} {y:.1f}L{end_x:.1f} {end_y:.1f}",
-        "x": left + before,
-        "y": text_y,
-        "box": shapely.box(left - 3, text_y - 7, left + width + 3, text_y + 7),
-        "anchor": anchor,
-        "text": text,
-        "is_bold": is_bold,
-    }
+    if drawing.text(end_x + 3 * way[0], end_y + 7 * way[1], text, anchor, is_bold=is_bold):
+        drawing.line(f"M{foot[0]:.1f} {foot[1]:.1f}L{end_x:.1f} {end_y:.1f}", INK, 0.8)
 
 
-def _beside_road(
-    units: GeoDataFrame, window: _Window, tables: Tables, course_at: CourseAt
-) -> list[Drawing]:
-    """The worst units' names on the left of the road, and some chainages on its right."""
-    marks: list[Drawing] = []
+def across_ticks(low_m: float, high_m: float, pixel_m: float, report: Report) -> dict[float, str]:
+    """Return labels for the elevations, offsets or clock positions between two, by their place."""
+    say = report.say
+    layout = report.site.layout
+    if not layout.radius_m:
+        return {m: say.measure(m) for m in round_ticks(low_m, high_m, 70 * pixel_m, say)}
+    hour_m = np.pi * layout.radius_m / 6
+    step = next((hours for hours in (0.25, 1, 3) if hours * hour_m / pixel_m > 24), 6)
+    steps = np.arange(np.ceil(low_m / hour_m / step - 1e-3), high_m / hour_m / step + 1e-3)
+    return {hours * hour_m: clock_time(hours) for hours in steps * step}
 
-    def add(unit: pd.Series, text: str, side: int, along_m: float = 0) -> None:
-        middle = shapely.get_coordinates(shapely.point_on_surface(unit["geometry"]))[0]
-        east, north = course = course_at(middle)
+
+def draw_distresses(drawing: Drawing, view: View, rows: pd.DataFrame, say: Wording) -> list[Keyed]:
+    """Draw rows of the distresses, and return their legend.
+
+    Lines take the colour of their severity, and areas that of their type. Where there are too
+    many, the mildest are left out, and the legend says so.
+    """
+    severities = say.summary["severities"]
+    ranks = {name: rank for rank, name in enumerate([UNCLASSED, *severities])}
+    rows = rows.assign(is_line=rows["quantity_unit"] == "m", rank=rows["severity"].map(ranks))
+    shapes = shapely.simplify(
+        rows["geometry"].to_numpy(), view.pixel_m / 3, preserve_topology=False
+    )
+    rows = rows.assign(shape=shapes, vertices=shapely.get_num_coordinates(shapes))
+    rows = rows.sort_values(["is_line", "rank"], ascending=[True, False])
+    shown = rows[rows["vertices"].cumsum() <= _MOST_VERTICES]
+    legend = []
+    for kind, areas in shown[~shown["is_line"]].groupby("type", sort=False):
+        colour = TYPE_COLOURS[kind]
+        drawing.line(
+            view.path(areas["shape"].to_numpy()), colour, 1.2, fill=colour, fill_opacity=0.3
+        )
+        legend.append(Keyed(say.type_name(kind), colour))
+    for (_, severity), lines in shown[shown["is_line"]].groupby(["rank", "severity"]):
+        colour = severity_colour(severity, severities)
+        weight_px = 0.55 * weight_of(severity, severities)
+        drawing.line(view.path(lines["shape"].to_numpy()), colour, weight_px)
+        legend.append(Keyed(f"Cracks, {severity_name(severity)}", colour))
+    return legend + (
+        [Keyed("Some milder cracks are left out", "#ffffff")] if len(shown) < len(rows) else []
+    )
+
+
+def rating_map(report: Report) -> Iterator[Block]:
+    """Yield the units by rating, with north or up at the top."""
+    say = report.say
+    units = report.tables.units
+    if len(units) == 1:
+        return
+    west, south, east, north = units.total_bounds
+    if units["surveyed_m2"].gt(0).mean() < 0.5:  # or a short survey would be lost in a network
+        west, south, east, north = units[units["surveyed_m2"] > 0].total_bounds
+    pixel_m = max((east - west) / (PAGE_PX - 130), (north - south) / _MAP_HEIGHT_PX)
+    centre = np.array([west + east, south + north]) / 2 - (0, 10 * pixel_m)
+    view = View(centre, np.array([1, 0]), pixel_m, (PAGE_PX, int((north - south) / pixel_m + 70)))
+    units = units.cx[west:east, south:north]
+    units = units.sort_values("rank", ascending=False, na_position="first")
+    is_close = np.median(2 * units.area / units.length) / pixel_m > 10
+
+    drawing = Drawing(view.size_px, "Units by rating", "#f4f5f7")
+    if not is_close:
+        drawing.line(view.path(units.geometry.to_numpy()), "#555", 6.5)
+    for name, rows in units.groupby(units["rating"].fillna(""), sort=False):
+        colour = say.rating(name or None).colour
+        outline = ("#333", 0.8) if is_close else (colour, 5)
+        drawing.line(view.path(rows.geometry.to_numpy()), *outline, fill=colour)
+    drawing.scale_bar(pixel_m, say.imperial)
+    kind = report.site.layout.kind
+    is_on_earth = report.site.plane.centre is not None
+    if is_on_earth and kind in ("road", "area"):
+        drawing.line(f"M{PAGE_PX - 15} 8l5 16l-5 -4l-5 4Z", fill=INK)
+        drawing.text(PAGE_PX - 15, 32, "N")
+    if kind == "road":
+        _label_road(drawing, view, units, report)
+    else:
+        if kind != "area" and not is_on_earth:  # on Earth, its axes are turned from the page's
+            _label_axes(drawing, view, units, report)
+        _label_units(drawing, view, units[::-1], say)
+
+    least = say.summary["method"]["rating_from"] or {}
+    legend = [
+        Keyed(sentence_case(name) + (f", from {least[name]:g}" if least else ""), colour)
+        for name, colour in say.rating_colours.items()
+    ]
+    enlarged = f"{sentence_case(say.unit_name)}s are drawn larger than they are, the worse on top."
+    yield Heading("Ratings")
+    yield Figure([drawing], "", [*legend, say.rating(None)], "" if is_close else enlarged)
+
+
+def _label_units(drawing: Drawing, view: View, units: GeoDataFrame, say: Wording) -> None:
+    units = units[: _MOST_NAMED if len(units) > _MOST_LABELS else None]
+    spots = view.place(shapely.get_coordinates(units.representative_point().array))
+    for (x, y), unit in zip(spots, units.to_dict("records"), strict=True):
+        value = say.values(unit)[0]
+        if drawing.text(x, y - 6 * bool(value), str(unit["unit_id"])) and value:
+            drawing.text(x, y + 6, value, is_bold=True)
+
+
+def _label_road(drawing: Drawing, view: View, units: GeoDataFrame, report: Report) -> None:
+    """The worst units' names go on the left of the road, and some chainages on its right."""
+    say = report.say
+    road = report.site.layout.road
+    assert road
+    sections = report.site.layout.units["section"]
+
+    def add(row: int, along_m: float, text: str, side: int) -> None:
+        section = sections[[row]].to_numpy()
+        xy = road.points_at(np.array([along_m]), side * road.width_m[section] / 2, section)[0]
+        east, north = course_at(road, xy)
         way = side * np.array([north, east])
-        foot = window.place(middle + course * along_m) + 3 * way
-        mark = _mark(foot, way, text, 9 if side < 0 else 5, is_bold=side < 0)
-        if not any(mark["box"].intersects(other["box"]) for other in marks):
-            marks.append(mark)
+        tick(drawing, view.place(xy) + 3 * way, way, text, is_bold=side < 0)
 
-    for _, unit in units[units["rank"].notna()][::-1][:_NAMED].iterrows():
-        add(unit, f"{unit['unit_id']}: {_value(unit, tables)}".removesuffix(": "), -1)
-    step_m = _round_step_m(_TICKS_PX * window.pixel_m, "ft" if tables.imperial else "m")
+    for row, unit in units[units["rank"].notna()][::-1][:_MOST_NAMED].iterrows():
+        name = f"{unit['unit_id']}: {say.values(unit)[0]}".removesuffix(": ")
+        add(row, (unit["start_m"] + unit["end_m"]) / 2, name, -1)
+    step_m = round_below(say.converted(_TICKS_APART_PX * view.pixel_m, "m")) * METRES[say.long]
     ticks_m = np.ceil(units["start_m"] / step_m - 1e-6) * step_m
     for row, unit in units[ticks_m < units["end_m"]][:_MOST_LABELS].iterrows():
-        along_m = ticks_m[row] - (unit["start_m"] + unit["end_m"]) / 2
-        if abs(along_m) < _NEAR_PX * window.pixel_m:  # further off, a bend would misplace it
-            add(unit, format_chainage(ticks_m[row], tables.imperial), 1, along_m)
-    return marks
+        for along_m in np.arange(ticks_m[row], unit["end_m"], step_m):
+            add(row, along_m, say.chainage(along_m), 1)
 
 
-def _around_wall(units: GeoDataFrame, window: _Window, tables: Tables) -> list[Drawing]:
-    """Stations below it, and elevations to its left."""
-    name = "ft" if tables.imperial else "m"
-    corner, far = window.place(units.total_bounds.reshape(2, 2))
-    marks = []
-    for axis, (low, high) in enumerate([("start_m", "end_m"), ("bottom_m", "top_m")]):
-        ends_m = units[low].min(), units[high].max()
-        for tick_m in round_ticks(*ends_m, _TICKS_PX / (1 + axis) * window.pixel_m, name):
-            foot = corner.copy()
-            foot[axis] = np.interp(tick_m, ends_m, (corner[axis], far[axis]))
-            height = f"{round(tick_m / METRES[name], 3) + 0:g} {name}"
-            text = height if axis else format_chainage(tick_m, tables.imperial)
-            marks.append(_mark(foot, np.array([-axis, 1 - axis]), text, 4))
-    return marks
+def _label_axes(drawing: Drawing, view: View, units: GeoDataFrame, report: Report) -> None:
+    """Stations go below a wall or a lining, and elevations or clock positions to its left."""
+    corners = units.total_bounds.reshape(2, 2)
+    place = report.site.layout.axis.locate(corners, np.zeros(2, int))
+    near, far = view.place(corners)
+    along_m = round_ticks(*sorted(place.along_m), _TICKS_APART_PX * view.pixel_m, report.say)
+    labels = [
+        {m: report.say.chainage(m) for m in along_m},
+        across_ticks(*sorted(place.across_m), view.pixel_m, report),
+    ]
+    for axis, (first_m, last_m) in enumerate([place.along_m, place.across_m]):
+        for tick_m, text in labels[axis].items():
+            foot = near.copy()
+            foot[axis] += (far - near)[axis] * (tick_m - first_m) / (last_m - first_m)
+            tick(drawing, foot, np.array([-axis, 1 - axis]), text)
 
 
-def pictures(
-    unit: pd.Series, tables: Tables, imagery: ResultImagery, course_at: CourseAt
-) -> Drawing:
-    """The unit around its worst crack with the distresses drawn, and that crack bare and close."""
-    cracks = tables.register[tables.register["unit_id"] == unit["unit_id"]]
-    cracks = cracks.assign(
-        grade=cracks["severity"].cat.codes.where(cracks["severity"] != "unclassed", -1),
-        is_net=cracks["type"] == "alligator",
-        is_sure=~cracks["uncertain"],
-    )
-    worst = cracks.sort_values(["grade", "is_net", "is_sure", "length_m"]).iloc[-1]
-    focus = worst[["x", "y"]].to_numpy(float)
-    near, right = unit["geometry"] & shapely.Point(focus).buffer(12), course_at(focus)
-    axes = np.array([right, (-right[1], right[0])])
-    turned = (shapely.get_coordinates(near) - focus) @ axes.T
-    size_px = WIDTH_PX - _CLOSE_PX - 8, _CLOSE_PX
-    pixel_m = 1.06 * float((np.ptp(turned, axis=0) / size_px).max())
-    wide = _Window(
-        focus + (turned.min(axis=0) + turned.max(axis=0)) / 2 @ axes, right, pixel_m, size_px
-    )
-    close_m = min(tables.summary["result"]["pixel_mm"] / 1000 * 1.25, pixel_m / 2)
-    close = _Window(focus, right, close_m, (_CLOSE_PX, _CLOSE_PX))
-    rows = tables.distresses[tables.distresses["unit_id"] == unit["unit_id"]]
+def worst_units(report: Report) -> Iterator[Block]:
+    """Yield the worst units' imagery, with their distresses drawn on it."""
+    figures = [_picture(unit, report) for _, unit in report.worst_first[:_MOST_PICTURED].iterrows()]
+    if figures := [figure for figure in figures if figure.drawings[0].has_photo]:
+        is_one = len(report.tables.units) == 1
+        yield Heading("Overview" if is_one else f"The worst {report.say.unit_name}s")
+        yield from figures
 
-    def picture(window: _Window) -> Drawing:
-        sharp_px = 2 * window.size_px[0], 2 * window.size_px[1]  # for print
-        return window.frame(tables.imperial) | {"image": imagery.crop(window.corners, sharp_px)}
 
-    return {
-        "wide": picture(wide),
-        "close": picture(close),
-        "outline": wide.path(unit["geometry"]),
-        "distresses": _distresses(rows, wide, tables),
-        "inset": [*wide.place(close.corners)[0], _CLOSE_PX * close_m / pixel_m],
-        "crack": worst.to_dict(),
-        "rows": rows.to_dict("records"),
-    }
+def _picture(unit: pd.Series, report: Report) -> Figure:
+    say = report.say
+    distresses = report.tables.distresses
+    rows = distresses[distresses["unit_id"] == unit["unit_id"]]
+    shape = unit["geometry"]
+    if len(rows) and shapely.minimum_bounding_radius(shape) > _PICTURED_M / 2:
+        rank = rows["severity"].map({name: n for n, name in enumerate(say.summary["severities"])})
+        parts = shapely.get_parts(rows.geometry.iloc[rank.fillna(-1).argmax()])
+        focus = shapely.point_on_surface(parts[shapely.length(parts).argmax()])
+        near = shape & focus.buffer(_PICTURED_M / 2)
+        shape = shape if near.is_empty or len(report.tables.units) == 1 else near
+    view = report.site.view_of(shape, _UNIT_PX, 0)
+    low, high = np.array(shapely.transform(shape, view.place).bounds).reshape(2, 2)
+    view = View(view.centre, view.right, view.pixel_m, (PAGE_PX, int((high - low)[1] * 1.08 + 8)))
+    drawing = report.site.photo(view, f"{unit['unit_id']}, with its defects")
+    drawing.line(view.path([unit["geometry"]]), "#fff", stroke_dasharray="5 4")
+    legend = draw_distresses(drawing, view, rows, say)
+    drawing.scale_bar(view.pixel_m, say.imperial)
+    found = [
+        f"{say.type_name(row['type']).lower()}, {severity_name(row['severity'])}: "
+        + say.amount(row["quantity"], row["quantity_unit"])
+        + (f" (deduct {row['deduct']:.1f})" if pd.notna(row.get("deduct")) else "")
+        for row in rows.to_dict("records")
+    ]
+    sentences = [report.place_of(unit), "; ".join(found)]
+    caption = " ".join(f"{sentence_case(text)}." for text in sentences if text)
+    title = f"{sentence_case(say.unit_name)} {unit['unit_id']}: {say.named_verdict(unit)}"
+    return Figure([drawing], (title if len(report.tables.units) > 1 else ""), legend, caption)

@@ -6,9 +6,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from geocrack.condition.report.tables import DISTRESSES, PATCHES, UNITS, Tables
+from geocrack.condition.report.tables import (
+    DISTRESSES,
+    PATCHES,
+    UNITS,
+    Tables,
+    converted,
+    shown_quantities,
+)
 from geocrack.condition.report.workbook import write_workbook
-from geocrack.results.files import write_csv
+from geocrack.results.files import Summary, write_csv
 
 _WORK_LIST = [
     *("rank", "unit_id", "route", "lane", "start_m", "end_m", "bottom_m", "top_m"),
@@ -71,6 +78,12 @@ _MEANINGS = {name: field.label for name, field in (PATCHES | DISTRESSES | UNITS)
     "checks_bias_mm": "The mean of the measured width less the gauge's (mm)",
     "checks_spread_mm": "Its standard deviation (mm)",
     "checks_within_error": "Readings within the stated error",
+    "photo": "The photo",
+    "worst_severity": "The worst severity in the photo",
+    "cracks": "The number of cracks",
+    "acquired": "When the photo was taken",
+    "longitude": "In WGS 84. A photo is placed by its GPS, to a few metres",
+    "latitude": "With longitude",
     "pixel_mm": "Size of a pixel (mm)",
     "smallest_width_mm": "The least width that the imagery measures (mm)",
     "seal_from_mm": "The narrowest crack to seal (mm)",
@@ -95,15 +108,20 @@ def write_sheets(folder: Path, tables: Tables) -> None:
         "Register": tables.register,
         "Checks": tables.checks,
     }
-    sheets = {name: _shown(table, tables) for name, table in metric.items() if table is not None}
+    is_in_degrees = bool(tables.units.crs and tables.units.crs.is_geographic)
+    sheets = {
+        name: _shown(table, tables.imperial, is_in_degrees)
+        for name, table in metric.items()
+        if table is not None
+    }
     write_csv(folder / "survey.csv", sheets["Units"])
     if tables.numbered is not None:
-        write_csv(folder / "survey_pms.csv", _shown(tables.numbered, tables))
+        write_csv(folder / "survey_pms.csv", _shown(tables.numbered, tables.imperial))
     if len(tables.register) > _MOST_REGISTER_ROWS:
         write_csv(folder / "register.csv", sheets["Register"])
         sheets["Register"] = sheets["Register"][:0].assign(note=["Its rows are in register.csv"])
 
-    fields = _fields(tables)
+    fields = _fields(tables.imperial)
     summary = _summary(tables)
     summary["meaning"] = summary["item"].map(fields)
     used = fields[fields.index.isin([name for sheet in sheets.values() for name in sheet])]
@@ -111,17 +129,33 @@ def write_sheets(folder: Path, tables: Tables) -> None:
     write_workbook(folder / "survey.xlsx", sheets)
 
 
-def _shown(table: pd.DataFrame, tables: Tables) -> pd.DataFrame:
+def write_photo_sheets(
+    folder: Path, photos: pd.DataFrame, register: pd.DataFrame, summary: Summary
+) -> None:
+    """Write the workbook and register.csv for a batch of photos."""
+    imperial = summary["settings"]["imperial"]
+    sums = {name: pd.DataFrame(summary[name.lower()] or []) for name in ("Quantities", "Work")}
+    metric = {"Register": register, "Photos": photos}
+    metric |= {name: table.dropna(axis=1, how="all") for name, table in sums.items() if len(table)}
+    sheets = {name: _shown(table, imperial) for name, table in metric.items()}
+    write_csv(folder / "register.csv", sheets["Register"])
+    fields = _fields(imperial)
+    used = fields[fields.index.isin([name for sheet in sheets.values() for name in sheet])]
+    write_workbook(folder / "survey.xlsx", sheets | {"Fields": used.reset_index()})
+
+
+def _shown(table: pd.DataFrame, imperial: bool, is_in_degrees: bool = False) -> pd.DataFrame:
     """In the units that were asked for. Lengths are rounded to about a millimetre, widths finer."""
-    table = tables.converted(tables.quantities(table) if "quantity_unit" in table else table)
+    table = shown_quantities(table, imperial) if "quantity_unit" in table else table
+    table = converted(table, imperial)
     digits = {name: {"_in": 4, "_mm": 2}.get(name[-3:], 3) for name in table}
-    place = 8 if tables.units.crs and tables.units.crs.is_geographic else 3
-    return table.round(digits | {"x": place, "y": place, "surveyed_fraction": 4, "cost": 2})
+    in_degrees = ["longitude", "latitude", *["x", "y"] * is_in_degrees]
+    return table.round(digits | dict.fromkeys(in_degrees, 8) | {"surveyed_fraction": 4, "cost": 2})
 
 
-def _fields(tables: Tables) -> pd.Series:
+def _fields(imperial: bool) -> pd.Series:
     """The meaning of each column, by the name that it has in the files."""
-    names = tables.converted(pd.DataFrame(columns=list(_MEANINGS))).columns
+    names = converted(pd.DataFrame(columns=list(_MEANINGS)), imperial).columns
     meanings = [re.sub(r" \(m[m²]?\)$", "", text) for text in _MEANINGS.values()]
     return pd.Series(meanings, names.rename("field"), name="meaning")
 
@@ -178,7 +212,7 @@ def _summary(tables: Tables) -> pd.DataFrame:
         ("created", summary["created"]),
         ("index", index["name"]),
         *((f"index_{key}", index[key]) for key in index_keys),
-        *tables.converted(pd.DataFrame([figures], dtype=float)).iloc[0].round(3).items(),
+        *converted(pd.DataFrame([figures], dtype=float), tables.imperial).iloc[0].round(3).items(),
         *(
             (f"cost_{key}", summary["cost"][key])
             for key in ("total", "low", "high", "currency")

@@ -142,27 +142,31 @@ class Tables:
             register=self.register.assign(x=x, y=y),
         )
 
-    def quantities(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Return rows that have a `quantity_unit`, with their quantities as they are shown."""
-        if not self.imperial:
-            return table
-        unit = table["quantity_unit"]
-        size = unit.map({metric: size for metric, (_, size) in _IMPERIAL.items()}).fillna(1)
-        changed = {name: table[name] / size for name in table if name in _QUANTITIES}
-        if "unit_price" in table:
-            changed["unit_price"] = table["unit_price"] * size
-        if "density" in table:
-            changed["density"] = table["density"] / size * METRES["ft"] ** 2
-        names = {metric: name for metric, (name, _) in _IMPERIAL.items()}
-        return table.assign(**changed, quantity_unit=unit.replace(names))
 
-    def converted(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Return `table` with no geometry, in the units that the files are to have."""
-        table = pd.DataFrame(table).drop(columns="geometry", errors="ignore")
-        names = {}
-        for name in table if self.imperial else []:
-            if match := re.fullmatch("(.*_)(m2|mm|m)", name):
-                unit, size = _IMPERIAL[match[2]]
-                table[name] = table[name] / size
-                names[name] = match[1] + unit
-        return table.rename(columns=names)
+def shown_quantities(table: pd.DataFrame, imperial: bool) -> pd.DataFrame:
+    """Return rows that have a `quantity_unit`, with their quantities as they are shown."""
+    if not imperial:
+        return table
+    unit = table["quantity_unit"]
+    size = (
+        unit.map({metric: size for metric, (_, size) in _IMPERIAL.items()}).astype(float).fillna(1)
+    )
+    changed = {name: table[name] / size for name in table if name in _QUANTITIES}
+    if "unit_price" in table:
+        changed["unit_price"] = table["unit_price"] * size
+    if "density" in table:
+        changed["density"] = table["density"] / size * METRES["ft"] ** 2
+    names = {metric: name for metric, (name, _) in _IMPERIAL.items()}
+    return table.assign(**changed, quantity_unit=unit.replace(names))
+
+
+def converted(table: pd.DataFrame, imperial: bool) -> pd.DataFrame:
+    """Return `table` with no geometry, in the units that the files are to have."""
+    table = pd.DataFrame(table).drop(columns="geometry", errors="ignore")
+    names = {}
+    for name in table if imperial else []:
+        if match := re.fullmatch("(.*_)(m2|mm|m)", name):
+            unit, size = _IMPERIAL[match[2]]
+            table[name] = table[name] / size
+            names[name] = match[1] + unit
+    return table.rename(columns=names)
