@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,15 @@ def plain(tmp_path_factory):
     true_m = shapely.length(scene.drawn()[1]) * PIXEL_M
     assert cracks.length_m.to_list() == pytest.approx(true_m, rel=0.03)
     return cracks
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not installed")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 @pytest.fixture

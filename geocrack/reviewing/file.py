@@ -77,7 +77,8 @@ class ReviewFile:
         self.tables: dict[str, pd.DataFrame] = {}
         self.revision = 0
         self._digests: dict[str, dict[int, int]] = {}
-        self._undo: list[tuple[list[Change], dict[str, dict[int, int]]]] = []
+        self._undo: list[list[Change]] = []
+        """What takes back each action. It is empty if its rows were then changed elsewhere."""
         self._state: object = None
         self.refresh()
 
@@ -103,7 +104,12 @@ class ReviewFile:
             digests = {name: self._editor(database, name).digests() for name in names}
         if digests != self._digests:
             self.tables = {name: self._read(name) for name in _ALL_LAYERS if name != "stations"}
+            known = [self._digests_of(changes) for changes in self._undo]
             self._digests = digests
+            self._undo = [
+                changes if self._digests_of(changes) == rows else []
+                for changes, rows in zip(self._undo, known, strict=True)
+            ]
             self.revision += 1
         self._state = state
 
@@ -115,7 +121,7 @@ class ReviewFile:
             else None
             for change in changes
         ]
-        saved = self._write([*changes, *lasting], self._digests_of(changes))
+        saved = self._write([*changes, *lasting])
         reverse = [
             Change("delete", change.layer, change.rows[[]])
             if rows is None
@@ -123,19 +129,18 @@ class ReviewFile:
             for change, rows in zip(saved, before, strict=False)
         ]
         if reverse:
-            self._undo.append((reverse[::-1], self._digests_of(reverse)))
+            self._undo.append(reverse[::-1])
         return saved
 
     def undo(self) -> list[Change]:
         """Take back the last action that stands, and return the changes that did so."""
         if not self._undo:
             return []
-        changes, digests = self._undo[-1]
-        if digests != self._digests_of(changes):
+        if not (changes := self._undo[-1]):
             self._undo.pop()
             cause = "the last action cannot be undone, since its rows were then changed elsewhere"
             raise GeocrackError("cracks.gpkg", cause, "Undo again for the one before it")
-        saved = self._write(changes, digests)
+        saved = self._write(changes)
         self._undo.pop()
         return saved
 
@@ -149,9 +154,10 @@ class ReviewFile:
                 digests.setdefault(change.layer, {}).update(found)
         return digests
 
-    def _write(self, changes: list[Change], expected: dict[str, dict[int, int]]) -> list[Change]:
+    def _write(self, changes: list[Change]) -> list[Change]:
         if not changes:
             return []
+        expected = self._digests_of(changes)
         saved = []
         digests = []
         with transaction(self.path) as database:

@@ -34,6 +34,8 @@ _SHOWN = {name: LAYERS["cracks"].fields[name] for name in _CRACK_FIELDS} | {
     "crack_id": Field("Int64", "Crack"),
     "fid": Field("Int64", "Row"),
     "length": Field("float64", "Length"),
+    "length_m": Field("float64", "Length when measured"),
+    "length_px": Field("float64", "Length when measured"),
 }
 
 

@@ -25,15 +25,6 @@ SETTLED = """() => Object.values(leafletMap._layers).every((layer) => !layer.isL
     && [...document.querySelectorAll('.leaflet-tile')].every((tile) => tile.style.opacity >= 1)"""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not shutil.which("chromium"):
-        pytest.skip("chromium is not installed")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=shutil.which("chromium"))
-
-
 @pytest.fixture
 def page(browser):
     """A tab with no network. It notes what it was asked to fetch, and must see no script error."""

@@ -44,7 +44,10 @@ function cardOf({ cracks, areas: fids, pattern }) {
 
 function crackCard(crack) {
   const [width, unit] = data.scaled ? [crack.width_mean_mm, "mm"] : [crack.width_mean_px, "px"];
-  const widthText = Number.isFinite(width) && `${crack.width_resolved ? "" : "about "}${fixed(width, width < 1 ? 2 : 1)} ${unit}`;
+  // The parts of a crack that was cut have the width of the whole, until they are measured again.
+  const measuredLength = data.scaled ? crack.length_m : crack.length_px / 1000;
+  const widthText = Math.abs(crack.length / measuredLength - 1) > 0.02 ? "Measured again at Finish"
+    : Number.isFinite(width) && `${crack.width_resolved ? "" : "about "}${fixed(width, width < 1 ? 2 : 1)} ${unit}`;
   return [
     element("h2", {}, `Crack ${crack.crack_id || ""}`),
     factsOf([
@@ -72,7 +75,7 @@ function patternCard({ cracks, areas: fids, pattern }) {
 }
 
 const option = (value, text = worded(value)) => element("option", { value }, text);
-const AUTOMATIC = "As the survey decides";
+const AUTOMATIC = "Automatic";
 
 function typeOptions(layer, value) {
   const types = new Set([...data.types[layer], value].filter(Boolean));
