@@ -70,7 +70,7 @@ def stakes_of(folder: Path) -> Stakes:
 
 
 def _stakes(inventory: Inventory) -> Floats:
-    """Return each of `inventory.items`' share of what its unit would gain without its kind."""
+    """Return how far its unit's index would move without each of `inventory.items`."""
     standard = inventory.standard
     index = standard.index
     items = inventory.items()
@@ -87,11 +87,15 @@ def _stakes(inventory: Inventory) -> Floats:
     if not len(rows):
         return stakes
     keys, key = scored_as(items.iloc[rows], "severity", standard)
-    area_m2 = np.fmax(inventory.layout.surveyed_m2, 1e-9)
-    totals = np.zeros((len(keys), len(area_m2)))
-    np.add.at(totals, (key, unit[rows]), quantity[rows])
-    densities = dict(zip(keys, 100 * totals / area_m2, strict=True))
-    without = [index.score(densities | {each: np.zeros(len(area_m2))}) for each in keys]
-    gains = np.abs(np.array(without) - index.score(densities))
-    stakes[rows] = quantity[rows] * gains[key, unit[rows]] / totals[key, unit[rows]]
+    unit = unit[rows]
+    density = 100 * quantity[rows] / np.fmax(inventory.layout.surveyed_m2, 1e-9)[unit]
+    totals = np.zeros((len(keys), len(inventory.layout.units)))
+    np.add.at(totals, (key, unit), density)
+    without = totals[:, unit]
+    without[key, np.arange(len(rows))] -= density
+    before, after = (
+        index.score(dict(zip(keys, densities.clip(0), strict=True)))
+        for densities in (totals, without)
+    )
+    stakes[rows] = np.abs(after - before[unit])
     return stakes

@@ -7,7 +7,7 @@ import click
 import geocrack
 from geocrack.cli import options
 from geocrack.cli.console import report
-from geocrack.cli.update import _findings
+from geocrack.cli.update import findings
 
 
 @click.command()
@@ -39,4 +39,4 @@ def review(no_browser: bool, as_json: bool, quiet: bool, **arguments: Any) -> No
     reviewed = geocrack.review(
         **arguments, browser=not no_browser, on_ready=announce, on_notice=None if quiet else notify
     )
-    report(reviewed.summary, _findings(reviewed), as_json=as_json, quiet=quiet)
+    report(reviewed.summary, findings(reviewed), as_json=as_json, quiet=quiet)

@@ -26,7 +26,7 @@ def update(result: str, formats: tuple[str, ...], as_json: bool, quiet: bool) ->
     """Measure edited and drawn lines, and rewrite every file of a result from its cracks.gpkg."""
     with progress("Updating", quiet) as callbacks:
         updated = geocrack.update(result, formats=formats, **callbacks)
-    report(updated.summary, _findings(updated), as_json=as_json, quiet=quiet)
+    report(updated.summary, findings(updated), as_json=as_json, quiet=quiet)
 
 
 @click.command("qgis-plugin")
@@ -46,7 +46,8 @@ def qgis_plugin(output: str) -> None:
     click.echo(f"Wrote {path}. In QGIS: Plugins > Manage and Install Plugins > Install from ZIP.")
 
 
-def _findings(updated: "Result | Batch") -> list[str]:
+def findings(updated: "Result | Batch") -> list[str]:
+    """Return what the terminal says of an updated result or batch."""
     folder = click.format_filename(updated.folder)
     if "results" in updated.summary:
         count = updated.summary["pictures"] - updated.summary["failed"]
@@ -57,7 +58,7 @@ def _findings(updated: "Result | Batch") -> list[str]:
     reviewed = int(100 * (totals["reviewed_share"] or 0) + 1e-6)
     survey = ", with its survey" if (updated.folder / "survey.json").exists() else ""
     return [
-        f"{counted(totals['cracks'], 'crack')} ({length}, of which {reviewed}% is reviewed) and "
-        f"{counted(totals['areas'], 'area')}. Left out as rejected: {totals['rejected']:,}.",
+        f"{counted(totals['cracks'], 'crack')} ({length}) and {counted(totals['areas'], 'area')}. "
+        f"Left out as rejected: {totals['rejected']:,}. Reviewed, by length: {reviewed}%.",
         f"Updated {folder}{survey}.",
     ]

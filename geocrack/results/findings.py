@@ -60,21 +60,26 @@ class ResultLayers:
         return replace(self, cracks=cracks, areas=areas)
 
     def totals(self) -> Summary:
-        """Return the summary's totals. Those in metres are None if there is no scale."""
-        cracks = self.cracks
+        """Return the summary's totals. Those in metres are None if there is no scale.
+
+        Rejected rows count only in `rejected`, and towards the share that has been reviewed.
+        """
+        kept = self.without_rejected()
+        cracks = kept.cracks
         widest = cracks[~cracks["sealed"]].nlargest(1, self.legend.field)
-        length = cracks["length_m" if self.is_scaled else "length_px"]
-        is_reviewed = (cracks["review"] == "accepted") | cracks["edited"]
+        length = self.cracks["length_m" if self.is_scaled else "length_px"]
+        is_reviewed = (self.cracks["review"] != "unreviewed") | self.cracks["edited"]
         metric = {
-            "length_m": length.sum(),
-            "sealed_length_m": length[cracks["sealed"]].sum(),
+            "length_m": cracks["length_m"].sum(),
+            "sealed_length_m": cracks["length_m"][cracks["sealed"]].sum(),
             "widest_mm": widest["width_mean_mm"].max(),
             "area_m2": self.coverage["area_m2"].sum(),
         }
         totals = {
             "cracks": len(cracks),
             "networks": cracks["network_id"].nunique(),
-            "areas": len(self.areas),
+            "areas": len(kept.areas),
+            "rejected": len(self.cracks) - len(cracks),
             "length_px": cracks["length_px"].sum(),
             "widest_px": widest["width_mean_px"].max(),
             "widest_resolved": widest["width_resolved"].any(),

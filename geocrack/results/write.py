@@ -16,6 +16,7 @@ from geocrack.results.findings import ResultLayers, conform_to_layer, empty_laye
 from geocrack.results.geopackage import write_result_geopackage
 from geocrack.results.imagery.store import ImagerySource, ImageryStore
 from geocrack.results.imagery.write import finish_imagery
+from geocrack.results.input_folders import note_folder
 from geocrack.results.picture import THUMBNAIL, write_pictures, write_thumbnail
 from geocrack.results.placed_photo import write_placed_photo
 from geocrack.results.webmap.crack_map import write_map
@@ -78,8 +79,7 @@ def write_derived_files(
     Returns the summary with its totals, and a notice for each format that had to be left out.
     """
     kept = result.without_rejected()
-    totals = result.summary.get("totals", {}) | kept.totals()
-    totals["rejected"] = len(result.cracks) - len(kept.cracks)
+    totals = result.summary.get("totals", {}) | result.totals()
     notices = [*result.summary["notices"]]
     kept = replace(kept, summary=result.summary | {"totals": totals})
 
@@ -101,11 +101,15 @@ def write_derived_files(
 
 def with_relative_paths(source: Summary, folder: Path) -> Summary:
     """Return one of a summary's `sources`, with its paths as seen from the result's `folder`."""
-    paths = [
-        path if "://" in path else relative_path(Path(path), folder)
-        for path in map(str, source.get("paths", []))
-    ]
-    return source | {"paths": paths}
+    paths = map(str, source.get("paths", []))
+    return source | {"paths": [path if "://" in path else _way_to(path, folder) for path in paths]}
+
+
+def _way_to(path: str, folder: Path) -> str:
+    way = relative_path(Path(path), folder)
+    if "/" not in way:
+        note_folder(Path(path).parent)
+    return way
 
 
 def _complete_areas(areas: GeoDataFrame | None, crs: CRS | None) -> GeoDataFrame:

@@ -76,7 +76,7 @@ class Session(ExitStack):
             raise ChangedElsewhereError
         if isinstance(action, NextSquare) and not self.imagery.is_sharp:
             cause = "it needs the imagery at full size, which this result does not hold"
-            raise GeocrackError("The spot check", cause, "Put the input back where it was")
+            raise GeocrackError("The spot check", cause, "Put the input beside the result's folder")
         now = datetime.now().astimezone().isoformat(timespec="seconds")
         bench = Workbench(
             file=file,

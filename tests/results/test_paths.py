@@ -12,6 +12,7 @@ from support import scene
 
 import geocrack
 from geocrack.results.disk import relative_path
+from geocrack.results.input_folders import possible_inputs
 
 
 @pytest.fixture
@@ -34,6 +35,15 @@ def test_a_path_is_relative_unless_that_would_describe_the_machine(tmp_path, hom
     assert relative_path(tmp_path / "in" / "a.tif", home / "out") == "../../in/a.tif"
     assert relative_path(home / "in" / "a.tif", tmp_path / "out") == "a.tif"
     assert relative_path(Path(tmp_path.anchor, "clients", "acme", "a.tif"), home) == "a.tif"
+
+
+def test_an_input_that_is_only_named_is_still_found_by_the_same_user(tmp_path, home):
+    path = scene.write(home / "a.tif", scene.rgb())
+    result = geocrack.segment(path, tmp_path / "out")
+    assert result.summary["sources"][0]["paths"] == ["a.tif"]
+    assert next(possible_inputs(["a.tif"], result.folder)) == [path]
+    moved = path.rename(tmp_path / "a.tif")
+    assert next(possible_inputs(["../../far/a.tif"], result.folder)) == [moved]
 
 
 def test_a_batch_names_no_absolute_path_and_tells_its_photos_apart(tmp_path):

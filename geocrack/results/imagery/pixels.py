@@ -16,6 +16,7 @@ from geocrack.raster import Image, open_image, read_header
 from geocrack.raster.bands import parse_bands
 from geocrack.results.files import Summary
 from geocrack.results.imagery.store import ImageryStore
+from geocrack.results.input_folders import possible_inputs
 
 _TILES_COMPARED = 3
 _MOST_DIFFERENCE = 2.5
@@ -80,14 +81,9 @@ class SourcePixels(ExitStack):
     @cached_property
     def _input(self) -> Image | None:
         """The input, if it is still there and is the same image. A URL is never fetched."""
-        paths = self._source.get("paths", [])
         settings = self._summary.get("settings", {})
         bands = parse_bands(settings["bands"]) if settings.get("bands") else None
-        # A summary gives the way from the result or only a name. 0.5.0 gave the path as typed.
-        for start in (self._folder, self._folder.absolute().parent, Path()):
-            files = [start / path for path in paths]
-            if not files or not all(file.is_file() for file in files):
-                continue
+        for files in possible_inputs(self._source.get("paths", []), self._folder):
             try:
                 headers = [read_header(file, bands) for file in files]
                 image = self.enter_context(open_image(headers, linear=bool(settings.get("linear"))))

@@ -83,7 +83,7 @@ async function nextSquare() {
 function showSpotCheck() {
   const done = [...squares.rows.values()].filter((row) => row.checked).length, check = data.spotCheck;
   const range = ({ estimate, low, high }) => `${percent(estimate)} (${percent(low)} to ${percent(high)})`;
-  byId("spot-status").textContent = !data.isSharp ? "It needs the imagery at full size. Put the input back where it was, and start again."
+  byId("spot-status").textContent = !data.isSharp ? "It needs the imagery at full size. Put the input beside the result's folder, and start again."
     : check ? `From ${done} ${done === 1 ? "square" : "squares"}, by length, with 90% intervals:`
     : done ? `${done} done. The first estimate comes after ${data.fewestSquares}.`
     : "Correct about 30 random squares in full, to learn how far the whole result can be trusted.";
