@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -37,6 +38,7 @@ from geocrack.core.errors import GeocrackError, UsageError
 from geocrack.core.memory import release_freed_memory
 from geocrack.core.paths import UserPath, user_path
 from geocrack.results.atomic import atomic_folder
+from geocrack.results.disk import relative_path
 from geocrack.results.document.project import read_project
 from geocrack.results.files import write_json
 from geocrack.results.kinds import OutputKind
@@ -149,7 +151,11 @@ def survey(
             inspected=inspected,
             imperial=imperial,
         )
-        return replace(plan, report=report, notices=[] if batch else plan.notices)
+        source = None
+        if isinstance(project, str | PathLike):
+            source = relative_path(user_path(project).resolve(), folder)
+        notices = [] if batch else plan.notices
+        return replace(plan, report=replace(report, project_file=source), notices=notices)
 
     return _survey(result, output, plan_for, overwrite, on_progress, on_notice)
 
@@ -163,9 +169,24 @@ def survey_again(
 ) -> Survey:
     """Rewrite the survey in `folder`, by default the result's own, from the result as it is now.
 
-    The survey keeps its standard, its units and its other settings.
+    The survey keeps its standard, its units and its other settings. Its project file is read again
+    if it is still there, since conclusions are written last.
     """
-    return _survey(result, folder, saved_plan, True, on_progress, on_notice)
+
+    @cache  # once for all the photos of a batch
+    def current(report: ReportOptions, folder: Path) -> ReportOptions:
+        if not (report.project_file and (path := folder / report.project_file).is_file()):
+            return report
+        project = read_project(path)
+        if on_notice and project != report.project:
+            on_notice(f"The report takes the changes in {path.resolve()}.")
+        return replace(report, project=project)
+
+    def plan_for(stored: StoredResult, folder: Path) -> SurveyPlan:
+        plan = saved_plan(stored, folder)
+        return replace(plan, report=current(plan.report, folder))
+
+    return _survey(result, folder, plan_for, True, on_progress, on_notice)
 
 
 def _batch_folder(result: "UserPath | Result | Batch") -> Path | None:
@@ -262,7 +283,9 @@ def _survey_photos(
             raise GeocrackError(batch, "none of its photos has a scale and a surface", remedy)
         save_plan(plan, stored.plane, staging)
         photos = Photos(assessed=assessed, left_out=left_out)
-        summary = photos.summary(batch.resolve().name, plan.report.no_overlap, plan.prices)
+        summary = photos.summary(
+            batch.resolve().name.removesuffix("_cracks"), plan.report.no_overlap, plan.prices
+        )
         register = photos.register()
         document = photo_document(photos, register, summary, _pictured(plan, "photos"))
         write_report(staging, document, plan.report.word)

@@ -141,7 +141,7 @@ def _of_photos(done: "Survey", say: "Wording") -> list[str]:
 def _of_units(summary: "Summary", say: "Wording") -> list[str]:
     totals = summary["totals"]
     lines = [
-        f"Rated {totals['rated_units']:,} of {counted(totals['units'], 'unit')}. "
+        f"Rated {totals['rated_units']:,} of {say.units(totals['units'])}. "
         f"{summary['index']['name']}: {say.verdict(summary['index'])}.",
         *_limits_of_imagery(summary, say),
         f"{say.amount(totals['crack_length_m'])} of cracks.",
@@ -165,9 +165,7 @@ def _of_units(summary: "Summary", say: "Wording") -> list[str]:
 
 
 def _limits_of_imagery(summary: "Summary", say: "Wording") -> list[str]:
-    lines = [
-        f"Not rated: {counted(r['units'], 'unit')}, {r['reason']}." for r in summary["not_rated"]
-    ]
+    lines = [f"Not rated: {say.units(r['units'])}, {r['reason']}." for r in summary["not_rated"]]
     resolution = summary["resolution"]
     if summary["totals"]["too_coarse_m2"] >= _LEAST_SHOWN:
         lines.append(

@@ -126,7 +126,10 @@ def _labelled(
 
 
 def _review(cracks: pd.DataFrame, areas: pd.DataFrame, stored: StoredResult) -> dict[str, Any]:
-    """Rejected lines count as reviewed, and so do those inside a reviewer's area of cracking."""
+    """Rejected lines count as reviewed, and so do those inside a reviewer's area of cracking.
+
+    A result with no lines is reviewed only if it shows that someone has looked at it.
+    """
     is_reviewed = cracks["is_reviewed"].to_numpy(copy=True)
     outlines = areas["geometry"][areas["by_reviewer"] & areas["type"].isin([ALLIGATOR, BLOCK])]
     if len(outlines):
@@ -135,7 +138,8 @@ def _review(cracks: pd.DataFrame, areas: pd.DataFrame, stored: StoredResult) -> 
     rejected_m = float(shapely.length(stored.rejected).sum())
     reviewed_m = cracks["length_m"][is_reviewed].sum() + rejected_m
     all_m = cracks["length_m"].sum() + rejected_m
-    share = reviewed_m / all_m if all_m else float(areas["by_reviewer"].all())
+    was_looked_at = bool(len(areas) or stored.spot_check) and areas["by_reviewer"].all()
+    share = reviewed_m / all_m if all_m else float(was_looked_at)
     return {
         "cracks": len(cracks),
         "accepted": (cracks["review"] == "accepted").sum(),

@@ -19,7 +19,8 @@ from geocrack.results.files import Summary, plain
 
 _PER_SURVEY = ("format_version", "created", "standard", "layout", "title", "words")
 _PHOTO_COLUMNS = [
-    *("photo", "worst_severity", "not_rated", "cracks", "crack_length_m", "width_max_mm"),
+    *("photo", "worst_severity", "uncertain", "not_rated"),
+    *("cracks", "crack_length_m", "width_max_mm"),
     *("surveyed_m2", "pixel_mm", "smallest_width_mm", "acquired", "longitude", "latitude"),
 ]
 _NOT_IN_REGISTER = ["unit_id", "start_m", "end_m", "elevation_m", "seal_m"]
@@ -65,8 +66,9 @@ class Photos:
         sums = _sums(each, prices)
         review = {key: sum(one["review"][key] for one in each) for key in _REVIEW_COUNTS}
         all_m = review["reviewed_m"] + sum(one["review"]["unreviewed_m"] for one in each)
-        review["reviewed_share"] = review["reviewed_m"] / all_m if all_m else 1
-        review["is_reviewed"] = all(one["review"]["is_reviewed"] for one in each)
+        with_defects = [one for one in each if one["review"]["cracks"] or one["quantities"]]
+        review["is_reviewed"] = all(one["review"]["is_reviewed"] for one in with_defects or each)
+        review["reviewed_share"] = review["reviewed_m"] / all_m if all_m else +review["is_reviewed"]
         scope = dict(first["scope"])
         for key in ("drawn_only", "not_scored"):
             scope[key] = sorted({kind for one in each for kind in one["scope"][key]})
@@ -117,13 +119,15 @@ def _row(name: str, report: Report) -> dict[str, Any]:
     summary = report.tables.summary
     register = report.tables.register
     graded = register["severity"][register["severity"] != UNCLASSED].cat.codes
+    worst = [*summary["severities"], None][np.max(graded.to_numpy(), initial=-1)]
     is_coarse = summary["totals"]["too_coarse_m2"] > summary["totals"]["surveyed_m2"] / 2
     is_measured = register["width_resolved"].eq(True) & ~register["sealed"]
     centre = report.tables.units.total_bounds.reshape(2, 2).mean(axis=0, keepdims=True)
     longitude, latitude = report.site.degrees(centre)[0]
     return {
         "photo": name,
-        "worst_severity": [*summary["severities"], None][np.max(graded.to_numpy(), initial=-1)],
+        "worst_severity": worst,
+        "uncertain": worst and bool(register["uncertain"][register["severity"] == worst].all()),
         "not_rated": "imagery too coarse" if is_coarse else None,
         "cracks": register["crack_id"].nunique(),
         **{key: summary["totals"][key] for key in ("crack_length_m", "surveyed_m2")},

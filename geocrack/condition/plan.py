@@ -47,6 +47,8 @@ class ReportOptions:
     """What a survey's report holds, besides its findings."""
 
     project: Project = field(default_factory=Project)
+    project_file: str | None = None
+    """Where that was read from, relative to the survey's folder."""
     pictured: int | None = None
     """How many cracks of the register to picture. None leaves it to the kind of survey."""
     word: bool = True

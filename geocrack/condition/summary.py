@@ -57,7 +57,7 @@ def summarise(
         "work": work.to_dict("records"),
         "cost": plan.prices and total_cost(work, plan.prices),
         "seal_mm": plan.seal_mm or standard.seal_mm,
-        "review": found.review,
+        "review": _review(found, plan, stored),
         "spot_check": stored.spot_check and stored.spot_check.summary(),
         "checks": checks,
         "notices": [*stored.notices, *plan.notices, *_unscored_notices(quantities, plan)],
@@ -67,6 +67,13 @@ def summarise(
         "geocrack": version("geocrack"),
     }
     return plain(summary)
+
+
+def _review(found: Assessment, plan: SurveyPlan, stored: StoredResult) -> dict[str, Any]:
+    """Where nothing was found, a declared inspection is the review."""
+    if plan.inspected and not (len(stored.cracks) or len(stored.areas)):
+        return found.review | {"reviewed_share": 1.0, "is_reviewed": True}
+    return found.review
 
 
 def _not_rated(units: pd.DataFrame) -> list[dict[str, Any]]:

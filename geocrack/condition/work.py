@@ -1,7 +1,7 @@
 """The work that a survey's distresses call for, by the rules in its standard's file.
 
 Each quantity has a range, from what surely meets the rule to what may. Nothing is billed by width
-where the width is unresolved: such cracks are listed to be gauged first.
+where the width is unresolved: such cracks are listed apart, to be gauged first.
 """
 
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ from geocrack.condition.standard import ALLIGATOR, BLOCK, Standard
 
 QUANTITIES = ["quantity", "quantity_low", "quantity_high"]
 GAUGE = "gauge"
-_GAUGE_RULE = WorkRule(name="Gauge first: cracks whose width is unresolved")
+_GAUGE_NAME = "Undecided: cracks of uncertain width"
 
 Band = tuple[float, float]
 """The narrowest and the widest crack to seal, in millimetres."""
@@ -63,7 +63,7 @@ def work_of(inventory: Inventory, rules: Mapping[str, WorkRule], band_mm: Band) 
     if to_gauge.any():
         lengths = pd.DataFrame(dict.fromkeys(QUANTITIES, entries["length_m"] * to_gauge))
         quantities = _by_unit(inventory, entries, lengths)
-        tables[GAUGE] = quantities.assign(name=_GAUGE_RULE.name, quantity_unit="m")
+        tables[GAUGE] = quantities.assign(name=_GAUGE_NAME, quantity_unit="m")
     by_unit = pd.concat(tables, names=["work", "unit"]).reset_index()
     return Work(by_unit, pd.concat(patches, ignore_index=True) if patches else None)
 

@@ -146,7 +146,7 @@ def test_the_report_owns_up_to_doubt_and_to_unrated_work(tmp_path):
     report = (tmp_path / "report.html").read_text("utf-8").replace("\xa0", " ")
     assert "1.50 m of cracks are of uncertain severity" in report
     assert "that are not rated (seal cracks, 4.00 m)" in report
-    assert ">93.3 Excel" in report  # 100 - 15 * (100 * 1.5 * 0.2 / 210) ** 0.412, rated unrounded
+    assert '"PCI">93.3<' in report  # 100 - 15 * (100 * 1.5 * 0.2 / 210) ** 0.412, rated unrounded
 
 
 def test_a_batch_is_not_one_result(tmp_path):
@@ -179,7 +179,7 @@ def test_a_net_near_the_limit_of_alligator_may_be_block(tmp_path):
     assert coarse.cracking_percent_high == pytest.approx(fine.cracking_percent, rel=0.01)
     short = surveyed(1 / 3, "ltpp")  # too short for LTPP's block cracking
     assert quantities(short) == pytest.approx({"alligator": 27}, rel=0.01)
-    assert "could be alligator cracking or block" in (tmp_path / "report.html").read_text("utf-8")
+    assert "could be fatigue cracking or block" in (tmp_path / "report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(("left_m", "is_either"), [(2.2, False), (1.3, True)])

@@ -9,7 +9,7 @@ import pandas as pd
 from geocrack.condition.checks import LEAST_READINGS
 from geocrack.condition.report.first_page import imagery_dates, some_of
 from geocrack.condition.report.sources import Report
-from geocrack.condition.report.wording import LEAST_SHOWN, Wording, listed, percent, sentence_case
+from geocrack.condition.report.wording import Wording, listed, percent, sentence_case
 from geocrack.results.document.blocks import (
     Block,
     Bullets,
@@ -23,6 +23,8 @@ from geocrack.results.document.blocks import (
 
 _MOST_READINGS = 60
 _MOST_NOTES = 12
+_LEAST_DOUBT = 0.05
+"""A smaller length or area that is in doubt is not worth a line."""
 _FOR_THE_OPERATOR = re.compile(r"--\w|`|\bGPU\b|\bCUDA\b")
 
 
@@ -90,7 +92,7 @@ def method(say: Wording) -> Iterator[Block]:
     rules = summary["method"]
     scope = summary["scope"]
     names = {
-        key: sentence_case(", ".join(say.type_name(kind).lower() for kind in scope[key]))
+        key: sentence_case("; ".join(say.type_name(kind).lower() for kind in scope[key]))
         for key in ("inspected", "drawn_only", "not_inspected", "not_scored")
     }
     unlisted = not (scope["inspected"] or scope["is_complete"])
@@ -163,7 +165,9 @@ def _how_rated(say: Wording) -> Iterator[str]:
     else:
         mildest = summary["severities"][0]
         others = [
-            f"{was} counts as {now}" for was, now in rules["sealed"].items() if now != mildest
+            f"one that would be {was} counts as {now}"
+            for was, now in rules["sealed"].items()
+            if now != mildest
         ]
         yield f"A sealed crack counts as {mildest}" + (
             f", but {listed(others)}." if others else "."
@@ -215,23 +219,18 @@ def _doubts(say: Wording) -> Iterator[str]:
     )
     finest = say.width(summary["resolution"]["smallest_width_mm"])
     yield f"Cracks narrower than {finest} may have been missed."
-    allowance = rules["allowance"]
-    is_allowed = (
-        allowance["false_share"] or allowance["missed_ratio"] or allowance["missed_density"]
-    )
-    yield "The ranges allow for widths that lie near the limit of a class" + (
-        ", and for cracks that the automatic search missed or mistook." if is_allowed else "."
-    )
+    yield f"The ranges allow for {say.allowed_for}."
     totals = summary["totals"] or {}
     doubts = {
-        "uncertain_m": "of cracks are of uncertain severity",
+        "uncertain_m": "of cracks are of uncertain severity"
+        + (", counting those inside cracked areas" if totals.get("in_areas_m") else ""),
         "either_m2": f"could be {say.type_name('alligator').lower()} or "
         f"{say.type_name('block').lower()}, by the size of the pieces",
         "unclassed_m": "of cracks have no usable width, and are scored as the mildest class",
         "outside_units_m": "of cracks lie outside the limits of the survey, and are not counted",
     }
     for key, text in doubts.items():
-        if (value := totals.get(key, 0)) >= LEAST_SHOWN:
+        if (value := totals.get(key, 0)) >= _LEAST_DOUBT:
             yield f"{say.amount(value, key.rpartition('_')[2])} {text}."
     if count := totals.get("defects_outside_units"):
         yield f"Marked defects that lie outside the limits of the survey: {count:,}."

@@ -33,7 +33,7 @@ _VIEWS = {
     "road": "The road is drawn straight, with offsets to the left at the top.",
     "wall": "The surface is drawn in elevation.",
     "tunnel": "The lining is drawn unrolled, as seen from inside.",
-    "area": "The ground is drawn in plan.",
+    "area": "The surface is drawn in plan.",
 }
 
 

@@ -9,7 +9,7 @@ import shapely
 
 from geocrack.condition.report.colours import severity_colour
 from geocrack.condition.report.sources import Report, Site, clock_time
-from geocrack.condition.report.wording import Wording
+from geocrack.condition.report.wording import Wording, severity_name
 from geocrack.condition.standard import UNCLASSED
 from geocrack.results.document.blocks import Block, Card, Cards, Heading, Keyed, Paragraph
 from geocrack.results.document.drawing import Drawing
@@ -51,10 +51,17 @@ def pictured_entries(register: pd.DataFrame, stored: StoredResult, count: int) -
 def _worst(
     register: pd.DataFrame, is_candidate: pd.Series, key: str, size: str, count: int
 ) -> pd.DataFrame:
-    """What a reviewer described comes first, then the most severe, the surest and the largest."""
-    rows = register.loc[is_candidate, [key, "severity", "uncertain", size, "note"]]
+    """What a reviewer described comes first, then the most severe, the surest and the largest.
+
+    One crack stands for a unit's pattern, whose many others would crowd out the single cracks.
+    """
+    pattern = ["unit_id", "type", "severity"]
+    rows = register.loc[is_candidate, [key, *pattern, "status", "uncertain", size, "note"]]
+    rows = rows.sort_values(size, ascending=False, kind="stable")
+    is_repeat = (rows["status"] == "in an area") & rows.duplicated(pattern)
     grade = rows["severity"].cat.codes.mask(rows["severity"] == UNCLASSED, 0)
-    keys = [rows[size].fillna(0), ~rows["uncertain"].astype(bool), grade, rows["note"].notna()]
+    is_sure = ~rows["uncertain"].astype(bool)
+    keys = [rows[size].fillna(0), is_sure, grade, ~is_repeat, rows["note"].notna()]
     ids = rows[key].iloc[np.lexsort(keys)[::-1]].drop_duplicates()[:count]
     parts = register[register[key].isin(ids)]
     sums = {"length_m": "sum", "area_m2": "sum", "start_m": "min", "end_m": "max"}
@@ -86,18 +93,15 @@ def introduction(shown_count: int, register: pd.DataFrame) -> str:
     return (shown if shown_count < count else "") + (
         "Each is outlined in yellow, and has the number that it has on the map. Widths are means "
         "over the whole crack, with a 90% bound. The severity is that of its worst part, which "
-        "may be wider."
+        "may be wider. A width is estimated where the imagery is too coarse or unclear."
     )
 
 
 def card(entry: Mapping[str, Any], site: Site, say: Wording, position: list[str]) -> Card:
     """Return an entry of `pictured_entries` with its photo, and lines that give its position."""
     severity = entry["severity"]
-    grade = (
-        "not graded"
-        if severity == UNCLASSED
-        else severity + (" (uncertain)" if entry["uncertain"] else "")
-    )
+    is_uncertain = entry["uncertain"] and severity != UNCLASSED
+    grade = severity_name(severity) + (" (uncertain)" if is_uncertain else "")
     is_area = shapely.area(entry["geometry"]) > 0
     size = say.amount(entry["area_m2"], "m2") if is_area and entry["area_m2"] else ""
     size = size or f"{say.amount(entry['length_m'])} long"
@@ -138,7 +142,7 @@ def _width(entry: Mapping[str, Any], say: Wording) -> str:
     if measured and measured != width:
         text += f" (corrected from {measured})"
     if not entry["width_resolved"]:
-        return f"{text}, unresolved"
+        return f"{text}, estimated"
     widest = say.width(entry["width_max_mm"])
     return f"{text}, widest {widest}" if widest and widest != width else text
 
@@ -147,7 +151,8 @@ def _position(entry: Mapping[str, Any], report: Report) -> list[str]:
     say = report.say
     parts = [say.stretch(entry.get("start_m", np.nan), entry.get("end_m", np.nan))]
     if pd.notna(offset_m := entry.get("offset_m")):
-        parts.append(f"{say.measure(abs(offset_m))} {'left' if offset_m < 0 else 'right'}")
+        side = f"{say.measure(abs(offset_m))} {'left' if offset_m < 0 else 'right'}"
+        parts.append(side if abs(offset_m) >= 0.005 else "on the centre line")
     if pd.notna(entry.get("elevation_m")):
         parts.append(f"elevation {say.measure(entry['elevation_m'])}")
     if pd.notna(entry.get("clock")):

@@ -48,10 +48,12 @@ def document(project: Project, summary: Summary, blocks: Iterable[Block]) -> Doc
         "Inspection date": project.inspection_date or imagery_dates(summary) or "Not recorded",
         "Based on": summary["title"],
     }
-    issued = f"{format_date(date.fromisoformat(summary['created'][:10]))}"
+    issued = format_date(date.fromisoformat(summary["created"][:10]))
     return Document(
         title=project.title or f"{usual_title}: {summary['name']}",
-        subtitle=f"{usual_title if project.title else 'Report'}, prepared on {issued}",
+        subtitle=f"{usual_title}, prepared on {issued}"
+        if project.title
+        else f"Prepared on {issued}",
         is_draft=not summary["review"]["is_reviewed"],
         logo_png=base64.b64decode(project.logo) or None,
         blocks=[Facts(particulars), *blocks],
@@ -108,9 +110,16 @@ def _index_tile(say: Wording) -> Tile:
     if index["not_rated"]:
         notes = [_WHY_NOT_RATED[index["not_rated"]], doubt]
     else:
-        basis = "mean by area" if index["field"] else "set by the worst defect"
-        notes = [doubt and f"range {doubt}", basis]
+        notes = [doubt and f"range {doubt}", _basis(say)]
     return Tile(index["name"], value, sentence_case("; ".join(filter(None, notes))))
+
+
+def _basis(say: Wording) -> str:
+    if not say.summary["index"]["field"]:
+        return "set by the worst defect"
+    if say.summary["method"]["sample_units"]:
+        return "on units of the standard's own size"
+    return "mean by area"
 
 
 def work_tiles(say: Wording) -> list[Tile]:
@@ -127,7 +136,8 @@ def work_tiles(say: Wording) -> list[Tile]:
         return tiles[:2]
     ends = span(f"{cost['low']:,.0f}", f"{cost['high']:,.0f}")
     notes = [ends and f"range {ends}", cost["not_priced"] and "some work is not priced"]
-    total = f"{cost['total'] + 1e-6:,.0f} {cost['currency'] or ''}".strip()
+    currency = cost["currency"] or ""
+    total = f"{currency}{' ' * currency.isalpha()}{cost['total'] + 1e-6:,.0f}"
     return [
         *tiles[:1],
         Tile("Estimated cost", total, sentence_case("; ".join(filter(None, notes)))),
@@ -137,7 +147,7 @@ def work_tiles(say: Wording) -> list[Tile]:
 def _worst(report: Report) -> str:
     say = report.say
     if report.worst_first.empty:
-        return "No defect was found in the ground that could be seen."
+        return "No defect was found on the surface that could be seen."
     if len(report.tables.units) == 1:
         cracks = report.pictured[:1].to_dict("records")
         places = [(each, report.site.coordinates(each["geometry"])) for each in cracks]
@@ -176,7 +186,7 @@ def _not_rated(report: Report) -> str:
         sentences.append(f"Within the rated {say.unit_name}s, {area} could not be seen.")
     if not sentences:
         return "None."
-    return " ".join([*sentences, "The condition of this ground is unknown."])
+    return " ".join([*sentences, "The condition there is unknown."])
 
 
 def _limits_of_imagery(say: Wording) -> str:
@@ -211,13 +221,12 @@ def review(summary: Summary) -> str:
     """Return how much a person has checked."""
     checked = summary["review"]
     share = f"{int(100 * checked['reviewed_share'] + 1e-6)}%"
+    text = f"A reviewer has checked {share} of the cracks, by length."
+    if not (checked["cracks"] or checked["rejected"]):
+        text = f"{'A' if checked['is_reviewed'] else 'No'} reviewer has confirmed these findings."
     if checked["is_reviewed"]:
-        has_cracks = checked["cracks"] or checked["rejected"]
-        return f"A reviewer has checked {share} of the cracks, by length." if has_cracks else ""
-    return (
-        f"Not reviewed: {share} of the cracks, by length, have been checked by a person. "
-        "This report is a draft until the review is complete."
-    )
+        return text
+    return f"Not reviewed. {text} This report is a draft until the review is complete."
 
 
 def _spot_check(say: Wording) -> str:

@@ -46,11 +46,13 @@ def photo_document(
 def _overview(table: pd.DataFrame, register: pd.DataFrame, say: Wording) -> Iterator[Block]:
     summary = say.summary
     worst = next((n for n in summary["severities"][::-1] if n in {*table["worst_severity"]}), None)
-    names = table["photo"][table["worst_severity"] == worst].tolist()
+    worst_photos = table[table["worst_severity"] == worst].sort_values("uncertain", kind="stable")
+    names = worst_photos["photo"].tolist()
+    doubt = "Uncertain: it may be milder" if worst and worst_photos["uncertain"].all() else ""
     has_defects = table["photo"].isin(register["photo"])
     tiles = [
         Tile("Photos", f"{len(table):,}", f"{has_defects.sum():,} with defects"),
-        Tile("Worst severity", _severity(worst, say) or "None"),
+        Tile("Worst severity", _severity(worst, say) or "None", doubt),
     ]
     if totals := summary["totals"]:
         area = say.amount(totals["surveyed_m2"], "m2")
@@ -75,22 +77,23 @@ def _overview(table: pd.DataFrame, register: pd.DataFrame, say: Wording) -> Iter
     )
 
 
-def _severity(name: str | None, say: Wording) -> Text:
+def _severity(name: str | None, say: Wording, is_uncertain: bool = False) -> Text:
     if name is None or pd.isna(name):
         return ""
-    return Keyed(sentence_case(name), severity_colour(name, say.summary["severities"]))
+    text = sentence_case(name) + (" (uncertain)" if is_uncertain else "")
+    return Keyed(text, severity_colour(name, say.summary["severities"]))
 
 
 def _photo_table(table: pd.DataFrame, say: Wording) -> Iterator[Block]:
     rows = table[:_MOST_ROWS].to_dict("records")
     severities = [
-        _severity(row["worst_severity"], say)
+        _severity(row["worst_severity"], say, row["uncertain"])
         or ("None found" if pd.isna(row["not_rated"]) and not row["cracks"] else "")
         or Keyed("Not rated", NOT_RATED.colour)
         for row in rows
     ]
     places = [
-        "" if pd.isna(row["latitude"]) else f"{row['latitude']:.5f},\u00a0{row['longitude']:.5f}"
+        "" if pd.isna(row["latitude"]) else f"{row['latitude']:.5f}, {row['longitude']:.5f}"
         for row in rows
     ]
     yield Heading("Photos")

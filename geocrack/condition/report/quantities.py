@@ -12,13 +12,11 @@ from geocrack.condition.report.wording import (
     LEAST_SHOWN,
     Wording,
     apportioned,
-    listed,
     sentence_case,
     severity_name,
     span,
 )
 from geocrack.condition.standard import NO_CRACKS, UNCLASSED
-from geocrack.condition.work import GAUGE
 from geocrack.results.document.blocks import Block, Column, Grid, Heading, Keyed, Paragraph, Text
 
 _MOST_WORK_ROWS = 20
@@ -73,14 +71,15 @@ def condition(report: Report) -> Iterator[Block]:
 
 def quantities(say: Wording) -> Iterator[Block]:
     """Yield the length of cracks, accounted for in full, and then the areas and other defects."""
-    rows = pd.DataFrame(say.summary["quantities"] or None, columns=None)
-    is_line = rows["type"].isin(LINE_TYPES) if len(rows) else pd.Series([], dtype=bool)
+    rows = say.summary["quantities"]
+    lines = [row for row in rows if row["type"] in LINE_TYPES]
+    others = [row for row in rows if row["type"] not in LINE_TYPES]
     yield Heading("Quantities")
-    if not (len(rows) or say.summary["totals"]["crack_length_m"]):
+    if not (rows or say.summary["totals"]["crack_length_m"]):
         yield Paragraph("No cracks were found.")
-    if say.summary["totals"]["crack_length_m"] or is_line.any():
-        yield from _lengths(rows[is_line].to_dict("records"), say)
-    if len(others := rows[~is_line].to_dict("records")):
+    if lines or say.summary["totals"]["crack_length_m"] >= 3 * LEAST_SHOWN:
+        yield from _lengths(lines, say)
+    if others:
         yield Grid(
             [
                 Column("Area or other defect", [say.type_name(r["type"]) for r in others], True),
@@ -114,13 +113,14 @@ def _lengths(lines: list[dict], say: Wording) -> Iterator[Block]:
     rest = {
         "Inside the cracked areas below": totals["in_areas_m"],
         "Too short for the standard to record": totals["too_short_m"],
-        "On ground that was not surveyed": totals["outside_coverage_m"],
+        "Outside the surveyed area": totals["outside_coverage_m"],
     }
     marked_m = sum(row["quantity"] for row in lines) - totals["counted_m"]
     rest["Less those marked as a zone, and not traced"] = -marked_m
-    rest = {name: length_m for name, length_m in rest.items() if abs(length_m) > 1e-4}
+    rest = {name: length_m for name, length_m in rest.items() if abs(length_m) >= LEAST_SHOWN}
     blanks = [""] * len(rest)
     lengths_m = [*(row["quantity"] for row in lines), *rest.values()]
+    lengths_m[0] += totals["crack_length_m"] - sum(lengths_m)  # what is too small for a row
     columns = [
         Column("Cracks", [*(say.type_name(r["type"]) for r in lines), *rest, "All cracks"], True),
         Column("Severity", [*map(_severity, lines), *blanks, ""], True),
@@ -154,7 +154,7 @@ def work_totals(say: Wording) -> Iterator[Block]:
         for key, more in (("quantity", 2), ("quantity_low", None), ("quantity_high", None))
     )
     columns = [
-        Column("Work", [_work_name(item) for item in items], True),
+        Column("Work", [item["name"] for item in items], True),
         Column("Quantity", likely),
         Column("Unit", [say.symbol(item["quantity_unit"]) for item in items], True),
         Column("Range", [*map(span, low, high)]),
@@ -172,10 +172,8 @@ def work_totals(say: Wording) -> Iterator[Block]:
         last = ["Total", *[""] * (len(columns) - 2), total]
         columns = [c._replace(cells=[*c.cells, end]) for c, end in zip(columns, last, strict=True)]
     yield Grid(columns, has_total=bool(cost))
-
-
-def _work_name(item: dict) -> str:
-    return "Measure on site: width not resolved" if item["work"] == GAUGE else item["name"]
+    if any(map(span, low, high)):
+        yield Paragraph(f"The ranges allow for {say.allowed_for}.", is_aside=True)
 
 
 def work(report: Report) -> Iterator[Block]:
@@ -195,7 +193,7 @@ def work(report: Report) -> Iterator[Block]:
     by_unit = tables.work.pivot(index="unit_id", columns="work", values="quantity")
     unrated = by_unit.reindex(tables.units["unit_id"][tables.units["rating"].isna()]).sum()
     if parts := [
-        f"{_work_name(item).lower()}, {say.amount(unrated[item['work']], item['quantity_unit'])}"
+        f"{item['name'].lower()}, {say.amount(unrated[item['work']], item['quantity_unit'])}"
         for item in items
         if unrated[item["work"]] >= LEAST_SHOWN
     ]:
@@ -210,7 +208,7 @@ def work(report: Report) -> Iterator[Block]:
     for item in items:
         unit = item["quantity_unit"]
         values = [*shown[item["work"]], *([rest[item["work"]].sum()] if len(rest) else [])]
-        columns.append(Column(f"{_work_name(item)} ({say.symbol(unit)})", say.column(values, unit)))
+        columns.append(Column(f"{item['name']} ({say.symbol(unit)})", say.column(values, unit)))
     yield Heading(f"By {say.unit_name}, the worst first", 2)
     yield Grid(columns, has_total=True)
 
@@ -250,6 +248,7 @@ def patches(report: Report) -> Iterator[Block]:
     table = report.tables.patches
     if table is None or table.empty:
         return
+    table = _whole_patches(table)
     shown = table.nlargest(_MOST_PATCHES, "area_m2").sort_index()
     rest_m2 = [table["area_m2"].drop(shown.index).sum()] if len(shown) < len(table) else []
     rows = shown.to_dict("records")
@@ -260,8 +259,8 @@ def patches(report: Report) -> Iterator[Block]:
         for row in rows
     ]
     columns = [
-        Column("Patch", [str(row["patch"]) for row in rows], True),
-        Column("In", [_unbroken(row["unit_id"]) for row in rows], True),
+        Column("Patch", [*map(str, shown.index)], True),
+        Column("In", [span(str(r["first"]), str(r["last"])) or str(r["last"]) for r in rows], True),
         Column(say.along_name, [say.stretch(row["start_m"], row["end_m"]) for row in rows], True),
         Column(f"Offset ({say.long})", offsets, True),
         Column("Coordinates", [report.site.coordinates(row["geometry"]) for row in rows], True),
@@ -272,6 +271,15 @@ def patches(report: Report) -> Iterator[Block]:
     areas = Column(f"Area ({say.symbol('m2')})", say.column([*shown["area_m2"], *rest_m2], "m2"))
     yield Heading("Patches to set out", 2)
     yield Grid([*columns, areas], has_total=True)
+
+
+def _whole_patches(parts: pd.DataFrame) -> pd.DataFrame:
+    """A row for each rectangle, which may reach from its `first` unit into its `last`."""
+    parts = pd.DataFrame(parts).sort_values("start_m", kind="stable")
+    parts = parts.assign(first=parts["unit_id"], last=parts["unit_id"])
+    alike = dict.fromkeys(["first", "left_m", "right_m", "width_m", "geometry"], "first")
+    summed = {"last": "last", "start_m": "min", "end_m": "max", "length_m": "sum", "area_m2": "sum"}
+    return parts.groupby("patch").agg(alike | summed)
 
 
 def _offset(offset_m: float, say: Wording) -> str:
@@ -290,7 +298,7 @@ def all_units(report: Report) -> Iterator[Block]:
     rows = shown.to_dict("records")
     *where, index, rating = _unit_columns(shown, report)
     doubts = [
-        listed(filter(None, [row["not_rated"], say.doubt(row)]), "\u2013")
+        "; ".join(filter(None, [row["not_rated"], say.doubt(row)]))
         if pd.notna(row["not_rated"])
         else _unbroken(say.doubt(row))
         for row in rows

@@ -62,7 +62,7 @@ class Site:
         xy = shapely.get_coordinates(shapely.point_on_surface(shape))
         if is_on_earth(self.plane.crs):
             longitude, latitude = self.degrees(xy)[0]
-            return f"{latitude:.6f},\u00a0{longitude:.6f}"
+            return f"{latitude:.6f}, {longitude:.6f}"
         x, y = self.plane.xy_to_layer(xy)[0]
         if not self.is_unplaced:
             return f"x\u00a0{x:.2f}, y\u00a0{y:.2f}"

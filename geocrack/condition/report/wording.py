@@ -182,6 +182,14 @@ class Wording:
         return (f"{self.index_name} " if self.values(rated)[0] else "") + self.verdict(rated)
 
     @property
+    def allowed_for(self) -> str:
+        """The doubts that ranges allow for."""
+        allowance = self.summary["method"]["allowance"]
+        errs = any(allowance[key] for key in ("false_share", "missed_ratio", "missed_density"))
+        search = ", and for cracks that the automatic search missed or mistook" if errs else ""
+        return f"widths that lie near the limit of a class{search}"
+
+    @property
     def index_name(self) -> str:
         """The heading of a column of indices."""
         return "PCI" if self.summary["index"]["field"] == "pci" else "Cracking"

@@ -115,7 +115,9 @@ def _draw(paragraph: WordParagraph, drawing: Drawing, share: float = 1) -> None:
         picture = io.BytesIO()
         rgb.save(picture, "JPEG", quality=85)
     width = Mm(share * drawing.width_px * PAGE_MM / PAGE_PX)
-    paragraph.add_run().add_picture(picture, width)._inline.docPr.set("descr", drawing.label)
+    inline = paragraph.add_run().add_picture(picture, width)._inline
+    inline.docPr.set("descr", printable(drawing.label))
+    inline.attrib.update({"distL": "0", "distR": "0"})  # or LibreOffice adds a margin
     paragraph.paragraph_format.keep_with_next = True
 
 
