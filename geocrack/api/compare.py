@@ -1,17 +1,18 @@
 """What changed between two results."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import date
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from geopandas import GeoDataFrame
 
 from geocrack.change.dates import EpochDates, date_of
 from geocrack.change.output import Changes, write_layers
 from geocrack.change.ratings import Ratings
-from geocrack.change.report import write_report
+from geocrack.change.report import change_document
 from geocrack.change.stored_results import ComparedResults, compare_results
 from geocrack.change.summary import collect_changes
 from geocrack.change.webmap import write_map
@@ -22,6 +23,8 @@ from geocrack.core.errors import GeocrackError, UsageError
 from geocrack.core.paths import UserPath, user_path
 from geocrack.core.units import parse_length
 from geocrack.results.atomic import atomic_folder
+from geocrack.results.document.output import write_report
+from geocrack.results.document.project import read_project
 from geocrack.results.files import write_json
 from geocrack.results.kinds import OutputKind
 from geocrack.results.read import StoredResult, read_result
@@ -49,6 +52,8 @@ def compare(
     old_date: str | date | None = None,
     new_date: str | date | None = None,
     thorough: bool = False,
+    project: UserPath | Mapping[str, Any] | None = None,
+    word: bool = True,
     overwrite: bool = False,
     on_progress: "OnProgress | None" = None,
     on_notice: "OnNotice | None" = None,
@@ -59,12 +64,14 @@ def compare(
     text file or a table with the columns old_x, old_y, new_x and new_y. `units` are polygons to
     total by, named by `id_field`. Both results are rated by `standard` or, without one, as a
     survey that either already has. The dates replace those of the imagery. `thorough` measures
-    widths wall to wall even in a long survey. Raises `GeocrackError` if the two cannot be aligned.
+    widths wall to wall even in a long survey. `project` and `word` are as for `survey`.
+    Raises `GeocrackError` if the two cannot be aligned.
     """
     max_offset_m = parse_length(max_offset, "--max-offset")
     if max_offset_m > _LARGEST_OFFSET_M:
         cause = f"it is over {_LARGEST_OFFSET_M} m"
         raise UsageError("--max-offset", cause, "Give --tie-points instead")
+    particulars = read_project(project)
     advance = on_progress or (lambda share: None)
     after = read_result(new)
     name = after.folder.resolve().name.removesuffix("_cracks")
@@ -101,7 +108,7 @@ def compare(
         )
         write_layers(staging, changes)
         write_map(staging / "map.html", changes, compared)
-        write_report(staging / "report.html", changes, compared)
+        write_report(staging, change_document(changes, compared, particulars), word)
         write_json(staging / "summary.json", changes.summary)
     advance(1)
     if on_notice:

@@ -23,7 +23,7 @@ from geocrack.condition.inputs.field_checks import Gauges
 from geocrack.condition.inputs.units import LayoutOptions, with_recorded_road
 from geocrack.condition.photos import Photos, why_left_out
 from geocrack.condition.plan import ReportOptions, SurveyPlan, plan_survey, save_plan, saved_plan
-from geocrack.condition.report.content import survey_document, write_report
+from geocrack.condition.report.content import survey_document
 from geocrack.condition.report.entries import PICTURED, pictured_entries
 from geocrack.condition.report.geopackage import write_layers
 from geocrack.condition.report.photo_report import photo_document
@@ -39,6 +39,7 @@ from geocrack.core.memory import release_freed_memory
 from geocrack.core.paths import UserPath, user_path
 from geocrack.results.atomic import atomic_folder
 from geocrack.results.disk import relative_path
+from geocrack.results.document.output import write_report
 from geocrack.results.document.project import read_project
 from geocrack.results.files import write_json
 from geocrack.results.kinds import OutputKind

@@ -4,9 +4,7 @@ from datetime import date, datetime
 from statistics import median_low
 from typing import NamedTuple
 
-from dateutil import parser
-
-from geocrack.core.errors import UsageError
+from geocrack.core.dates import parse_date
 from geocrack.results.files import Summary
 
 _DAYS_A_YEAR = 365.25
@@ -36,22 +34,6 @@ class EpochDates(NamedTuple):
 def date_of(summary: Summary, given: str | date | None, option: str) -> date | None:
     """Return the date that the user gave, or else the middle one of a result's images."""
     if given is not None:
-        return _parse(str(given), option)
+        return parse_date(str(given), option)
     taken = [source["acquired"] for source in summary["sources"] if source.get("acquired")]
     return datetime.fromisoformat(median_low(taken)).date() if taken else None
-
-
-def _parse(text: str, option: str) -> date:
-    """Read a date in any usual spelling, unless it is incomplete or could be read in two ways."""
-    remedy = "Write it as year-month-day, such as 2025-05-31"
-    is_year_first = text.strip()[:4].isdigit()
-    try:
-        readings = {
-            parser.parse(text, default=default, dayfirst=is_day_first and not is_year_first).date()
-            for default, is_day_first in [(datetime(1, 1, 1), False), (datetime(2, 3, 3), True)]
-        }
-    except (ValueError, OverflowError):
-        raise UsageError(option, f"{text!r} is not a date", remedy) from None
-    if len(readings) > 1:
-        raise UsageError(option, f"{text!r} could be more than one date", remedy)
-    return readings.pop()

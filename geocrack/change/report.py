@@ -1,184 +1,263 @@
-"""report.html: what changed, written for the owner of the surface. It prints on A4 or Letter."""
+"""The report on a comparison: what changed, written for the owner of the surface."""
 
-from dataclasses import dataclass
-from datetime import date
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import shapely
 
-from geocrack.change.highlights import ranked_changes
+from geocrack.change.areas import AREA_CHANGES
 from geocrack.change.output import Changes
+from geocrack.change.report_figures import ChangeFigures
 from geocrack.change.stored_results import ComparedResults
-from geocrack.geo.frame import transformer
-from geocrack.geo.plane import is_on_earth
-from geocrack.geo.polylines import Geometries, Points, as_points, as_xy
-from geocrack.results.files import template, write_text
+from geocrack.core.dates import format_date
+from geocrack.results.document.blocks import (
+    Block,
+    Bullets,
+    Column,
+    Document,
+    Facts,
+    Grid,
+    Heading,
+    Paragraph,
+    Tile,
+    Tiles,
+)
+from geocrack.results.document.front_matter import conclusions, titled
+from geocrack.results.document.project import Project
+from geocrack.results.document.rounding import apportioned
+from geocrack.results.files import Summary
 from geocrack.results.legend import CHANGE_SYMBOLS
-from geocrack.results.webmap.plane import WGS84
 
-_MOST_PICTURED_AREAS, _MOST_PICTURED = 4, 10
+_REVIEWED_SHARE = 0.95
 _MOST_UNITS = 60
 """With more units, only those that changed most are listed. units.csv has them all."""
-_MOST_PLAN_LINES = 3000
-_PICTURE_PX = (600, 400)
-_PICTURE_MARGIN_PX = 80
-_PLAN_WIDTH_PX = 1200
-_LARGEST_PLAN_PX = 20_000
-"""A longer site is drawn without its imagery, in which nothing could be made out."""
+_HAVE_RATES = ("new", "extended", "widened", "gone", "net")
+_MEANINGS = {
+    "new": "Not there before",
+    "extended": "Growth of an existing crack",
+    "widened": "Wider, by more than the error of measurement",
+    "unchanged": "In both surveys",
+    "gone": "No longer there, as under a repair",
+    "uncertain": "The imagery does not settle it",
+    "not_surveyed": "Outside one of the surveys",
+}
 
 
-@dataclass(frozen=True)
-class _View:
-    """A rectangle of the ground, as a picture."""
-
-    centre: complex
-    across: complex
-    """The direction on the ground that runs to the right."""
-    pixel_m: float
-    width_px: int
-    height_px: int
-
-    @classmethod
-    def around(
-        cls, shape: shapely.Geometry, across: complex, size_px: tuple[int, int], least_m: float = 0
-    ) -> "_View":
-        """Return the view that holds a shape, with a margin of `least_m` in all."""
-        local = as_xy(as_points(shapely.get_coordinates(shape)) / across)
-        pixel_m = ((1.06 * np.ptp(local, axis=0) + least_m) / size_px).max()
-        centre = complex(*(local.min(axis=0) + local.max(axis=0)) / 2) * across
-        return cls(centre, across, pixel_m, *size_px)
-
-    @classmethod
-    def of_site(cls, coverage: Geometries) -> "_View":
-        """Return the view of all the ground. A long site is turned to run across the page."""
-        hull = shapely.convex_hull(shapely.geometrycollections(coverage))
-        sides = np.diff(as_points(shapely.get_coordinates(shapely.oriented_envelope(hull))))[:2]
-        short, long = sorted(sides, key=abs)
-        across = np.sign(long) * (1 if long.real >= 0 else -1) if abs(long) > 2 * abs(short) else 1
-        width_m, height_m = np.ptp(as_xy(as_points(shapely.get_coordinates(hull)) / across), axis=0)
-        height_px = round(_PLAN_WIDTH_PX * np.clip(height_m / width_m + 0.06, 0.15, 0.55))
-        return cls.around(hull, across, (_PLAN_WIDTH_PX, height_px))
-
-    @property
-    def corners(self) -> Points:
-        """Its top left, top right and bottom left, on the ground."""
-        halves = np.array([(-1, 1), (1, 1), (-1, -1)]) * (self.width_px, self.height_px) / 2
-        return self.centre + as_points(halves) * self.pixel_m * self.across
-
-    def pixels(self, shape: shapely.Geometry) -> np.ndarray:
-        """Return the places in the picture of a shape's vertices."""
-        points = as_points(shapely.get_coordinates(shape))
-        return as_xy(((points - self.corners[0]) / self.across / self.pixel_m).conj()).round(1)
-
-    def path(self, shapes: Geometries) -> str:
-        """Return lines, or the outlines of polygons, as an SVG path."""
-        parts = shapely.get_parts(shapely.simplify(shapes, self.pixel_m / 2))
-        is_polygon = shapely.get_dimensions(parts) == 2
-        lines = [*parts[~is_polygon], *shapely.get_rings(parts[is_polygon])]
-        return "".join("M" + " ".join(f"{x},{y}" for x, y in self.pixels(line)) for line in lines)
-
-    def scale_bar(self) -> tuple[float, float]:
-        """Return a round length in metres, and in pixels."""
-        longest_m = self.pixel_m * self.width_px / 4
-        power = 10.0 ** np.floor(np.log10(longest_m))
-        length_m = max(step * power for step in (1, 2, 5) if step * power <= longest_m)
-        return length_m, length_m / self.pixel_m
-
-
-def write_report(path: Path, changes: Changes, compared: ComparedResults) -> None:
-    """Write the report, as one page that holds its own pictures."""
-    ranked = ranked_changes(changes)
-    ranked["shape"] = compared.new.plane.to_metres(ranked.geometry.to_numpy())
-    areas = ranked[ranked["is_area"]][:_MOST_PICTURED_AREAS]
-    pictured = pd.concat([areas, ranked[~ranked["is_area"]]])[:_MOST_PICTURED]
-    plan = _plan(compared, ranked, pictured)
-    page = template("report.html", "geocrack.change").render(
-        summary=changes.summary,
-        symbols=CHANGE_SYMBOLS,
-        cautions=[caution.finding for caution in compared.cautions],
-        plan=plan,
-        largest=[
-            _before_and_after(row, plan["view"].across, changes, compared)
-            for row in _records(pictured)
-        ],
-        change_count=len(ranked),
-        units=None if changes.units is None else _records(_listed(changes.units)),
-        unit_count=0 if changes.units is None else len(changes.units),
-        day=lambda text: "{0.day} {0:%B %Y}".format(date.fromisoformat(text[:10])),
+def change_document(changes: Changes, compared: ComparedResults, project: Project) -> Document:
+    """Return the report."""
+    summary = changes.summary
+    traced_m = summary["new"]["length_m"]
+    digits = 2 if traced_m < 20 else 1 if traced_m < 2000 else 0
+    # Sums are made of the rounded lengths, so that they hold as they are printed.
+    lengths_m = {kind: round(summary["totals"][f"{kind}_m"], digits) for kind in _MEANINGS}
+    figures = ChangeFigures(changes, compared)
+    blocks = [
+        *_overview(summary, lengths_m, digits, has_changed=len(figures.ranked) > 0),
+        *conclusions(project),
+        Heading("Where the changes are"),
+        figures.plan(),
+        *_cracks(lengths_m, summary["years"], digits),
+        *_areas(summary),
+        *_units(changes.units, summary, digits),
+        *figures.largest(),
+        *_appendix(summary, compared, digits),
+    ]
+    return titled(
+        blocks,
+        project,
+        summary,
+        subject="Change in cracking",
+        particulars={"Period": _period(summary)},
+        is_draft=min(summary[epoch]["accepted_share"] for epoch in ("old", "new"))
+        < _REVIEWED_SHARE,
     )
-    write_text(path, page)
 
 
-def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    table = pd.DataFrame(table).astype(object)
-    return table.where(table.notna(), None).to_dict("records")
+def _figure(value: float, digits: int) -> str:
+    return f"{value:,.{digits}f}" if round(value, digits) else "0"
 
 
-def _listed(units: pd.DataFrame) -> pd.DataFrame:
-    """Return the units that the report lists, in their own order."""
+def _period(summary: Summary) -> str:
+    days = summary["old"]["date"], summary["new"]["date"]
+    if not all(days):
+        return ""
+    period = " to ".join(map(format_date, days))
+    if not (years := summary["years"]):
+        return period
+    months = round(12 * years)
+    length = f"{years:.1f} years" if months > 12 else f"{months} month{'s' * (months > 1)}"
+    return f"{period} ({length})"
+
+
+def _overview(
+    summary: Summary, lengths_m: dict[str, float], digits: int, *, has_changed: bool
+) -> Iterator[Block]:
+    years, ratings = summary["years"], summary["ratings"]
+
+    def tile(label: str, value: float, unit: str = "m", digits: int = digits) -> Tile:
+        rate = f"{_figure(value / years, digits)} {unit} a year" if years and value else ""
+        return Tile(label, f"{_figure(value, digits)} {unit}", rate)
+
+    tiles = [
+        tile("New cracking", lengths_m["new"] + lengths_m["extended"]),
+        tile("Cracks widened", lengths_m["widened"]),
+    ]
+    if summary["areas"]:
+        tiles.append(tile("New damaged area", summary["totals"]["new_area_m2"], "m²", 2))
+    if ratings:
+        trends = ratings["trends"]
+        tiles.append(
+            Tile("Units that rate worse", f"{trends.get('worse', 0):,} of {sum(trends.values()):,}")
+        )
+    else:
+        tiles.append(tile("Cracks gone", lengths_m["gone"]))
+    old_share, new_share = (summary[epoch]["accepted_share"] for epoch in ("old", "new"))
+    doubts = {
+        "uncertain": "For {} m of cracks, the imagery does not show whether anything changed.",
+        "not_surveyed": "{} m of cracks lie where only one survey shows the surface.",
+    }
+    yield Heading("Summary")
+    yield Tiles(tiles)
+    yield Facts(
+        {
+            "Change": "" if has_changed else "None was found where the surveys can be compared.",
+            "Rating then": ratings and _overall(ratings["old"]),
+            "Rating now": ratings and _overall(ratings["new"]),
+            "Not compared": " ".join(
+                text.format(_figure(lengths_m[kind], digits))
+                for kind, text in doubts.items()
+                if lengths_m[kind]
+            ),
+            "Review": f"A reviewer has confirmed {int(100 * old_share)}% of the cracks, by length, "
+            f"in the earlier survey, and {int(100 * new_share)}% in the later.",
+        }
+    )
+
+
+def _rating(name: str | None, best: str | None) -> str:
+    if pd.notna(name):
+        return str(name)
+    return f"Not rated (at best {best})" if pd.notna(best) else "Not rated"
+
+
+def _index(value: float | None, field: str) -> str:
+    if pd.isna(value):
+        return ""
+    return f"{value:.0f}" if field == "pci" else f"{value:.1f}%"
+
+
+def _overall(rated: dict[str, Any]) -> str:
+    rating = _rating(rated["rating"], rated["rating_best"])
+    if rated["value"] is None:
+        return rating
+    value, low, high = (_index(rated[key], rated["field"]) for key in ("value", "low", "high"))
+    value = f"PCI {value}" if rated["field"] == "pci" else f"{value} cracked"
+    return f"{rating}: {value}" + (f" (range {low} to {high})" if low != high else "")
+
+
+def _cracks(lengths_m: dict[str, float], years: float | None, digits: int) -> Iterator[Block]:
+    rows = lengths_m | {"net": lengths_m["new"] + lengths_m["extended"] - lengths_m["gone"]}
+    rates = [
+        _figure(length_m / years, digits) if years and kind in _HAVE_RATES else ""
+        for kind, length_m in rows.items()
+    ]
+    columns = [
+        Column("Change", [*(CHANGE_SYMBOLS[kind].label for kind in _MEANINGS), "Net growth"], True),
+        Column("Meaning", [*_MEANINGS.values(), "New and extended, less gone"], True),
+        Column("Length (m)", [_figure(length_m, digits) for length_m in rows.values()]),
+        Column("A year (m)", rates),
+    ]
+    yield Heading("Cracks")
+    yield Grid(columns, has_total=True)
+
+
+def _areas(summary: Summary) -> Iterator[Block]:
+    if not (by_type := summary["areas"]):
+        return
+    columns = [
+        Column(
+            f"{CHANGE_SYMBOLS[kind].label} (m²)",
+            [_figure(sums[f"{kind}_m2"], 2) for sums in by_type.values()],
+        )
+        for kind in AREA_CHANGES
+    ]
+    names = [kind.replace("_", " ").capitalize() for kind in by_type]
+    yield Heading("Damaged areas")
+    yield Grid([Column("Type", names, True), *columns])
+    yield Paragraph("Cracks inside these areas are among the lengths above as well.", is_aside=True)
+
+
+def _units(units: pd.DataFrame | None, summary: Summary, digits: int) -> Iterator[Block]:
+    if units is None:
+        return
     growth = units[["new_m", "extended_m", "widened_m", "new_area_m2"]].sum(axis=1)
     is_worse = units.get("trend", pd.Series("", units.index)) == "worse"
-    return units.iloc[np.sort(np.lexsort([-growth, ~is_worse])[:_MOST_UNITS])]
-
-
-def _plan(
-    compared: ComparedResults, ranked: pd.DataFrame, pictured: pd.DataFrame
-) -> dict[str, Any]:
-    coverage = compared.new.coverage.geometry.to_numpy()
-    view = _View.of_site(coverage)
-    is_small = (
-        view.pixel_m * view.width_px < _LARGEST_PLAN_PX * compared.new.summary["pixel_mm"] / 1000
-    )
-    size_px = view.width_px, view.height_px
-    drawn = ranked[:_MOST_PLAN_LINES].groupby(["change", "is_area"])["shape"]
-    return {
-        "view": view,
-        "picture": compared.imagery[1].crop(as_xy(view.corners), size_px) if is_small else None,
-        "outline": view.path(coverage),
-        "paths": [(*key, view.path(shapes.to_numpy())) for key, shapes in drawn],
-        "labels": [
-            (number, *view.pixels(shape.point_on_surface())[0])
-            for number, shape in zip(pictured["number"], pictured["shape"], strict=True)
-        ],
+    shown = units.iloc[np.sort(np.lexsort([-growth, ~is_worse])[:_MOST_UNITS])]
+    ratings = summary["ratings"]
+    columns = [Column("Unit", shown["unit_id"].tolist(), True)]
+    columns += _rating_columns(shown, ratings["new"]["field"]) if ratings else []
+    grown_m = shown["new_m"] + shown["extended_m"]
+    amounts = {
+        "New cracking (m)": grown_m,
+        "A year (m)": grown_m / summary["years"] if summary["years"] else None,
+        "Widened (m)": shown["widened_m"],
+        "Gone (m)": shown["gone_m"],
+        "New area (m²)": shown["new_area_m2"] if summary["areas"] else None,
     }
+    for heading, values in amounts.items():
+        if values is not None:
+            *texts, _ = apportioned(values, 2 if "²" in heading else digits)
+            columns.append(Column(heading, [text if text.strip("0.") else "0" for text in texts]))
+    yield Heading("Units")
+    if len(shown) < len(units):
+        yield Paragraph(f"These are the {len(shown)} of {len(units):,} that changed most.", True)
+    yield Grid(columns)
+    if ratings:
+        unproven = " “Unproven” means that the rating differs, but no change explains it."
+        yield Paragraph(
+            f"Both surveys are rated on the same units, based on {ratings['standard']}. The trend "
+            "is that of the rating. Two surveys of the same surface never score quite alike."
+            + (unproven if "unproven" in ratings["trends"] else ""),
+            is_aside=True,
+        )
 
 
-def _before_and_after(
-    row: dict[str, Any], across: complex, changes: Changes, compared: ComparedResults
-) -> dict[str, Any]:
-    """Return one change with its pictures, and an outline that leaves the crack in plain sight."""
-    pixel_m = compared.new.summary["pixel_mm"] / 1000
-    view = _View.around(row["shape"], across, _PICTURE_PX, _PICTURE_MARGIN_PX * pixel_m)
-    alignment = compared.comparison.alignment
-    shift = alignment.frame.apply(alignment.to_old(np.array([view.centre]))) - view.centre
-    corners = alignment.frame.undo(view.corners + shift), view.corners
-    middle = row["geometry"].point_on_surface()
-    unit = None
-    if changes.units is not None:
-        unit = next(iter(changes.units["unit_id"][changes.units.intersects(middle)]), None)
-    return row | {
-        "view": view,
-        "pictures": [
-            imagery.crop(as_xy(places), _PICTURE_PX)
-            for imagery, places in zip(compared.imagery, corners, strict=True)
-        ],
-        "outline": view.path(
-            shapely.buffer([row["shape"]], (4 if row["is_area"] else 24) * view.pixel_m)
-        ),
-        "unit": unit,
-        "position": _position(middle, compared),
-    }
+def _rating_columns(units: pd.DataFrame, field: str | None) -> list[Column]:
+    columns = []
+    for epoch, when in (("old", "then"), ("new", "now")):
+        names = map(_rating, units[f"{epoch}_rating"], units[f"{epoch}_rating_best"])
+        if field:
+            values = [_index(value, field) for value in units[f"{epoch}_{field}"]]
+            columns.append(Column(f"{'PCI' if field == 'pci' else 'Cracking'} {when}", values))
+        columns.append(Column(f"Rating {when}", list(names), True))
+    trends = units["trend"].replace("not rated", "").str.capitalize()
+    return [*columns, Column("Trend", trends.tolist(), True)]
 
 
-def _position(point: shapely.Point, compared: ComparedResults) -> str:
-    crs = compared.new.plane.crs
-    if is_on_earth(crs):
-        longitude, latitude = transformer(crs, WGS84).transform(point.x, point.y)
-        north, east = "NS"[latitude < 0], "EW"[longitude < 0]
-        return f"{abs(latitude):.6f}° {north}, {abs(longitude):.6f}° {east}"
-    if compared.new.is_unplaced:
-        return f"column {point.x:.0f}, row {-point.y:.0f} of the later photo"
-    return f"x {point.x:.2f}, y {point.y:.2f}"
+def _appendix(summary: Summary, compared: ComparedResults, digits: int) -> Iterator[Block]:
+    labels = ["Imagery", "Taken on", "Pixel size (mm)", "Area surveyed (m²)", "Cracks traced (m)"]
+    columns = [Column("Source", labels, True)]
+    for epoch, heading in ((summary["old"], "Earlier survey"), (summary["new"], "Later survey")):
+        day = format_date(epoch["date"]) if epoch["date"] else "Not recorded"
+        sizes = _figure(epoch["area_m2"], 1), _figure(epoch["length_m"], digits)
+        columns.append(Column(heading, [epoch["name"], day, f"{epoch['pixel_mm']:.3g}", *sizes]))
+    residual_mm = summary["alignment"]["residual_mm"]
+    fit = "" if residual_mm is None else f", to within {residual_mm:.1f} mm on average"
+    limits = [
+        f"The surveys were aligned by their cracks{fit}. A crack is new or gone only where the "
+        "other survey could have shown it.",
+        "The difference between the lengths traced is not the net growth, because each survey "
+        "misses some faint cracks that the other finds. Cracks narrower than about a pixel are "
+        "not seen at all.",
+        "Cracks open and close with temperature and moisture, so surveys in different seasons can "
+        "show widening that will not last.",
+    ]
+    if not summary["years"]:
+        limits.append(
+            "Growth a year is given only for imagery that is dated a month or more apart."
+        )
+    yield Heading("Appendix: sources and limits")
+    yield Grid(columns)
+    yield Bullets([*limits, *(caution.finding for caution in compared.cautions)])
+    yield Paragraph(f"Prepared with geocrack {summary['versions']['geocrack']}.", is_aside=True)

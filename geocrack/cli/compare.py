@@ -13,6 +13,8 @@ from geocrack.core.units import format_length
 if TYPE_CHECKING:
     from geocrack.change.output import Changes
 
+_FILES = ("report.html", "report.docx", "map.html", "changes.gpkg", "summary.json", "units.csv")
+
 
 @click.command()
 @click.argument("old")
@@ -40,6 +42,7 @@ if TYPE_CHECKING:
 @click.option(
     "--thorough", is_flag=True, help="Look for widening in all the imagery, even of a long road."
 )
+@options.document
 @options.reporting
 def compare(as_json: bool, quiet: bool, **arguments: Any) -> None:
     """Find the cracks that are new, longer, wider or gone between two results."""
@@ -67,8 +70,7 @@ def _findings(result: "Changes") -> list[str]:
         lines.append(
             "Units: " + ", ".join(f"{count:,} {trend}" for trend, count in trends.items()) + "."
         )
-    files = "report.html, map.html, changes.gpkg, summary.json"
-    files += ", units.csv" if result.units is not None else ""
+    files = ", ".join(name for name in _FILES if (result.folder / name).exists())
     return [*lines, f"Wrote {click.format_filename(result.folder)}: {files}"]
 
 

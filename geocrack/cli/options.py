@@ -35,6 +35,14 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print the summar
 reporting = together(
     as_json, click.option("-q", "--quiet", is_flag=True, help="Print nothing but errors.")
 )
+document = together(
+    click.option(
+        "--project",
+        metavar="FILE",
+        help="The report's title, client, inspector, date, logo and conclusions.",
+    ),
+    click.option("--word/--no-word", default=True, help="Write report.docx too.  [default: word]"),
+)
 device = click.option(
     "--device", default="auto", show_default=True, help="auto, cpu, cuda, cuda:N or mps."
 )

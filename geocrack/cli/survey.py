@@ -77,14 +77,13 @@ def _option(flag: str, metavar: str, text: str) -> options.Decorator:
     metavar="all|TYPE,...",
     help="Declare that every distress of these types has been drawn. Otherwise only cracking is.",
 )
-@_option("--project", "FILE", "The report's title, client, inspector, date, logo and conclusions.")
+@options.document
 @click.option(
     "--pictured",
     type=int,
     metavar="N",
     help="Cracks with a photo in the report.  [default: road 24, structure 120, photos 300]",
 )
-@click.option("--word/--no-word", default=True, help="Write report.docx too.  [default: word]")
 @click.option("--no-overlap", is_flag=True, help="The photos do not overlap, so add them up.")
 @click.option("--imperial", is_flag=True, help="Report in feet and inches.")
 @click.option(

@@ -15,6 +15,7 @@ from geocrack.condition.report.sources import Report
 from geocrack.condition.standard import UNCLASSED
 from geocrack.condition.summary import total_cost
 from geocrack.condition.work import QUANTITIES
+from geocrack.results.document.places import degrees
 from geocrack.results.files import Summary, plain
 
 _PER_SURVEY = ("format_version", "created", "standard", "layout", "title", "words")
@@ -53,7 +54,7 @@ class Photos:
         for name, report in self.assessed.items():
             rows = report.tables.register.drop(columns=_NOT_IN_REGISTER, errors="ignore")
             xy = rows[["x", "y"]].to_numpy(float)
-            rows[["longitude", "latitude"]] = report.site.degrees(xy)
+            rows[["longitude", "latitude"]] = degrees(xy, report.site.plane)
             rows[["x", "y"]] = report.site.plane.xy_to_layer(xy)
             rows.insert(0, "photo", name)
             parts.append(rows)
@@ -123,7 +124,7 @@ def _row(name: str, report: Report) -> dict[str, Any]:
     is_coarse = summary["totals"]["too_coarse_m2"] > summary["totals"]["surveyed_m2"] / 2
     is_measured = register["width_resolved"].eq(True) & ~register["sealed"]
     centre = report.tables.units.total_bounds.reshape(2, 2).mean(axis=0, keepdims=True)
-    longitude, latitude = report.site.degrees(centre)[0]
+    longitude, latitude = degrees(centre, report.site.plane)[0]
     return {
         "photo": name,
         "worst_severity": worst,

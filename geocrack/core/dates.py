@@ -23,6 +23,7 @@ def parse_date(text: str, option: str) -> date:
     return readings.pop()
 
 
-def format_date(day: date) -> str:
-    """Return a date such as 31 May 2025, which no reader can take for another."""
+def format_date(day: date | str) -> str:
+    """Return a date, or a time in ISO 8601, as in 31 May 2025, which no reader can mistake."""
+    day = date.fromisoformat(str(day)[:10])
     return f"{day.day} {day:%B %Y}"

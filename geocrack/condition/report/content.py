@@ -1,14 +1,12 @@
 """The sections of a survey's report, in order. Each yields blocks, which become HTML and Word."""
 
 from collections.abc import Callable, Iterable
-from pathlib import Path
 
 from geocrack.condition.report import appendix, entries, first_page, maps, quantities
 from geocrack.condition.report.crack_drawing import crack_drawing
 from geocrack.condition.report.sources import Report
 from geocrack.condition.report.strip_charts import strip_charts
 from geocrack.results.document.blocks import Block, Document
-from geocrack.results.document.html import write_html
 
 SECTIONS: list[Callable[[Report], Iterable[Block]]] = [
     first_page.overview,
@@ -34,12 +32,3 @@ def survey_document(report: Report) -> Document:
     """Return the report of a survey."""
     blocks = (block for section in SECTIONS for block in section(report))
     return first_page.document(report.project, report.say.summary, blocks)
-
-
-def write_report(folder: Path, document: Document, with_word: bool) -> None:
-    """Write report.html and, if asked, report.docx."""
-    write_html(folder / "report.html", document)
-    if with_word:
-        from geocrack.results.document.word import write_word  # slow to import
-
-        write_word(folder / "report.docx", document)

@@ -1,8 +1,6 @@
 """The report's first page: whom it is for, the verdict, and how far that can be trusted."""
 
-import base64
 from collections.abc import Iterable, Iterator
-from datetime import date
 
 from geocrack.condition.rating import NO_WHEEL_PATHS, NOT_SURVEYED, PARTLY_SURVEYED, TOO_COARSE
 from geocrack.condition.report.sources import Report
@@ -22,10 +20,10 @@ from geocrack.results.document.blocks import (
     Facts,
     Heading,
     Keyed,
-    Paragraph,
     Tile,
     Tiles,
 )
+from geocrack.results.document.front_matter import conclusions, titled
 from geocrack.results.document.project import Project
 from geocrack.results.files import Summary
 
@@ -40,30 +38,24 @@ _MOST_NAMED = 3
 
 def document(project: Project, summary: Summary, blocks: Iterable[Block]) -> Document:
     """Return a report of `blocks`, under its title and its particulars."""
-    usual_title = f"{summary['words']['subject']} condition survey"
     particulars = {
-        "Client": project.client,
-        "Reference": project.reference,
-        "Inspected by": project.inspector,
-        "Inspection date": project.inspection_date or imagery_dates(summary) or "Not recorded",
+        "Inspection date": imagery_dates(summary) or "Not recorded",
         "Based on": summary["title"],
     }
-    issued = format_date(date.fromisoformat(summary["created"][:10]))
-    return Document(
-        title=project.title or f"{usual_title}: {summary['name']}",
-        subtitle=f"{usual_title}, prepared on {issued}"
-        if project.title
-        else f"Prepared on {issued}",
+    return titled(
+        blocks,
+        project,
+        summary,
+        subject=f"{summary['words']['subject']} condition survey",
+        particulars=particulars,
         is_draft=not summary["review"]["is_reviewed"],
-        logo_png=base64.b64decode(project.logo) or None,
-        blocks=[Facts(particulars), *blocks],
     )
 
 
 def imagery_dates(summary: Summary) -> str:
     """Return the day or the days on which the imagery was taken, if it records them."""
     days = sorted(filter(None, (each.get("acquired") for each in summary["result"]["sources"])))
-    texts = [format_date(date.fromisoformat(day[:10])) for day in days[:1] + days[-1:]]
+    texts = [format_date(day) for day in days[:1] + days[-1:]]
     return (span(*texts) or texts[0]) if texts else ""
 
 
@@ -93,13 +85,6 @@ def overview(report: Report) -> Iterator[Block]:
         }
     )
     yield from conclusions(report.project)
-
-
-def conclusions(project: Project) -> Iterator[Block]:
-    """Yield the inspector's conclusions, if there are any."""
-    if project.conclusions:
-        yield Heading("Conclusions")
-        yield from map(Paragraph, filter(str.strip, project.conclusions.split("\n\n")))
 
 
 def _index_tile(say: Wording) -> Tile:

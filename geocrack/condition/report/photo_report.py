@@ -22,6 +22,7 @@ from geocrack.results.document.blocks import (
     Tile,
     Tiles,
 )
+from geocrack.results.document.front_matter import conclusions
 from geocrack.results.files import Summary
 
 _MOST_ROWS = 300
@@ -34,7 +35,7 @@ def photo_document(
     say = Wording(summary)
     project = next(iter(photos.assessed.values())).project
     table = photos.table()
-    blocks = [*_overview(table, register, say), *first_page.conclusions(project)]
+    blocks = [*_overview(table, register, say), *conclusions(project)]
     if summary["totals"]:
         blocks += [*quantities.quantities(say), *quantities.work_totals(say)]
     blocks += [*_photo_table(table, say), *appendix.signatures()]

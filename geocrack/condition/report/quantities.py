@@ -11,13 +11,13 @@ from geocrack.condition.report.sources import Report
 from geocrack.condition.report.wording import (
     LEAST_SHOWN,
     Wording,
-    apportioned,
     sentence_case,
     severity_name,
     span,
 )
 from geocrack.condition.standard import NO_CRACKS, UNCLASSED
 from geocrack.results.document.blocks import Block, Column, Grid, Heading, Keyed, Paragraph, Text
+from geocrack.results.document.rounding import apportioned
 
 _MOST_WORK_ROWS = 20
 _MOST_ROWS = 150

@@ -12,17 +12,12 @@ import shapely
 from geocrack.condition.layout import Layout, course_at
 from geocrack.condition.report.tables import Tables
 from geocrack.condition.report.wording import Wording, span
-from geocrack.core.pixels import Floats
-from geocrack.geo.frame import transformer
-from geocrack.geo.plane import GroundPlane, is_on_earth
+from geocrack.geo.plane import GroundPlane
 from geocrack.results.document.drawing import Drawing, View
+from geocrack.results.document.places import coordinates
 from geocrack.results.document.project import Project
 from geocrack.results.imagery.sampling import ResultImagery
 from geocrack.results.read import StoredResult
-from geocrack.results.webmap.plane import WGS84
-
-_PHOTO_SHARPNESS = 1.6
-"""Pixels of a photo to one of its drawing. That prints at about 160 dots an inch."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,26 +42,11 @@ class Site:
             is_unplaced=stored.is_unplaced,
         )
 
-    def degrees(self, xy: Floats) -> Floats:
-        """Return the longitude and latitude of (n, 2) points, or NaN if it is not on Earth."""
-        if not is_on_earth(self.plane.crs):
-            return np.full(xy.shape, np.nan)
-        x, y = self.plane.xy_to_layer(xy).T
-        return np.column_stack(transformer(self.plane.crs, WGS84).transform(x, y))
-
     def coordinates(self, shape: shapely.Geometry, with_pixels: bool = False) -> str:
-        """Return a point on a shape as latitude and longitude, or as a local grid has it.
-
-        A photo has only pixels. Those are given `with_pixels`, or where there is no chainage.
-        """
-        xy = shapely.get_coordinates(shapely.point_on_surface(shape))
-        if is_on_earth(self.plane.crs):
-            longitude, latitude = self.degrees(xy)[0]
-            return f"{latitude:.6f}, {longitude:.6f}"
-        x, y = self.plane.xy_to_layer(xy)[0]
-        if not self.is_unplaced:
-            return f"x\u00a0{x:.2f}, y\u00a0{y:.2f}"
-        return f"column {x:.0f}, row {-y:.0f}" if with_pixels or self.layout.kind == "area" else ""
+        """Return where a shape is. A photo's pixels are given only if asked, or if all there is."""
+        if self.is_unplaced and not with_pixels and self.layout.kind != "area":
+            return ""
+        return coordinates(shape, self.plane, self.is_unplaced)
 
     def view_of(self, shape: shapely.Geometry, size_px: tuple[int, int], margin_px: int) -> View:
         """Return the view of a shape, with a margin in the imagery's pixels. Roads run across."""
@@ -76,9 +56,7 @@ class Site:
     def photo(self, view: View, label: str) -> Drawing:
         """Return a drawing of a view, with the imagery in it if the result holds any there."""
         drawing = Drawing(view.size_px, label, "#f4f5f7")
-        width_px, height_px = (round(side * _PHOTO_SHARPNESS) for side in view.size_px)
-        if image := self.imagery.crop(view.corners, (width_px, height_px)):
-            drawing.photo(image)
+        drawing.photo(self.imagery, view.corners)
         return drawing
 
     def across(self, unit: Mapping[str, Any], say: Wording) -> str:

@@ -11,6 +11,7 @@ from geocrack.condition.standard import UNCLASSED
 from geocrack.core.positions import format_chainage
 from geocrack.core.units import METRES
 from geocrack.results.document.blocks import Keyed
+from geocrack.results.document.rounding import apportioned
 from geocrack.results.files import Summary
 
 LEAST_SHOWN = 0.005
@@ -48,18 +49,6 @@ def percent(share: float) -> str:
 
 def _digits(value: float) -> int:
     return 2 if abs(value) < 10 else 1 if abs(value) < 10_000 else 0
-
-
-def apportioned(values: Iterable[float], digits: int) -> list[str]:
-    """Return values, and then their total, rounded so that they add up to it as printed.
-
-    This is the method of largest remainders. Each is still within one of its last digit.
-    """
-    steps = np.nan_to_num(np.array(list(values), float)) * 10**digits
-    rounded = np.floor(steps + 1e-6)
-    total = np.floor(steps.sum() + 0.5 + 1e-6)
-    rounded[np.argsort(rounded - steps, kind="stable")[: int(total - rounded.sum())]] += 1
-    return [f"{step / 10**digits + 0:,.{digits}f}" for step in (*rounded, total)]
 
 
 class Wording:

@@ -10,11 +10,14 @@ from numpy.typing import ArrayLike
 
 from geocrack.core.pixels import Floats
 from geocrack.core.units import METRES
+from geocrack.results.imagery.sampling import ResultImagery
 
 PAGE_PX = 720
 PAGE_MM = 180
 """The width of a page's text, which fits A4 and Letter. It fixes the printed scale of drawings."""
 INK = "#1b1b1b"
+_PHOTO_SHARPNESS = 1.6
+"""Pixels of a photo to one of its drawing. That prints at about 160 dots an inch."""
 _FONTS = "Arial, Helvetica, Liberation Sans, DejaVu Sans, Noto Sans, sans-serif"
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -101,10 +104,12 @@ class Drawing:
             style = {"fill": "none", "stroke": colour, "stroke_width": width_px} | attributes
             self.add("path", "", d=path, **style)
 
-    def photo(self, data_url: str) -> None:
-        """Fill the drawing with an image."""
-        self.has_photo = True
-        self.add("image", href=data_url, width=self.width_px, height=self.height_px)
+    def photo(self, imagery: ResultImagery, corners: Floats) -> None:
+        """Fill the drawing with the imagery between a view's `corners`, if there is any."""
+        size_px = round(self.width_px * _PHOTO_SHARPNESS), round(self.height_px * _PHOTO_SHARPNESS)
+        if data_url := imagery.crop(corners, size_px):
+            self.has_photo = True
+            self.add("image", href=data_url, width=self.width_px, height=self.height_px)
 
     def text(
         self, x: float, y: float, text: str, anchor: str = "middle", *, is_bold: bool = False

@@ -1,4 +1,4 @@
-"""A document as one HTML file with no script, for the screen, a phone and print."""
+"""A report's files. The HTML one has no script, and suits the screen, a phone and print."""
 
 import base64
 from pathlib import Path
@@ -8,8 +8,8 @@ from geocrack.results.document.drawing import PAGE_MM
 from geocrack.results.files import asset, template, write_text
 
 
-def write_html(path: Path, document: Document) -> None:
-    """Write the page, with its pictures inside it."""
+def write_report(folder: Path, document: Document, with_word: bool) -> None:
+    """Write report.html, with its pictures inside it, and report.docx if that is asked for."""
     page = template("document.html").render(
         document=document,
         style=asset("document.css"),
@@ -17,4 +17,8 @@ def write_html(path: Path, document: Document) -> None:
         logo=document.logo_png and base64.b64encode(document.logo_png).decode(),
         kind=lambda block: type(block).__name__,
     )
-    write_text(path, page)
+    write_text(folder / "report.html", page)
+    if with_word:
+        from geocrack.results.document.word import write_word  # slow to import
+
+        write_word(folder / "report.docx", document)
