@@ -33,7 +33,7 @@ def write_pictures(path: Path, result: ResultLayers, store: ImageryStore) -> Non
         step = 2 ** max(int(np.ceil(np.log2(box.area_px / _MOST_PIXELS) / 2)), 0)
         if step == 1 and index in store.levels:
             with SourcePixels(store.folder.parent, result.summary, store, index) as pixels:
-                window = pixels.read(box)
+                window = pixels.read_shown(box)
             rgb = np.where(np.asarray(window.valid)[..., None], window.rgb, np.uint8(255))
         else:
             rgb = _reduced(store, index, box, step)

@@ -34,7 +34,7 @@ class ReviewImagery(ExitStack):
             if (step := store.base_step(index)) == 1:
                 continue
             pixels = self.enter_context(SourcePixels(folder, summary, store, index))
-            if pixels.step_at(np.array([(-1.0, -1.0)]))[0] > 1:  # the input is gone
+            if not pixels.has_input:
                 self.is_sharp = False
                 continue
             self._pixels[index] = pixels
@@ -51,7 +51,7 @@ class ReviewImagery(ExitStack):
         if name not in self._sharp:
             return self._stored.read_file(name) if name in self._names else None
         tile = self._sharp[name]
-        window = self._pixels[tile.source].read(tile.box)
+        window = self._pixels[tile.source].read_shown(tile.box)
         content = io.BytesIO()
         if name.endswith(".png"):
             assert window.valid is not None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -36,6 +37,11 @@ class SourcePixels(ExitStack):
         self._source = summary["sources"][index]
         self.box = Box(0, 0, self._source["height_px"], self._source["width_px"])
 
+    @property
+    def has_input(self) -> bool:
+        """Whether the input is still there, so that every pixel can be had at its full size."""
+        return self._input is not None
+
     def read(self, box: Box) -> ImageWindow:
         """Return exactly the pixels of `box`. Those beyond the input are not valid."""
         rgb = np.zeros((*box.shape, 3), np.uint8)
@@ -47,6 +53,13 @@ class SourcePixels(ExitStack):
             np.copyto(rgb[index], layer.rgb, where=is_valid[..., None])
             valid[index] |= is_valid
         return ImageWindow(box=box, rgb=rgb, valid=valid)
+
+    def read_shown(self, box: Box) -> ImageWindow:
+        """Return `box` as a picture may show it: only what the store has, so none beyond an AOI."""
+        window = self.read(box)
+        step = self._store.base_step(self._index)
+        stored = self._enlarged(box.snapped(step), step).part(box)
+        return replace(window, valid=np.logical_and(window.valid, stored.valid))
 
     def step_at(self, xy: Floats) -> Ints:
         """Return by how much the pixels that `read` gives were enlarged, at (n, 2) points."""
