@@ -69,7 +69,9 @@ def typed_fields(cracks: pd.DataFrame, measured: pd.DataFrame) -> pd.DataFrame:
         tolerance = np.where(_is_round(values), _EXACT, _NEARLY) * expected + rounding
         is_equal = np.abs(values - expected) <= tolerance
         typed[field] = np.where(np.isnan(expected), looks_typed, ~is_equal)
-    typed["width_mean_mm"] &= cracks["width_mean_mm"].notna().to_numpy()
+    has_mean = cracks["width_mean_mm"].notna().to_numpy()
+    typed["width_mean_mm"] &= has_mean
+    typed["width_error_mm"] &= has_mean | cracks["width_error_mm"].notna().to_numpy()
 
     # Without the stations' errors, a flag is known to be typed only if the row's numbers deny it.
     error_px = (imaging_error_mm(cracks) / cracks["pixel_mm"]).to_numpy()
@@ -77,7 +79,7 @@ def typed_fields(cracks: pd.DataFrame, measured: pd.DataFrame) -> pd.DataFrame:
     is_known = measured["width_error_mm"].notna()
     resolved = cracks["width_resolved"].to_numpy()
     expected = np.where(is_known, measured["width_resolved"].eq(True), resolved & could_be)
-    is_typed = (resolved != expected) & cracks["width_mean_mm"].notna().to_numpy()
+    is_typed = (resolved != expected) & has_mean
     return pd.DataFrame(typed | {"width_resolved": is_typed})
 
 

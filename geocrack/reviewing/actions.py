@@ -84,12 +84,15 @@ class Values(Message):
     note: str | None = Field(None, max_length=10_000)
     sealed: bool = False
     width_mean_mm: float | None = Field(None, gt=0, le=10_000)
+    width_error_mm: float | None = Field(None, ge=0, le=10_000)
 
     def for_layer(self, layer: str) -> dict[str, Any]:
         """Return those that were set and that `layer` has."""
         values = self.model_dump(exclude_unset=True, include=set(LAYERS[layer].fields))
-        if values.get("width_mean_mm", 0) is None:
-            values["width_mean_mm"] = np.nan
+        if "width_mean_mm" in values:  # the imagery's bound says nothing of a gauged width
+            gauged = np.array([self.width_mean_mm, self.width_error_mm], float)
+            values["width_mean_mm"], values["width_error_mm"] = gauged
+            values["width_resolved"] = self.width_mean_mm is not None
         return values
 
 

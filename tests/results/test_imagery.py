@@ -120,6 +120,8 @@ def test_segment_stores_only_the_area_of_interest(tmp_path):
     half = GeoDataFrame(
         geometry=[shapely.box(west, south, (west + east) / 2, north)], crs=whole.crs
     )
-    result = geocrack.segment(path, tmp_path / "half", aoi=half)
+    result = geocrack.segment(path, tmp_path / "half", aoi=half, formats=["png"])
     valid = stored(result.folder).read_window(0, Box(0, 0, *scene.SHAPE)).valid
     assert valid[:, : scene.COLUMNS // 2].all() and not valid[:, scene.COLUMNS // 2 :].any()
+    picture = np.asarray(Image.open(result.folder / "cracks.png"))
+    assert (picture[:, scene.COLUMNS // 2 + 4 :] == 255).all()  # but for the lines' ends

@@ -13,8 +13,10 @@ import pytest
 import shapely
 from affine import Affine
 from PIL import Image
+from reviewing import slab
+from reviewing.slab import MISSED, WIDTHS_PX
 from shapely.ops import substring
-from support.slabs import UTM, command, draw, save
+from support.slabs import UTM, command, draw
 
 import geocrack
 from geocrack.core.errors import GeocrackError
@@ -22,21 +24,13 @@ from geocrack.results import update as updating
 from geocrack.results.digests import digest
 from geocrack.results.read import read_result
 
-WIDTHS_PX = (3, 5, 8, 4)
-MISSED = 3
 NUMBERS = ["length_m", "width_mean_mm", "width_max_mm", "width_error_mm"]
 
 
 def trace(folder, transform=UTM, crs="EPSG:32632"):
-    """A result with three of four cracks, and the true line of the fourth."""
-    rgb, lines = draw(2, WIDTHS_PX)
-    rows, columns = np.mgrid[: rgb.shape[0], : rgb.shape[1]] + 0.5
-    mask = shapely.contains_xy(shapely.MultiLineString(lines[:MISSED]).buffer(3), columns, rows)
-    image = save(folder / "slab.tif", rgb, transform, crs)
-    mask_file = save(folder / "mask.tif", mask * np.uint8(255), transform, crs)
-    geocrack.trace(mask_file, folder / "result", image=image, formats=["csv"])
-    beside = shapely.transform(lines[MISSED].simplify(2), lambda xy: xy + np.array([0, 2]))
-    return folder / "result", beside
+    """A result with three of four cracks, and a line 2 px beside the fourth."""
+    beside = shapely.affinity.translate(slab.drawn()[1][MISSED].simplify(2), 0, 2)
+    return slab.trace(folder, transform, crs), beside
 
 
 @pytest.fixture(scope="module")

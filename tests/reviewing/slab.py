@@ -27,7 +27,7 @@ def trace(folder, transform=UTM, crs="EPSG:32632"):
     mask = shapely.contains_xy(shapely.MultiLineString(lines[:MISSED]).buffer(3), columns, rows)
     image = save(folder / "slab.tif", rgb, transform, crs)
     mask_file = save(folder / "mask.tif", mask * np.uint8(255), transform, crs)
-    return geocrack.trace(mask_file, folder / "result", image=image).folder
+    return geocrack.trace(mask_file, folder / "result", image=image, formats=["csv"]).folder
 
 
 def layer(folder, name="cracks"):

@@ -87,12 +87,12 @@ def test_drawing_cutting_and_describing(page, folder):
     press(page, "d")
     click(page, np.add(along(slab.MISSED, 0), (0, 2)), np.add(along(slab.MISSED, 1), (0, 2)))
     assert layer(folder)["width_mean_px"][4] == pytest.approx(slab.WIDTHS_PX[slab.MISSED], abs=0.5)
-    for key, typed in [("g", "0,5"), ("c", HOSTILE), ("v", "h"), ("t", "ed")]:
+    for key, typed in [("g", "0,5 +- 0,1 mm"), ("c", HOSTILE), ("v", "h"), ("t", "ed")]:
         press(page, key)
         page.keyboard.type(typed)
         press(page, "Enter")
-    fields = ["width_mean_mm", "note", "severity", "type"]
-    assert layer(folder).loc[4, fields].tolist() == [0.5, HOSTILE, "high", "edge"]
+    fields = ["width_mean_mm", "width_error_mm", "note", "severity", "type"]
+    assert layer(folder).loc[4, fields].tolist() == [0.5, 0.1, HOSTILE, "high", "edge"]
 
     press(page, "Escape", "x")
     click(page, along(0, 0.2))

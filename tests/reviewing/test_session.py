@@ -80,16 +80,19 @@ def test_a_split_crack_keeps_its_length_and_a_trim_rejects_the_shorter_part(sess
 
 def test_what_is_typed_and_drawn_reaches_the_survey(session, folder):
     values = {"width_mean_mm": 10.2, "type": "joint_reflection", "severity": "high", "note": "é"}
+    measured = read_result(folder).cracks
     act(session, "set", cracks=[1], values=values)
     act(session, "area", rings=[on_page(session, SQUARE)], values={"type": "pothole"})
 
     stored = read_result(folder)
     assert stored.cracks.loc[0, list(values)].to_dict() == values
     assert stored.cracks["width_typed"].tolist() == [True, False, False]
+    assert np.isnan(stored.cracks["width_error_mm"][0])
     assert stored.areas["area_m2"].tolist() == pytest.approx([0.2 * 0.1], rel=0.002)
 
     act(session, "set", cracks=[1], values={"width_mean_mm": None})
-    assert not read_result(folder).cracks["width_typed"].any()
+    widths = ["width_mean_mm", "width_error_mm", "width_resolved", "width_typed"]
+    pd.testing.assert_frame_equal(read_result(folder).cracks[widths], measured[widths])
 
 
 def test_undo_takes_back_any_run_of_actions(session, folder):

@@ -91,7 +91,7 @@ function severityOptions(layer, value) {
 const FIELDS = {
   type: { key: "T", label: "Type", options: typeOptions },
   severity: { key: "V", label: "Severity", options: severityOptions },
-  width_mean_mm: { key: "G", label: "Gauged (mm)", attributes: { inputmode: "decimal" } },
+  width_mean_mm: { key: "G", label: "Gauged (mm)", attributes: { placeholder: "0.5 +- 0.1" } },
   note: { key: "C", label: "Note", attributes: { maxlength: 10000 } },
   sealed: { key: "K", label: "Sealed", attributes: { type: "checkbox" } },
 };
@@ -125,19 +125,21 @@ function formOf(row, layer, names) {
   }));
 }
 
-function valueOf(name, typed) {
-  if (name === "sealed") return typed;
-  if (name !== "width_mean_mm" || !typed.trim()) return typed.trim() || null;
-  const width = Number(typed.replace(",", ".").replace(/\s*mm\s*$/i, ""));
-  if (!(width > 0)) throw new Error(`“${typed}” is not a width. Type millimetres, such as 0.5.`);
-  return width;
+function valuesOf(name, typed) {
+  if (name === "sealed") return { sealed: typed };
+  if (name !== "width_mean_mm" || !typed.trim()) return { [name]: typed.trim() || null };
+  const [width, ...bounds] = typed.replaceAll(",", ".").replace(/mm/gi, "").split(/±|\+\/?-/).map(Number);
+  if (!(width > 0) || bounds.length > 1 || bounds.some(Number.isNaN)) {
+    throw new Error(`“${typed}” is not a width. Type millimetres, such as 0.5 or 0.5 +- 0.1.`);
+  }
+  return { width_mean_mm: width, width_error_mm: bounds[0] ?? null };
 }
 
 const ringsOf = ({ paths }) => paths.map((xy) => Array.from({ length: xy.length / 2 }, (_, k) => xy.slice(2 * k, 2 * k + 2)));
 
 /** Set one field. Whoever grades or gauges a crack has accepted it, but a note may be a doubt. */
 async function describe(item, name, typed) {
-  const values = { [name]: valueOf(name, typed) };
+  const values = valuesOf(name, typed);
   const isRejected = item.cracks.some((fid) => reviewOf(fid) === REJECTED);
   if (name !== "note" && values[name] !== null && !isRejected) values.review = ACCEPTED;
   if (item.pattern) {

@@ -17,12 +17,12 @@ function editField(name) {
 const COMMANDS = {
   Decide: [
     ["A", "Accept", () => decide(ACCEPTED)], ["R", "Reject", () => decide(REJECTED)],
-    ["⇧A", "Accept in view", () => decideAllInView(ACCEPTED)], ["⇧R", "Reject in view", () => decideAllInView(REJECTED)],
+    ["⇧A", "Accept view", () => decideAllInView(ACCEPTED)], ["⇧R", "Reject view", () => decideAllInView(REJECTED)],
     ["L", "Lasso", "lasso"], ["Z", "Undo", undo],
   ],
   Look: [
     ["N", "Next item", leading(goToNext)], ["P", "Previous", leading(goToPrevious)],
-    ["W", "Unviewed ground", leading(goToUnviewed)], ["Space", "Hold: bare"],
+    ["W", "Unviewed", leading(goToUnviewed)], ["Space", "Bare"],
   ],
   Correct: [["D", "Draw a crack", "line"], ["E", "Draw an area", "area"], ["S", "Split", "split"], ["X", "Trim", "trim"]],
 };
