@@ -1,18 +1,15 @@
-"""How well `geocrack review` orders its work, how true its spot check is, and how fast it runs.
+"""How well `geocrack review` orders its work, and how true its spot check and its widths are.
 
 GEOCRACK_DATA=... python benchmarks/review.py order [--split test] [--keep FOLDER]
 GEOCRACK_DATA=... python benchmarks/review.py spot-check [--split test] [--keep FOLDER]
-python benchmarks/review.py speed [--cracks 100000] [--keep FOLDER]
+python benchmarks/review.py drawn
 
 The first two lay uavcrackx out as a road, and let its labels stand in for the reviewer: a line is
 rejected unless most of it lies on a label, and each labelled stretch with no line is drawn.
 """
 
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -22,7 +19,6 @@ from typing import NamedTuple
 import click
 import numpy as np
 import pandas as pd
-import psutil
 import shapely
 from geopandas import GeoDataFrame, read_file
 from strips import PIXEL_M, Strip, labelled_strip
@@ -42,15 +38,6 @@ ON_LABEL_M = 6 * PIXEL_M
 SHORTEST_DRAWN_M = 20 * PIXEL_M
 BESIDE_M = 100 * PIXEL_M
 NO_AREAS = GeoDataFrame(columns=["confidence", "review", "type"], geometry=[])
-TIMED_KEY = """async (key) => {
-    const start = performance.now();
-    document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
-    while (document.body.getAttribute("aria-busy") === "true") {
-        await new Promise((go) => setTimeout(go, 3));
-    }
-    await new Promise(requestAnimationFrame);
-    return performance.now() - start;
-}"""
 
 split_option = click.option("--split", default="test", help="Constants are chosen on train.")
 keep_option = click.option("--keep", type=Path, help="Work here, and use what is here already.")
@@ -297,47 +284,21 @@ def simulate_checks(lines: GeoDataFrame, ground: shapely.Geometry, checks: int) 
 
 
 @main.command()
-@keep_option
-@click.option("--cracks", default=100_000)
-def speed(keep: Path | None, cracks: int) -> None:
-    """Time the page and its actions in Chromium, on a long road with no imagery."""
-    from playwright.sync_api import sync_playwright
-    from survey import write_result
-
-    with work_folder(keep) as folder, sync_playwright() as driver:
-        if not (folder / "summary.json").exists():
-            folder.mkdir(exist_ok=True)
-            write_result(folder, cracks / 10, 0.5)
-        page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        command = [sys.executable, "-m", "geocrack", "review", folder, "--no-browser", "-q"]
-        with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-            with timed("the command, until it prints its address"):
-                url = server.stdout.readline().strip()
-            with timed("opening the page"):
-                page.goto(url)
-                page.wait_for_selector("body.ready")
-            with timed("the rest of ordering"):
-                page.wait_for_selector("body.ordered", timeout=600_000)
-            for name, keys in {"next": "n", "accept": "a", "undo": "z", "square": "q"}.items():
-                with timed(f"20 times {name}, in all"):
-                    waits_ms = [page.evaluate(TIMED_KEY, key) for key in 20 * keys]
-                print(f"  each waited a median of {np.median(waits_ms):.0f} ms")
-            with timed("finishing, with update"):
-                page.click("#finish")
-                server.wait()
-
-
-@contextmanager
-def timed(name: str) -> Iterator[None]:
-    """Print the time that passes, and the CPU time of the server, its worker and the browser."""
-
-    def cpu_s() -> dict[int, float]:
-        return {p.pid: sum(p.cpu_times()[:2]) for p in psutil.Process().children(recursive=True)}
-
-    start_s, before = time.perf_counter(), cpu_s()
-    yield
-    used_s = sum(seconds - before.get(pid, 0) for pid, seconds in cpu_s().items())
-    print(f"{name}: {time.perf_counter() - start_s:.2f} s, {used_s:.2f} s of CPU")
+def drawn() -> None:
+    """Draw the example's cracks 2 px beside their true lines, and compare the widths they get."""
+    examples = Path(__file__).resolve().parents[1] / "examples"
+    with work_folder(None) as folder:
+        result = geocrack.segment(examples / "road.tif", folder / "result")
+        pixel_mm = result.summary["pixel_mm"]
+        truth = read_file(examples / "road_truth.geojson").to_crs(result.cracks.crs)
+        truth = truth[truth["kind"] != "sealed"]
+        beside = truth.simplify(pixel_mm / 1000).offset_curve(2 * pixel_mm / 1000).line_merge()
+        cracks = result.cracks[:0].reindex(truth.index).set_geometry(beside)
+        cracks.to_file(result.folder / "cracks.gpkg", layer="cracks")
+        widths_mm = geocrack.update(result.folder).cracks["width_mean_mm"].to_numpy()
+    errors_px = np.abs(widths_mm - truth["width_mean_mm"]) / pixel_mm
+    print(f"{(errors_px <= 0.5).sum()} of {len(truth)} lines are within 0.5 px")
+    print(f"error: mean {errors_px.mean():.2f} px, greatest {errors_px.max():.2f} px")
 
 
 if __name__ == "__main__":
