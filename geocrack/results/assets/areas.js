@@ -2,7 +2,7 @@
 const areas = await Polygons.of(data.areas);
 const areaSymbol = (row) => data.areas.symbols[data.areas.rows[row].type];
 
-const areasLayer = canvasLayer({ zIndex: 4 }, (context, area, scale) => {
+const areasLayer = canvasLayer({ zIndex: 4, reaches: (...tile) => areas.reaches(...tile) }, (context, area, scale) => {
   for (const [row, path] of areas.paths(area, scale)) {
     const { colour, weight } = areaSymbol(row);
     Object.assign(context, { fillStyle: `${colour}30`, strokeStyle: colour, lineWidth: weight, lineJoin: "round" });

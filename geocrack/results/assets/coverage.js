@@ -21,9 +21,11 @@ function hatching(tint, stripe) {
 const UNSURVEYED = hatching("#1b1b1b38", "#ffffff70");
 const POORLY_SURVEYED = hatching(`${data.coverage.poorSymbol.colour}24`, `${data.coverage.poorSymbol.colour}90`);
 
+const poorCoverageReaches = (area, margin) => imageryLayer.reaches(area) || coverage.reaches(area, margin);
+
 /** Marks the imagery that was not surveyed, and that in which only a wide crack would show. */
-const poorCoverageLayer = canvasLayer({ zIndex: 3 }, async (context, area, scale) => {
-  await paintImagery(context, area, scale, imageryLayer.sources); // only for its outline
+const poorCoverageLayer = canvasLayer({ zIndex: 3, reaches: poorCoverageReaches }, async (context, area, scale) => {
+  await paintImagery(context, area, scale, imageryLayer.sources, true);
   context.globalCompositeOperation = "source-in";
   context.fillStyle = context.createPattern(UNSURVEYED, "repeat");
   context.fillRect(0, 0, context.canvas.width, context.canvas.height);

@@ -44,6 +44,10 @@ class Lines {
     return found;
   }
 
+  reaches(area, margin) {
+    return this.near(area, margin).length > 0;
+  }
+
   /** Add a line to a path, without vertices closer than a screen pixel. */
   trace(path, i, [left, top], scale) {
     const { xy, starts } = this, last = starts[i + 1] - 2;
@@ -104,7 +108,7 @@ function dashOf(i) {
   return isEstimate(i) ? data.unresolvedDash : data.symbols[columns.symbol[i]].dash;
 }
 
-const cracksLayer = canvasLayer({ zIndex: 5 }, (context, area, scale) => {
+const cracksLayer = canvasLayer({ zIndex: 5, reaches: (...tile) => lines.reaches(...tile) }, (context, area, scale) => {
   const found = lines.near(area, 4 / scale).filter((i) => shown[i]);
   const isCrowded = found.length > 1500; // casings and dashes would only blur into each other
   const bySymbol = data.symbols.map(() => []);

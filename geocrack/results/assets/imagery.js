@@ -3,13 +3,18 @@ const { origin, unit } = data.plane;
 const toLatLng = (x, y) => map.unproject([origin[0] + x * unit, origin[1] + y * unit], 0);
 const scaleAt = (zoom) => unit * 2 ** zoom; // screen pixels for one unit of the plane
 
+const STROKE_REACH_PX = 14; // half the widest stroke, which outlines a selection
+
 function toPlane(latLng) {
   const point = map.project(latLng, 0);
   return [(point.x - origin[0]) / unit, (point.y - origin[1]) / unit];
 }
 
-/** A layer of canvases. `draw` gets each one's [left, top, right, bottom] on the plane. */
-function canvasLayer(options, draw) {
+/**
+ * A layer of canvases. `draw` gets each one's [left, top, right, bottom] on the plane.
+ * One with nothing to show, as `reaches` tells, has no pixels, since even blank ones take time.
+ */
+function canvasLayer({ reaches = () => true, ...options }, draw) {
   const side = 512;
   const layer = L.gridLayer({
     tileSize: side, minZoom: -40, maxZoom: 40, updateWhenZooming: false, keepBuffer: 1, ...options,
@@ -18,16 +23,15 @@ function canvasLayer(options, draw) {
   // Leaflet's own redraw keeps a zoom between levels as it is, and then finds no tiles.
   layer.redraw = () => map.hasLayer(layer) && layer.remove().addTo(map);
   layer.createTile = (coords, done) => {
-    const canvas = element("canvas");
-    const ratio = Math.min(Math.ceil(devicePixelRatio), 2);
-    canvas.width = canvas.height = side * ratio;
-    const context = canvas.getContext("2d");
-    context.scale(ratio, ratio);
     const scale = scaleAt(coords.z);
     const [left, top] = [coords.x, coords.y].map(
       (index, axis) => ((index * side) / 2 ** coords.z - origin[axis]) / unit);
     const area = [left, top, left + side / scale, top + side / scale];
-    Promise.resolve(draw(context, area, scale)).then(() => done(null, canvas));
+    const ratio = reaches(area, STROKE_REACH_PX / scale) ? Math.min(Math.ceil(devicePixelRatio), 2) : 0;
+    const canvas = element("canvas", { width: side * ratio, height: side * ratio });
+    const context = canvas.getContext("2d");
+    context.scale(ratio, ratio);
+    Promise.resolve(ratio && draw(context, area, scale)).then(() => done(null, canvas));
     return canvas;
   };
   return layer;
@@ -111,7 +115,8 @@ async function tilesFor(source, area, scale) {
   return [...(await load(source.levels.slice(-1))), ...tiles].filter(([, image]) => image);
 }
 
-async function paintImagery(context, area, scale, sources) {
+/** With `isOutline`, only where the imagery lies matters, which is quicker to paint. */
+async function paintImagery(context, area, scale, sources, isOutline = false) {
   const tiles = await Promise.all(sources.map((source) => tilesFor(source, area, scale)));
   for (const [tile, image] of tiles.reverse().flat()) {
     const [a, b, c] = tile.corners.map(([x, y]) => [(x - area[0]) * scale, (y - area[1]) * scale]);
@@ -122,7 +127,9 @@ async function paintImagery(context, area, scale, sources) {
     const lap = 0.6 / Math.hypot(...across); // or smoothed edges would show as seams
     context.save();
     context.transform(...across, ...down, ...a);
-    context.drawImage(image, 0, 0, width, height, -lap, -lap, width + 2 * lap, height + 2 * lap);
+    const place = [-lap, -lap, width + 2 * lap, height + 2 * lap];
+    if (isOutline && !tile.masked) context.fillRect(...place);
+    else context.drawImage(image, 0, 0, width, height, ...place);
     context.restore();
   }
 }
@@ -130,8 +137,9 @@ async function paintImagery(context, area, scale, sources) {
 /** The layer of one result's imagery. `options` are Leaflet's, such as `pane`. */
 function imageryOf(imagery, options = {}) {
   const sources = imagery.sources.map((source) => placedSource(source, imagery));
-  const layer = canvasLayer({ zIndex: 1, ...options }, (...tile) => paintImagery(...tile, sources));
-  return Object.assign(layer, { sources });
+  const reaches = (area) => sources.some((source) => meets(source.bounds, area));
+  const layer = canvasLayer({ zIndex: 1, reaches, ...options }, (...tile) => paintImagery(...tile, sources));
+  return Object.assign(layer, { sources, reaches });
 }
 
 const imageryLayer = imageryOf(data);

@@ -43,8 +43,9 @@ function fitAll() {
 
 // The selection is outlined at a distance, so that the crack itself stays in plain sight.
 let selection = null;
-const selectionLayer = canvasLayer({ zIndex: 6 }, (context, area, scale) => {
-  if (!selection) return;
+const selectionReaches = ([left, top, right, bottom], margin) =>
+  selection?.indices.some((i) => meets(selection.shapes.boundsOf(i), [left - margin, top - margin, right + margin, bottom + margin]));
+const selectionLayer = canvasLayer({ zIndex: 6, reaches: selectionReaches }, (context, area, scale) => {
   const { shapes, indices } = selection, path = new Path2D();
   for (const i of indices) shapes.trace(path, i, area, scale);
   Object.assign(context, { lineCap: "round", lineJoin: "round" });

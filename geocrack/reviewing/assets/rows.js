@@ -71,9 +71,10 @@ function removeCrack(fid) {
 }
 
 /** A small layer of polygons: its rows by fid, their shapes, and the layer that draws them. */
-function polygonLayer(name, zIndex, draw) {
+function polygonLayer(name, zIndex, draw, isShown = () => true) {
   const table = { rows: new Map(data[name].map((row) => [row.fid, row])), shapes: polygonsOf(data[name]) };
-  table.layer = canvasLayer({ zIndex }, (context, area, scale) => draw(context, table.shapes.paths(area, scale), scale));
+  const reaches = (area, margin) => isShown() && table.shapes.reaches(area, margin);
+  table.layer = canvasLayer({ zIndex, reaches }, (context, area, scale) => draw(context, table.shapes.paths(area, scale)));
   return table;
 }
 
@@ -96,12 +97,11 @@ const squares = polygonLayer("spot_checks", 7, (context, paths) => {
 /** A view is close up from this many screen pixels for each of the imagery. */
 const CLOSE_SCALE = 0.7;
 
-const viewed = polygonLayer("viewed", 2, (context, paths, scale) => {
-  if (scale >= CLOSE_SCALE) return; // the tint would hide faint cracks
+const viewed = polygonLayer("viewed", 2, (context, paths) => {
   for (const path of paths.values()) context.fill(path);
   Object.assign(context, { globalCompositeOperation: "source-in", fillStyle: "#3aa0ff50" });
   context.fillRect(0, 0, context.canvas.width, context.canvas.height);
-});
+}, () => scaleAt(map.getZoom()) < CLOSE_SCALE); // close up, the tint would hide faint cracks
 
 const polygonLayers = { areas, spot_checks: squares, viewed };
 
@@ -109,9 +109,9 @@ const polygonLayers = { areas, spot_checks: squares, viewed };
 function repaint(layer, bounds) {
   for (const { el, coords } of Object.values(map.hasLayer(layer) ? layer._tiles : {})) {
     if (bounds && !layer._tileCoordsToBounds(coords).pad(0.03).intersects(latLngBoundsOf(bounds))) continue;
-    const context = el.getContext("2d");
-    context.reset();
-    context.drawImage(layer.createTile(coords, () => {}), 0, 0);
+    const fresh = layer.createTile(coords, () => {});
+    el.width = el.height = fresh.width;
+    if (fresh.width) el.getContext("2d").drawImage(fresh, 0, 0);
   }
 }
 
