@@ -51,8 +51,7 @@ def alligator_outlines(
     is_member[pairs[:, is_core[pairs].any(axis=0)]] = True
     if not is_member.any():
         return np.empty(0, object)
-    xy = xy[is_member]
-    core_m = core_m[is_member]
+    xy, core_m = _thinned(xy[is_member], core_m[is_member], side_m / 2)
     batches = _batches(xy, _WIDEST_OPENING * side_m)
     return np.concatenate([_outlines(xy[rows], core_m[rows], side_m) for rows in batches])
 
@@ -81,6 +80,23 @@ def _is_at_a_piece(xy: Floats, pieces: NDArray, side_m: float) -> Flags:
     tree = KDTree(middles, balanced_tree=False)
     distance_m, nearest = tree.query(xy, distance_upper_bound=side_m)
     return distance_m <= np.append(span(pieces) / 2, 0)[nearest] + _TOLERANCE_M
+
+
+def _thinned(xy: Floats, core_m: Floats, step_m: float) -> tuple[Floats, Floats]:
+    """Keep one point of each square that has points all round it, with the `core_m` of them all.
+
+    The others cannot lie on an outline, and would be most of the work of finding it.
+    """
+    column, row = np.floor((xy - xy.min(axis=0)) / step_m).astype(np.int64).T
+    stride = row.max() + 2
+    squares, first, square = np.unique(
+        column * stride + row, return_index=True, return_inverse=True
+    )
+    around = squares + np.add.outer([-stride, 0, stride], [-1, 0, 1]).reshape(-1, 1)
+    is_inner = (squares.take(np.searchsorted(squares, around), mode="clip") == around).all(axis=0)
+    stand_in = np.where(is_inner[square], first[square], np.arange(len(xy)))
+    is_kept = stand_in == np.arange(len(xy))
+    return xy[is_kept], np.bincount(stand_in, core_m, len(xy))[is_kept]
 
 
 def _batches(xy: Floats, apart_m: float) -> list[Ints]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from geocrack.condition.lines import collected, ends_of
 from geocrack.core.groups import connected_groups
 from geocrack.core.pixels import Floats, Ints
-from geocrack.core.runs import best_of_each, unit
+from geocrack.core.runs import best_of_each, distinct, unit
 
 _OVERSHOOT_M = 1e-4
 """A bridge goes this far past the crack that it meets, so that they cross despite rounding."""
@@ -27,19 +27,26 @@ def find_cells(cracks: NDArray, gap_m: float, leap_m: float) -> pd.DataFrame:
     the nearest crack ahead of it within `leap_m`, since the rest of it may have been missed.
     `open_share` is the share of a cell's perimeter that such leaps make up.
     """
-    tree = shapely.STRtree(cracks)
     ends, outward = ends_of(cracks, _HEADING_M)
+    cracks = shapely.simplify(cracks, gap_m / 4, preserve_topology=False)
+    tree = shapely.STRtree(cracks)
     end, target = _near(tree, ends, np.arange(len(ends)), gap_m)
-    gaps = _bridges(ends[end], outward[end], cracks[target])
 
     # Searching a circle that lies ahead of the end favours cracks that are straight on.
     ahead = ends + outward * leap_m / 2
-    loose, target = _near(tree, ahead, np.setdiff1d(np.arange(len(ends)), end), leap_m / 2)
-    nearest = best_of_each(loose, shapely.distance(shapely.points(ends[loose]), cracks[target]))
-    loose = loose[nearest]
-    leaps = _bridges(ends[loose], outward[loose], cracks[target[nearest]])
+    unmet = np.flatnonzero(np.bincount(end, minlength=len(ends)) == 0)
+    loose, aim = _near(tree, ahead, unmet, leap_m / 2)
+    nearest = best_of_each(loose, shapely.distance(shapely.points(ends[loose]), cracks[aim]))
+    is_leap = np.arange(len(end) + len(nearest)) >= len(end)
+    end = np.r_[end, loose[nearest]]
+    target = np.r_[target, aim[nearest]]
 
-    cells = _polygonize(np.concatenate([cracks, gaps, leaps]))
+    cluster = _clusters_with_loops(tree, end // 2, target)
+    is_needed = cluster[target] >= 0
+    end, target, is_leap = end[is_needed], target[is_needed], is_leap[is_needed]
+    bridges = _bridges(ends[end], outward[end], cracks[target])
+    leaps = bridges[is_leap]
+    cells = _polygonize(np.concatenate([cracks, bridges]), np.r_[cluster, cluster[target]])
     cells = cells[shapely.area(cells) > _SMALLEST_CELL_M2]
     on_leap = shapely.line_interpolate_point(leaps, 0.5, normalized=True)
     leap, cell = shapely.STRtree(cells).query(on_leap, "dwithin", _OVERSHOOT_M)
@@ -64,14 +71,22 @@ def _bridges(ends: Floats, outward: Floats, targets: NDArray) -> NDArray:
     return shapely.linestrings(np.stack([ends, met, met + onward * _OVERSHOOT_M], axis=1))
 
 
-def _polygonize(lines: NDArray) -> NDArray:
-    """GEOS is several times as fast on each cluster of lines in turn as on all of them at once."""
-    one, other = shapely.STRtree(lines).query(lines)
-    cluster = connected_groups(one, other, len(lines))
-    # Most clusters are a few short cracks, with too few contacts among them to make a loop.
+def _clusters_with_loops(tree: shapely.STRtree, bridged: Ints, target: Ints) -> Ints:
+    """For each crack, its cluster of cracks that may touch, or -1 if that can make no loop.
+
+    Most clusters are a few short cracks, with too few contacts among them.
+    """
+    count = len(tree.geometries)
+    pairs = np.sort(np.hstack([tree.query(tree.geometries), [bridged, target]]), axis=0)
+    one, other = np.divmod(distinct(pairs[0] * count + pairs[1]), max(count, 1))
+    cluster = connected_groups(one, other, count)
     contacts = np.bincount(cluster[one], one < other)
-    is_long = np.bincount(cluster, shapely.length(lines) > _SHORTEST_LOOP_M) > 0
-    rows = np.flatnonzero(((contacts >= np.bincount(cluster)) | is_long)[cluster])
-    clusters = collected(lines[rows], cluster[rows])
+    is_long = np.bincount(cluster, shapely.length(tree.geometries) > _SHORTEST_LOOP_M) > 0
+    return np.where(((contacts >= np.bincount(cluster)) | is_long)[cluster], cluster, -1)
+
+
+def _polygonize(lines: NDArray, cluster: Ints) -> NDArray:
+    """GEOS is several times as fast on each cluster of lines in turn as on all of them at once."""
+    clusters = collected(lines[cluster >= 0], cluster[cluster >= 0])
     noded = shapely.union_all(clusters[:, None], axis=1)  # `shapely.node` may fail to converge
     return shapely.get_parts(shapely.polygonize(noded[:, None]))

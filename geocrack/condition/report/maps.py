@@ -110,6 +110,10 @@ def rating_map(report: Report) -> Iterator[Block]:
         colour = say.rating(name or None).colour
         outline = ("#333", 0.8) if is_close else (colour, 5)
         drawing.line(view.path(rows.geometry.to_numpy()), *outline, fill=colour)
+    shapes = report.tables.distresses.geometry.to_numpy()
+    is_drawn = bool(is_close and 0 < shapely.get_num_coordinates(shapes).sum() <= _MOST_VERTICES)
+    if is_drawn:
+        drawing.line(view.path(shapes), INK, 0.6)
     drawing.scale_bar(pixel_m, say.imperial)
     kind = report.site.layout.kind
     is_on_earth = report.site.plane.centre is not None
@@ -130,7 +134,8 @@ def rating_map(report: Report) -> Iterator[Block]:
     ]
     enlarged = f"{sentence_case(say.unit_name)}s are drawn larger than they are, the worse on top."
     yield Heading("Ratings")
-    yield Figure([drawing], "", [*legend, say.rating(None)], "" if is_close else enlarged)
+    legend += [say.rating(None), *([Keyed("Cracks and outlines of defects", INK)] * is_drawn)]
+    yield Figure([drawing], "", legend, "" if is_close else enlarged)
 
 
 def _label_units(drawing: Drawing, view: View, units: GeoDataFrame, say: Wording) -> None:

@@ -109,7 +109,7 @@ def _write(
 def _draw(paragraph: WordParagraph, drawing: Drawing, share: float = 1) -> None:
     """Add a drawing, at a `share` of its size."""
     svg = drawing.svg.replace("<svg", '<svg xmlns="http://www.w3.org/2000/svg"', 1)
-    picture = io.BytesIO(svg_to_bytes(svg, zoom=1.5 if drawing.has_photo else 2.5))
+    picture = io.BytesIO(svg_to_bytes(svg, zoom=1.5 if drawing.has_photo else 2))
     if drawing.has_photo:
         rgb = Image.open(picture).convert("RGB")
         picture = io.BytesIO()
