@@ -23,6 +23,7 @@ _FILES = (
     *("report.html", "report.docx", "survey.gpkg", "survey.xlsx", "survey.csv"),
     *("survey_pms.csv", "register.csv", "survey.json"),
 )
+_NEARLY_ALL = 0.95
 _LEAST_SHOWN = 0.05
 """A smaller length or area is not worth a line."""
 
@@ -166,6 +167,8 @@ def _of_units(summary: "Summary", say: "Wording") -> list[str]:
 def _limits_of_imagery(summary: "Summary", say: "Wording") -> list[str]:
     lines = [f"Not rated: {say.units(r['units'])}, {r['reason']}." for r in summary["not_rated"]]
     resolution = summary["resolution"]
+    if (share := summary["totals"]["surveyed_m2"] / summary["totals"]["area_m2"]) < _NEARLY_ALL:
+        lines.insert(0, f"The imagery shows {int(100 * share)}% of the area.")
     if summary["totals"]["too_coarse_m2"] >= _LEAST_SHOWN:
         lines.append(
             f"On {say.amount(summary['totals']['too_coarse_m2'], 'm2')} the imagery is too coarse "

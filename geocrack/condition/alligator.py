@@ -27,6 +27,8 @@ _WIDEST_OPENING = 1.5
 """The outline spans openings between cracks of up to this many sides."""
 LARGEST_ENCLOSED = 4
 """Uncracked ground of up to this many pieces' area belongs to the pattern around or beside it."""
+_LEAST_REACH_M = 0.5
+"""On a pavement, loose ends reach this far, however small the standard's pieces are."""
 _TOLERANCE_M = 0.02
 """Finer zigzags do not add to the amount of crack."""
 _BATCH_POINTS = 2000
@@ -41,19 +43,20 @@ def alligator_outlines(
     A pattern's core is its closed `pieces` and, with `by_density`, any dense cracking. Its outline
     also takes in the cracks within one side of the core, which are its loose ends.
     """
+    reach_m = max(side_m, _LEAST_REACH_M) if by_density else side_m
     xy, length_m = _sample(cracks, side_m / 2)
-    pairs = KDTree(xy, balanced_tree=False).query_pairs(side_m, output_type="ndarray").T
+    pairs = KDTree(xy, balanced_tree=False).query_pairs(reach_m, output_type="ndarray").T
     is_core = (_density(xy, length_m, pairs, side_m) * side_m >= _DENSE) & by_density
     core_m = length_m * is_core
-    core_m[~is_core] = _LEAST_CORE * side_m * _is_at_a_piece(xy[~is_core], pieces, side_m)
+    core_m[~is_core] = _LEAST_CORE * reach_m * _is_at_a_piece(xy[~is_core], pieces, side_m)
     is_core = core_m > 0
     is_member = is_core.copy()
     is_member[pairs[:, is_core[pairs].any(axis=0)]] = True
     if not is_member.any():
         return np.empty(0, object)
-    xy, core_m = _thinned(xy[is_member], core_m[is_member], side_m / 2)
-    batches = _batches(xy, _WIDEST_OPENING * side_m)
-    return np.concatenate([_outlines(xy[rows], core_m[rows], side_m) for rows in batches])
+    xy, core_m = _thinned(xy[is_member], core_m[is_member], reach_m / 2)
+    batches = _batches(xy, _WIDEST_OPENING * reach_m)
+    return np.concatenate([_outlines(xy[rows], core_m[rows], reach_m) for rows in batches])
 
 
 def _sample(cracks: NDArray, step_m: float) -> tuple[Floats, Floats]:
@@ -68,7 +71,7 @@ def _density(xy: Floats, length_m: Floats, pairs: Ints, radius_m: float) -> Floa
     """Metres of crack a square metre around each point, by an Epanechnikov kernel."""
     one, other = pairs
     apart = xy.take(one, axis=0) - xy.take(other, axis=0)
-    weight = 1 - dot(apart, apart) / radius_m**2
+    weight = np.maximum(1 - dot(apart, apart) / radius_m**2, 0)
     nearby_m = length_m + np.bincount(one, weight * length_m[other], len(xy))
     nearby_m += np.bincount(other, weight * length_m[one], len(xy))
     return nearby_m / (np.pi * radius_m**2 / 2)

@@ -132,6 +132,13 @@ def test_the_date_is_the_imagerys_unless_one_is_given(tmp_path):
     assert "Inspection date 31 May 2025" in words(page_of(tmp_path))
 
 
+def test_a_lone_units_worst_defect_is_its_most_severe(tmp_path):
+    spall = {"type": "spall", "severity": "CS2", "geometry": ROAD.area(3, 4, 0, 1)}
+    ROAD.result(tmp_path, [crack(ROAD.line((8, 0), (9, 0)), 5)], areas=[spall], pixel_mm=0.1)
+    geocrack.survey(tmp_path, standard="aashto-mbei", word=False)
+    assert re.search(r"Worst part Crack 1: [a-z ]+, CS3 \(40.7", words(page_of(tmp_path)))
+
+
 def test_finding_nothing_is_no_review(tmp_path):
     ROAD.survey(ROAD.result(tmp_path, []), word=False)
     assert "Draft" in page_of(tmp_path)

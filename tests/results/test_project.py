@@ -30,10 +30,11 @@ def test_every_usual_way_of_writing_it_reads_the_same(tmp_path, text, encoding):
         ('date = "03/04/2026"', "more than one date"),
         ('logo = "nothing.png"', "does not exist"),
         ('logo = "project.toml"', "cannot be read"),
+        ("Dear Sir,", "no line such as"),
         ("", "no line such as"),
     ],
 )
 def test_a_mistake_is_named(tmp_path, text, cause):
-    (tmp_path / "project.toml").write_text(text or "Dear Sir,")
+    (tmp_path / "project.toml").write_text(text)
     with pytest.raises(GeocrackError, match=cause):
         read_project(tmp_path / "project.toml")

@@ -46,14 +46,18 @@ class _Sheet(NamedTuple):
 
 def crack_drawing(report: Report) -> Iterator[Block]:
     """Yield the sheets. If they would fill too many pages, those with the worst units are kept."""
-    if report.worst_first.empty:
-        return
     layout = report.site.layout
+    if report.worst_first.empty or not layout.surveyed_m2.any():
+        return
     units = layout.units[layout.surveyed_m2 > 0]
     outlines = _flattened(units.geometry.to_numpy(), units["section"].to_numpy(), report)
     boxes = pd.DataFrame(shapely.bounds(outlines), units.index, ["left", "low", "right", "high"])
     boxes["route"] = units["route"].astype(object).fillna("") if layout.road else ""
     low_m, high_m = boxes["low"].min(), boxes["high"].max()
+    if not layout.road:  # imagery of a tunnel's crown alone should not be lost in its rings
+        shapes = np.r_[layout.surveyed, report.tables.distresses.geometry.to_numpy()]
+        flat = _flattened(shapely.convex_hull(shapes), np.zeros(len(shapes), int), report)
+        _, low_m, _, high_m = shapely.total_bounds(flat)
     routes = boxes.groupby("route")
     scale = _scale((routes["right"].max() - routes["left"].min()).to_numpy(), high_m - low_m)
     pixel_m = scale * PAGE_MM / 1000 / PAGE_PX
@@ -61,10 +65,11 @@ def crack_drawing(report: Report) -> Iterator[Block]:
     most = _MOST_PAGES * max(int(_PAGE_HEIGHT_PX / sheet_px), 1)
     sheets, is_whole = _sheets(boxes, _LENGTH_PX * pixel_m, report.worst_first.index, most)
 
+    finest = report.say.width(report.say.summary["resolution"]["smallest_width_mm"])
     yield Heading("Crack drawing")
     yield Paragraph(
         f"Scale 1:{scale:,} when printed at full size. {_VIEWS[layout.kind]} Numbers are those of "
-        "the register."
+        f"the register. Cracks under {finest} wide may be missing."
         + (
             " Only the worst parts are drawn here. The map data hold the rest."
             if not is_whole

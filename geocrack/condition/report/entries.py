@@ -76,7 +76,7 @@ def register(report: Report) -> Iterator[Block]:
     if not entries:
         return
     say = report.say
-    cards = [card(entry, report.site, say, _position(entry, report)) for entry in entries]
+    cards = [card(entry, report.site, say, position_of(entry, report)) for entry in entries]
     yield Heading("Register of defects")
     yield Paragraph(introduction(len(cards), report.tables.register), is_aside=True)
     yield Cards(cards)
@@ -147,7 +147,8 @@ def _width(entry: Mapping[str, Any], say: Wording) -> str:
     return f"{text}, widest {widest}" if widest and widest != width else text
 
 
-def _position(entry: Mapping[str, Any], report: Report) -> list[str]:
+def position_of(entry: Mapping[str, Any], report: Report) -> list[str]:
+    """Return where an entry lies along the survey's axis, and then its coordinates."""
     say = report.say
     parts = [say.stretch(entry.get("start_m", np.nan), entry.get("end_m", np.nan))]
     if pd.notna(offset_m := entry.get("offset_m")):

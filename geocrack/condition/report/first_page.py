@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from geocrack.condition.rating import NO_WHEEL_PATHS, NOT_SURVEYED, PARTLY_SURVEYED, TOO_COARSE
+from geocrack.condition.report.entries import position_of
 from geocrack.condition.report.sources import Report
 from geocrack.condition.report.wording import (
     LEAST_SHOWN,
@@ -10,6 +11,7 @@ from geocrack.condition.report.wording import (
     listed,
     percent,
     sentence_case,
+    severity_name,
     span,
 )
 from geocrack.condition.work import GAUGE
@@ -64,12 +66,13 @@ def overview(report: Report) -> Iterator[Block]:
     say = report.say
     summary = say.summary
     totals = summary["totals"]
-    rated = f"{totals['rated_units']:,} of {say.units(totals['units'])} rated"
-    surveyed = Tile(
-        "Area surveyed",
-        say.amount(totals["surveyed_m2"], "m2"),
-        f"{rated}; {say.amount(totals['crack_length_m'])} of cracks",
-    )
+    area, whole = (say.amount(totals[key], "m2") for key in ("surveyed_m2", "area_m2"))
+    notes = [
+        f"of {whole}" if whole != area else "",
+        f"{totals['rated_units']:,} of {say.units(totals['units'])} rated",
+        f"{say.amount(totals['crack_length_m'])} of cracks",
+    ]
+    surveyed = Tile("Area surveyed", area, sentence_case("; ".join(filter(None, notes))))
     worst_label = "Worst stretch" if summary["layout"] in ("road", "tunnel") else "Worst part"
     yield Heading("Summary")
     yield Tiles([_index_tile(say), surveyed, *work_tiles(say)])
@@ -108,15 +111,18 @@ def _basis(say: Wording) -> str:
 
 
 def work_tiles(say: Wording) -> list[Tile]:
-    """Return two tiles at most: the first items of work, and the cost if there are prices."""
-    tiles = []
-    for item in say.summary["work"]:
-        if item["quantity"] >= LEAST_SHOWN and item["work"] != GAUGE:
-            unit = item["quantity_unit"]
-            ends = span(*(say.figure(item[f"quantity_{end}"], unit) for end in ("low", "high")))
-            tiles.append(
-                Tile(item["name"], say.amount(item["quantity"], unit), ends and f"Range {ends}")
-            )
+    """Return two tiles at most: the main items of work, and the cost if there are prices.
+
+    Those are the costliest or else the first, and no two have the same unit of quantity.
+    """
+    items = [i for i in say.summary["work"] if i["quantity"] >= LEAST_SHOWN and i["work"] != GAUGE]
+    by_unit: dict[str, Tile] = {}
+    for item in sorted(items, key=lambda item: -(item.get("cost") or 0)):
+        unit = item["quantity_unit"]
+        ends = span(*(say.figure(item[f"quantity_{end}"], unit) for end in ("low", "high")))
+        tile = Tile(item["name"], say.amount(item["quantity"], unit), ends and f"Range {ends}")
+        by_unit.setdefault(unit, tile)
+    tiles = list(by_unit.values())
     if not (cost := say.summary["cost"]):
         return tiles[:2]
     ends = span(f"{cost['low']:,.0f}", f"{cost['high']:,.0f}")
@@ -133,14 +139,11 @@ def _worst(report: Report) -> str:
     say = report.say
     if report.worst_first.empty:
         return "No defect was found on the surface that could be seen."
-    if len(report.tables.units) == 1:
-        cracks = report.pictured[:1].to_dict("records")
-        places = [(each, report.site.coordinates(each["geometry"])) for each in cracks]
-        return "".join(
-            f"{each['name']}: {say.type_name(each['type']).lower()}, {each['severity']}"
-            f"{place and ', at ' + place}. It is the first entry in the register."
-            for each, place in places
-        )
+    if len(report.tables.units) == 1 and len(report.pictured):
+        entry = report.pictured.loc[report.pictured["grade"].idxmax()]
+        kind = f"{say.type_name(entry['type']).lower()}, {severity_name(entry['severity'])}"
+        place = "; ".join(filter(None, position_of(entry, report)))
+        return f"{entry['name']}: {kind}{place and f' ({place})'}."
     unit = report.worst_first.iloc[0]
     place = report.place_of(unit)
     name = f"{sentence_case(say.unit_name)} {unit['unit_id']}{place and f' ({place})'}"

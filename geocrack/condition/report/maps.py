@@ -201,7 +201,8 @@ def _picture(unit: pd.Series, report: Report) -> Figure:
     say = report.say
     distresses = report.tables.distresses
     rows = distresses[distresses["unit_id"] == unit["unit_id"]]
-    shape = unit["geometry"]
+    seen = report.site.layout.surveyed[unit.name]
+    shape = unit["geometry"] if seen.is_empty else seen
     if len(rows) and shapely.minimum_bounding_radius(shape) > _PICTURED_M / 2:
         rank = rows["severity"].map({name: n for n, name in enumerate(say.summary["severities"])})
         parts = shapely.get_parts(rows.geometry.iloc[rank.fillna(-1).argmax()])

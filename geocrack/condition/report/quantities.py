@@ -184,7 +184,7 @@ def work(report: Report) -> Iterator[Block]:
     if tables.patches is not None and len(tables.patches):
         yield Paragraph(
             "Patches are rectangles with a margin round the damage, so they are larger than the "
-            "areas under Quantities. The cracks inside them are not also sealed.",
+            "areas under Quantities. The cracks in those areas are not also sealed.",
             is_aside=True,
         )
     items = [item for item in say.summary["work"] if item["quantity"] >= LEAST_SHOWN]
@@ -260,7 +260,7 @@ def patches(report: Report) -> Iterator[Block]:
     ]
     columns = [
         Column("Patch", [*map(str, shown.index)], True),
-        Column("In", [span(str(r["first"]), str(r["last"])) or str(r["last"]) for r in rows], True),
+        Column("Starts in", [_unbroken(row["unit_id"]) for row in rows], True),
         Column(say.along_name, [say.stretch(row["start_m"], row["end_m"]) for row in rows], True),
         Column(f"Offset ({say.long})", offsets, True),
         Column("Coordinates", [report.site.coordinates(row["geometry"]) for row in rows], True),
@@ -274,11 +274,10 @@ def patches(report: Report) -> Iterator[Block]:
 
 
 def _whole_patches(parts: pd.DataFrame) -> pd.DataFrame:
-    """A row for each rectangle, which may reach from its `first` unit into its `last`."""
+    """A row for each rectangle, which may reach from one unit into the next."""
     parts = pd.DataFrame(parts).sort_values("start_m", kind="stable")
-    parts = parts.assign(first=parts["unit_id"], last=parts["unit_id"])
-    alike = dict.fromkeys(["first", "left_m", "right_m", "width_m", "geometry"], "first")
-    summed = {"last": "last", "start_m": "min", "end_m": "max", "length_m": "sum", "area_m2": "sum"}
+    alike = dict.fromkeys(["unit_id", "left_m", "right_m", "width_m", "geometry"], "first")
+    summed = {"start_m": "min", "end_m": "max", "length_m": "sum", "area_m2": "sum"}
     return parts.groupby("patch").agg(alike | summed)
 
 

@@ -106,7 +106,7 @@ class Wording:
         if mm is None or pd.isna(mm):
             return ""
         shown = round(mm / 25.4, 3) if self.imperial else round(mm, 2 if abs(mm) < 1 else 1)
-        return f"{shown + 0:{sign}g}\u00a0{self.short}"
+        return f"{shown + 0:{sign if shown else ''}g}\u00a0{self.short}"
 
     def limit(self, mm: float) -> str:
         """Return one of a standard's limits of width, which rounding must not shift."""

@@ -67,6 +67,8 @@ def read_project(project: UserPath | Mapping[str, Any] | None) -> Project:
     try:
         table = tomllib.loads(text)
     except tomllib.TOMLDecodeError:
+        table = {}
+    if not table:
         return _project(_plain_lines(text, path), path)
     tables = [value if isinstance(value, dict) else {key: value} for key, value in table.items()]
     return _project([pair for each in tables for pair in each.items()], path)
