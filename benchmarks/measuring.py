@@ -1,8 +1,8 @@
-"""Print every figure of docs/measuring.md, and draw its plots.
+"""Print the errors of lengths and widths, and what tracing costs.
 
-    python benchmarks/measuring.py [lengths widths real tiles speed million]
+    python benchmarks/measuring.py [lengths widths gauge real tiles speed million]
 
-With no argument it runs every part. `real` and `tiles` need the folder named by GEOCRACK_DATA.
+With no argument it runs every part. `gauge`, `real` and `tiles` need GEOCRACK_DATA.
 """
 
 import os
@@ -15,10 +15,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import cv2
-import matplotlib.pyplot as plt
 import numpy as np
 import shapely
-from PIL import Image
 
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
@@ -38,18 +36,15 @@ BLOCK_PX = 2048
 
 def lengths():
     print("| system | one line | mean length error | worst | mean width error |")
-    rng, everything = np.random.default_rng(SEED), []
+    rng = np.random.default_rng(SEED)
     for system in trials.SYSTEMS:
         outcomes = list(trials.cracks_on_the_ground(rng, system, np.linspace(2, 14, 16)))
-        everything += outcomes
         found = trials.table(outcomes)
         error = np.abs(found.length_error)
         print(
             f"| {system} | {(found.rows == 1).sum()} of {len(outcomes)} | {error.mean():.2%} "
             f"| {error.max():.2%} | {np.abs(found.width_error).mean():.2f} px |"
         )
-    found = trials.table(everything)
-    _plot("length-error", found, 100 * found.length_error, "Length error (%)")
 
 
 def widths():
@@ -70,8 +65,17 @@ def widths():
             f"| {np.median(found.bound):.2f} px | {found.resolved.mean():.0%} "
             f"| {(found.resolved & ~inside).sum()} |"
         )
-        if name == "concrete":
-            _plot("width-error", found, found.width_error, "Width error (px)", found.bound)
+
+
+def gauge():
+    found = trials.table(trials.gauged_cracks(Path(os.environ["GEOCRACK_DATA"])))
+    error = np.abs(found.width_error)
+    print(
+        f"{len(error)} profiles: mean error {error.mean():.2f} px, "
+        f"bias {found.width_error.mean():+.2f} px; "
+        f"{(error <= found.bound)[found.resolved].mean():.0%} of resolved inside bound; "
+        f"{found.resolved[found.true_width >= 2].mean():.0%} resolved from 2 px"
+    )
 
 
 def real():
@@ -169,30 +173,9 @@ def _block(rng, lines):
     return crack, np.dstack([to_srgb(light)] * 3)
 
 
-def _plot(name, found, error, label, bound=None):
-    figure, axes = plt.subplots(1, 2, figsize=(8, 2.8), sharey=True, layout="constrained")
-    across = {"True width (px)": found.true_width, "Direction (°)": found.heading_deg}
-    for plot, (title, x) in zip(axes, across.items(), strict=True):
-        plot.axhline(0, color="0.3", linewidth=0.7)
-        if bound is not None:
-            plot.vlines(x, -bound, bound, color="0.85", zorder=0, label="stated bound")
-        plot.scatter(x, error, s=9, label="error")
-        plot.set_xlabel(title)
-    axes[0].set_ylabel(label)
-    axes[1].set_xticks(range(0, 181, 45))
-    if bound is not None:
-        axes[0].set_xscale("log")
-        axes[0].set_xticks([0.6, 1, 2, 4, 8, 12], ["0.6", "1", "2", "4", "8", "12"])
-        axes[0].minorticks_off()
-        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
-    path = ROOT / "docs/img" / f"{name}.png"
-    figure.savefig(path, dpi=100)
-    Image.open(path).convert("RGB").quantize(32).save(path, optimize=True)
-
-
 if __name__ == "__main__":
     cv2.setNumThreads(1)
-    PARTS = {part.__name__: part for part in (lengths, widths, real, tiles, speed, million)}
+    PARTS = {part.__name__: part for part in (lengths, widths, gauge, real, tiles, speed, million)}
     for chosen in sys.argv[1:] or PARTS:
         print(f"\n## {chosen}")
         PARTS[chosen]()

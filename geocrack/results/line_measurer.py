@@ -12,6 +12,7 @@ from geopandas import GeoDataFrame
 from numpy.typing import ArrayLike
 from pyproj import CRS
 
+from geocrack.core.crack_widths import WidthLimit
 from geocrack.core.pixels import Flags, Ints
 from geocrack.geo.frame import Frame
 from geocrack.geo.polylines import Geometries
@@ -141,7 +142,7 @@ def _trace(lines: Geometries, pixels: SourcePixels, is_snapped: Flags, reach_px:
         along_px=along_px,
         xy=shapely.get_coordinates(points),
         error_px=stations.error_px + step - 1,
-        trusted=stations.trusted & (step == 1),
+        limit=np.where(step == 1, stations.limit, WidthLimit.COARSE_COPY),
     )
     order = np.lexsort([along_px, stations.crack])
     return replace(traced, lines=lines, stations=stations.take(order))

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from geocrack.core.crack_widths import WidthLimit, reasons
 from geocrack.core.fields import LAYERS, REVIEW_STATES
 from geocrack.core.pixels import Floats, Ints
 from geocrack.core.runs import Runs, norm
 from geocrack.geo import Frame
+from geocrack.results.findings import conform_to_layer
 from geocrack.tracing import Traced
 
 _BATCH_VERTICES = 100_000
@@ -19,12 +21,16 @@ _BATCH_VERTICES = 100_000
 Columns = dict[str, Any]
 
 
-def measure(traced: Traced, frame: Frame, source: str) -> tuple[gpd.GeoDataFrame, pd.DataFrame]:
+def measure(
+    traced: Traced, frame: Frame, source: str, resolution_px: float = 1
+) -> tuple[gpd.GeoDataFrame, pd.DataFrame]:
     """Return the layers `cracks` and `stations` of the image `source`, in the frame's CRS.
 
     With no scale, the fields in metres and millimetres are null. Stations have columns `x` and
-    `y` in place of a geometry, which take a fifth of the memory.
+    `y` in place of a geometry, which take a fifth of the memory. `resolution_px` is the size of
+    the finest detail in an image that is known to be enlarged.
     """
+    traced = traced.at_resolution(resolution_px)
     batch = np.cumsum(shapely.get_num_coordinates(traced.lines)) // _BATCH_VERTICES
     batches = np.split(np.arange(len(traced)), np.flatnonzero(np.diff(batch)) + 1)
     parts = [_measure_batch(traced.take(rows), rows + 1, frame) for rows in batches]
@@ -33,8 +39,8 @@ def measure(traced: Traced, frame: Frame, source: str) -> tuple[gpd.GeoDataFrame
     labels = {"network_id": traced.network + 1, "source": source, "review": REVIEW_STATES[0]}
     lines = gpd.array.from_shapely(cracks["geometry"], frame.crs)
     return (
-        gpd.GeoDataFrame(_fields("cracks", cracks | labels) | {"geometry": lines}),
-        pd.DataFrame(_fields("stations", stations) | {axis: stations[axis] for axis in "xy"}),
+        conform_to_layer(LAYERS["cracks"], gpd.GeoDataFrame(cracks | labels | {"geometry": lines})),
+        conform_to_layer(LAYERS["stations"], pd.DataFrame(stations)),
     )
 
 
@@ -47,6 +53,7 @@ def _measure_batch(traced: Traced, crack_id: Ints, frame: Frame) -> tuple[Column
     crack_fields: Columns = {
         "crack_id": crack_id,
         "width_resolved": traced.resolved,
+        "width_reason": reasons(traced.width_limit, ~traced.resolved),
         "length_px": traced.length_px,
         "width_mean_px": traced.width_px.mean,
         "confidence": traced.confidence,
@@ -60,6 +67,7 @@ def _measure_batch(traced: Traced, crack_id: Ints, frame: Frame) -> tuple[Column
         "along_px": stations.along_px,
         "width_px": stations.width_px,
         "width_trusted": stations.trusted,
+        "width_reason": reasons(stations.limit, stations.limit != WidthLimit.ROUGH_SURFACE),
         "x": station_x,
         "y": station_y,
     }
@@ -118,12 +126,3 @@ def _orientation_deg(points: Floats, lines: Runs) -> Floats:
 
 def _joined(parts: list[Columns]) -> Columns:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
-def _fields(layer: str, values: Columns) -> Columns:
-    """Return every field of a layer, in order and of its type. One that is not given is null."""
-    count = len(values["crack_id"])
-    return {
-        field: pd.array(np.broadcast_to(values.get(field, np.nan), count).copy(), kind.dtype)
-        for field, kind in LAYERS[layer].fields.items()
-    }

@@ -253,7 +253,6 @@ def _widths_now(
     widths["width_max_mm"] = np.where(is_exceeded, widths["width_mean_mm"], widths["width_max_mm"])
     widths["width_resolved"] |= (typed["width_mean_mm"] & ~typed["width_resolved"]).to_numpy()
     widths["width_mean_px"] = np.where(is_changed, now["width_mean_px"], cracks["width_mean_px"])
-    reasons = stations.groupby("row")["width_reason"].agg(lambda each: each.mode().min())
-    reason = cracks["width_reason"].mask(is_changed, reasons.reindex(cracks.index))
+    reason = cracks["width_reason"].mask(is_changed, now["width_reason"].to_numpy())
     widths["width_reason"] = np.where(widths["width_resolved"] | reason.isna(), None, reason)
     return widths

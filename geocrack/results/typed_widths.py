@@ -8,7 +8,14 @@ error in a result of format 1, the digits tell: a measurement has about 16 and a
 import numpy as np
 import pandas as pd
 
-from geocrack.core.crack_widths import is_resolved, summarise_widths
+from geocrack.core.crack_widths import (
+    REASONS,
+    WidthLimit,
+    crack_limits,
+    is_resolved,
+    reasons,
+    summarise_widths,
+)
 from geocrack.core.pixels import Flags, Floats
 from geocrack.core.runs import Runs
 
@@ -24,7 +31,7 @@ _FEWEST_ROUNDED = 3
 
 
 def widths_from_stations(stations: pd.DataFrame, cracks: Runs) -> pd.DataFrame:
-    """Return `WIDTH_FIELDS` and `width_mean_px` for each run of stations, as tracing gives them.
+    """Return a crack's width fields for each run of stations, as tracing gives them.
 
     The error leaves out that of the scale. It is null if the stations do not record theirs.
     """
@@ -38,12 +45,17 @@ def widths_from_stations(stations: pd.DataFrame, cracks: Runs) -> pd.DataFrame:
     in_mm = summarise_widths(cracks, width_mm, error_mm, cracks.mean(pixel_mm), 1 / pixel_mm)
     in_px = summarise_widths(cracks, width_px, error_mm / pixel_mm, np.ones(len(cracks)))
     trusted_share = cracks.mean(stations["width_trusted"].to_numpy())
+    resolved = is_resolved(in_px.mean, in_px.error, trusted_share)
+    # A station of format 1 gives no reason.
+    limit = stations["width_reason"].map({text: int(limit) for limit, text in REASONS.items()})
+    limit = limit.to_numpy(float, na_value=WidthLimit.ROUGH_SURFACE).astype(int)
     return pd.DataFrame(
         {
             "width_mean_mm": in_mm.mean,
             "width_max_mm": in_mm.max,
             "width_error_mm": in_mm.error,
-            "width_resolved": is_resolved(in_px.mean, in_px.error, trusted_share),
+            "width_resolved": resolved,
+            "width_reason": reasons(crack_limits(cracks, limit, in_px.mean), ~resolved),
             "width_mean_px": in_px.mean,
         }
     )
@@ -59,11 +71,16 @@ def typed_fields(cracks: pd.DataFrame, measured: pd.DataFrame) -> pd.DataFrame:
     is_drawn = cracks["edited"].to_numpy() & np.isnan(mean_px)
     # A mask can give round widths, so digits count only where the row's own have many.
     digits_tell = cracks["edited"].to_numpy() | (np.isfinite(mean_px) & ~_is_round(mean_px))
+    # Errors may be too alike to show their own rounding, so the fields also count together.
+    rows = (
+        table[WIDTH_FIELDS[:3]].to_numpy(float)[~is_drawn].ravel() for table in (cracks, measured)
+    )
+    common_rounding = _rounding(*rows)
     typed = {}
     for field in WIDTH_FIELDS[:3]:
         values = cracks[field].to_numpy()
         expected = measured[field].to_numpy()
-        rounding = _rounding(values[~is_drawn], expected[~is_drawn])
+        rounding = _rounding(values[~is_drawn], expected[~is_drawn]) or common_rounding
         looks_typed = _is_round(values) & digits_tell & (rounding == 0)
         looks_typed |= is_drawn & np.isfinite(values)
         tolerance = np.where(_is_round(values), _EXACT, _NEARLY) * expected + rounding

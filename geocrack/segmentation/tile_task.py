@@ -121,7 +121,7 @@ class TileResult:
             "vertices": np.frombuffer(self.fragments.vertices.tobytes(), np.uint8),
             "links": np.ascontiguousarray(self.fragments.links),
             "seams": np.ascontiguousarray(self.fragments.seams),
-            "pictured": np.array([self.fragments.pictured]),
+            "has_image": np.array([self.fragments.has_image]),
             "mask": self.mask_bits,
             **self.surveyed.to_arrays("surveyed"),
             **self.patterns.to_arrays("patterns"),
@@ -134,7 +134,7 @@ class TileResult:
             vertices=np.frombuffer(arrays["vertices"].tobytes(), VERTEX),
             links=arrays["links"],
             seams=arrays["seams"],
-            pictured=bool(arrays["pictured"][0]),
+            has_image=bool(arrays["has_image"][0]),
         )
         return cls(
             fragments=fragments,

@@ -5,8 +5,9 @@ a skeleton (thinning.py), and reads the image across it every few pixels (outlin
 Only those vertices are kept.
 
 `assemble` (assembly.py) joins the tiles' fragments (joining.py), removes spurs and bridges gaps
-(cleaning.py), smooths the lines (lines.py) and turns the readings into widths (widths.py). It
-decides what is a crack only after joining, so nothing depends on where the tiles' borders fell.
+(cleaning.py), smooths the lines (lines.py) and turns the readings into widths (widths.py,
+marks.py). It decides what is a crack only after joining, so nothing depends on where the tiles'
+borders fell.
 
 A "band" is the strip of high probability that a crack makes in the map. Unless their docstrings say
 otherwise, the constants in this package were chosen by judgement, on the drawn cracks of

@@ -15,6 +15,7 @@ from geocrack.tracing.branches import Branches
 from geocrack.tracing.cleaning import clean
 from geocrack.tracing.fragments import Fragments
 from geocrack.tracing.lines import Centrelines, centrelines_of
+from geocrack.tracing.marks import without_marks
 from geocrack.tracing.outline import REACH_PX
 from geocrack.tracing.settings import CLEANING, Cleaning
 from geocrack.tracing.traced import Stations, Traced
@@ -98,7 +99,7 @@ def _trace(fragments: Fragments, threshold: float, cleaning: Cleaning) -> Traced
     )
     network = branches.network[centrelines.branch[centrelines.cracks.first]]
     stations = stations_of(
-        centrelines, branches.vertices.take(centrelines.vertex), fragments.pictured
+        centrelines, branches.vertices.take(centrelines.vertex), fragments.has_image
     )
     # A link too short for a station is more like its neighbours than like its own outline.
     counts, sums = (
@@ -106,7 +107,7 @@ def _trace(fragments: Fragments, threshold: float, cleaning: Cleaning) -> Traced
         for weights in (None, stations.width_px)
     )
     rough = np.where(counts > 0, sums / np.maximum(counts, 1), mean_along(branches.outline_px))
-    return Traced(
+    traced = Traced(
         lines=centrelines.lines,
         network=network,
         confidence=cleaning.confidence(probability, shapely.length(centrelines.lines)),
@@ -115,11 +116,26 @@ def _trace(fragments: Fragments, threshold: float, cleaning: Cleaning) -> Traced
         sort_keys=np.round(shapely.bounds(centrelines.lines), 4)[:, [2, 3, 0, 1]],
         stations=stations,
     )
+    is_doubled = _is_doubled(traced.lines)
+    return traced.take(~is_doubled) if is_doubled.any() else traced
 
 
-def stations_of(centrelines: Centrelines, vertices: NDArray[np.void], pictured: bool) -> Stations:
-    """The readings along each crack, averaged over regular stretches."""
-    usable, estimate = _widths_at_vertices(centrelines, vertices, pictured)
+def _is_doubled(lines: NDArray[np.object_]) -> Flags:
+    """Whether each line only repeats a segment of another, as a thin loop does once smoothed."""
+    xy, owner = shapely.get_coordinates(lines, return_index=True)
+    is_segment = owner[1:] == owner[:-1]
+    middle = (xy[1:] + xy[:-1])[is_segment].view(complex).ravel()
+    owner = owner[1:][is_segment]
+    is_single = np.bincount(owner, minlength=len(lines))[owner] == 1
+    order = np.argsort(is_single, kind="stable")
+    is_repeat = np.ones(len(owner), bool)
+    is_repeat[order[np.unique(middle[order], return_index=True)[1]]] = False
+    return np.bincount(owner, is_repeat & is_single, len(lines)) > 0
+
+
+def stations_of(centrelines: Centrelines, vertices: NDArray[np.void], has_image: bool) -> Stations:
+    """Return the readings along each crack, averaged over regular stretches."""
+    usable, estimate = _widths_at_vertices(centrelines, vertices, has_image)
     crack = centrelines.crack[usable]
     along = centrelines.along_px[usable]
     length = shapely.length(centrelines.lines)
@@ -131,26 +147,27 @@ def stations_of(centrelines: Centrelines, vertices: NDArray[np.void], pictured: 
     middle = groups.first + groups.sizes // 2
     xy, owner = shapely.get_coordinates(centrelines.lines, return_index=True)
     lines = Runs.of(owner, len(centrelines.lines))
-    return Stations(
+    stations = Stations(
         crack=crack[middle],
         along_px=along[middle],
         xy=lines.points_at(xy, lines.along(xy), crack[middle], along[middle]),
         tangent=centrelines.tangent[usable][middle],
         width_px=groups.mean(estimate.width_px),
         error_px=groups.mean(estimate.error_px),
-        trusted=groups.mean(estimate.trusted) > 0.5,
+        limit=widths.likeliest_limit(estimate.limits, groups),
     )
+    return without_marks(stations, length)
 
 
 def _widths_at_vertices(
-    centrelines: Centrelines, vertices: NDArray[np.void], pictured: bool
+    centrelines: Centrelines, vertices: NDArray[np.void], has_image: bool
 ) -> tuple[Flags, widths.WidthEstimate]:
     """Which vertices have a usable reading, and the widths at those."""
     count = len(centrelines.lines)
     slant = dot(unit(vertices["heading"].astype(float)), centrelines.tangent)
     usable = np.abs(slant) > _MOST_SLANT
     outline = vertices["outline_px"] * np.abs(slant)
-    if not pictured:
+    if not has_image:
         return usable, widths.from_outline(outline[usable])
     readings = vertices["reading"]
     usable &= np.isfinite(readings["missing_px"])
@@ -160,4 +177,4 @@ def _widths_at_vertices(
     usable &= is_white == mostly_white[centrelines.crack]
     runs = Runs.of(centrelines.crack[usable], count)
     readings = readings.compress(usable)
-    return usable, widths.from_light(readings, outline[usable], slant[usable], runs)
+    return usable, widths.from_light(readings, slant[usable], runs)

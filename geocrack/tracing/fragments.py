@@ -76,7 +76,7 @@ class Fragments:
     """(n, 2) vertex numbers."""
     seams: Ints
     """(n, 3): a vertex, then the column and row of the pixel outside the core that it links to."""
-    pictured: bool
+    has_image: bool
     """Whether there was an image to read."""
 
     def take(self, kept: Flags) -> "Fragments":
@@ -97,7 +97,7 @@ class Fragments:
             vertices=np.concatenate([part.vertices for part in parts]),
             links=np.concatenate([part.links + start for part, start in placed]),
             seams=np.concatenate([part.seams + np.array([start, 0, 0]) for part, start in placed]),
-            pictured=any(part.pictured for part in parts),
+            has_image=any(part.has_image for part in parts),
         )
 
 
@@ -105,7 +105,7 @@ _NO_FRAGMENTS = Fragments(
     vertices=np.empty(0, VERTEX),
     links=np.empty((0, 2), np.int32),
     seams=np.empty((0, 3), np.int32),
-    pictured=False,
+    has_image=False,
 )
 
 
@@ -154,7 +154,7 @@ def trace_tile(
 
     number = np.cumsum(kept, dtype=np.int32) - 1
     seams = np.column_stack([number[crossing[:, 0]], pixel[crossing[:, 1]]]).astype(np.int32)
-    return Fragments(vertices=vertices, links=number[links], seams=seams, pictured=bool(image))
+    return Fragments(vertices=vertices, links=number[links], seams=seams, has_image=bool(image))
 
 
 def _sparse_graph(core: Box, pixel: Ints, links: Ints, kind: Ints) -> tuple[Flags, Ints, Ints]:

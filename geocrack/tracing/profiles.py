@@ -19,16 +19,21 @@ READING = np.dtype(
     [
         ("missing_px", "f2"),  # the light that is missing, as a width of perfect black
         ("depth", "f2"),  # the share missing at the darkest point; below zero for a white crack
-        ("core_px", "f2"),  # the trough's width at `CORE_DEPTH` of its depth
-        ("skirt_px", "f2"),  # and at one less that share of it
+        ("stored_px", "f2"),  # as `missing_px`, but in the values that the camera stored
+        ("floor_px", "f2"),  # the trough's width at each of `_DEPTH_SHARES` of its depth
+        ("core_px", "f2"),
+        ("skirt_px", "f2"),
+        ("foot_px", "f2"),
         ("halo", "f2"),  # how much darker the surface is next to the crack than further off
         ("lip_px", "f2"),  # the light on one rim less that on the other
         ("wall_px", "f2"),  # the same just beyond the rims, where it is lighter than further off
         ("step", "f2"),  # how much the surface differs between the two sides, from 0 to 1
+        ("level", "f2"),  # the surface's light, where 1 is clipped white
+        ("fine_grain", "f2"),  # the surface's roughness from pixel to pixel, which blur removes
+        ("coarse_grain", "f2"),  # and over two pixels
     ]
 )
 
-CORE_DEPTH = 0.7
 REACH_PX = 128
 """The furthest that the image is read from a pixel of the skeleton."""
 
@@ -42,6 +47,10 @@ _BESIDE = np.array([0.4, 1.1, 1.8, 4, 6, 8], np.float32)[:, None]
 _CORE_ROWS = slice(len(_BESIDE), -len(_BESIDE))
 _NEAR, _NEAR_PX = 3, 2.1
 """How many of `_BESIDE` lie next to the crack, and the breadth that they stand for."""
+_GRAIN = steps(1, 9, 9)
+"""Where it reads the surface's grain, in pixels past the trough."""
+_DEPTH_SHARES = {"floor_px": 0.9, "core_px": 0.7, "skirt_px": 0.3, "foot_px": 0.12}
+_GAMMA = 2.2
 _EDGE_BLUR_PX = 0.85
 _TIP_SCAN_PX = 14
 _PLAIN_DEPTH = 0.3
@@ -78,8 +87,10 @@ def read(light: Sampler, across: Rays, middle_px: Floats, outline_px: Floats) ->
     readings = np.empty(len(across), READING)
     total = (missing.sum(axis=0) - (missing[0] + missing[-1]) / 2) * pitch
     readings["missing_px"] = np.clip(total, -1e3, 1e3)
+    stored = sign * (1 - (values[_CORE_ROWS] / surface.under_core) ** np.float32(1 / _GAMMA))
+    readings["stored_px"] = np.clip(stored.sum(axis=0) * pitch, -1e3, 1e3)
     readings["depth"] = sign * np.minimum(depth, 1e3)
-    for name, share in (("core_px", CORE_DEPTH), ("skirt_px", 1 - CORE_DEPTH)):
+    for name, share in _DEPTH_SHARES.items():
         low, high = span(missing, depth * share, peak)
         readings[name] = (high - low) * pitch
     near, far, _, step = surface
@@ -89,7 +100,21 @@ def read(light: Sampler, across: Rays, middle_px: Floats, outline_px: Floats) ->
     walls = np.maximum(near / far.max(axis=0) - 1, 0) * _NEAR_PX * spread
     readings["wall_px"] = np.clip(walls[1] - walls[0], -1e3, 1e3)
     readings["step"] = step
+    readings["level"] = far.max(axis=0)
+    readings["fine_grain"], readings["coarse_grain"] = _grain(light, across, centre, radius)
     return readings
+
+
+def _grain(light: Sampler, across: Rays, centre: Floats, radius: Floats) -> tuple[Floats, Floats]:
+    """The mean second difference of log light beside the crack, at lags of one and two pixels."""
+    beside = radius + _GRAIN
+    distance = np.clip(centre + np.concatenate([-beside, beside]), 4 - REACH_PX, REACH_PX - 4)
+    values = np.log(light.along(across, distance, (-1, 0, 1))).reshape(2, len(_GRAIN), -1)
+    fine, coarse = (
+        np.abs(values[:, 2 * lag :] - 2 * values[:, lag:-lag] + values[:, : -2 * lag])
+        for lag in (1, 2)
+    )
+    return np.nan_to_num(fine.mean(axis=(0, 1))), np.nan_to_num(coarse.mean(axis=(0, 1)))
 
 
 def _surface(values: Floats, distance: Floats, half: Floats) -> _Surface:

@@ -9,9 +9,19 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from geocrack.core.crack_widths import CrackWidths, is_resolved, summarise_widths
+from geocrack.core.crack_widths import (
+    CrackWidths,
+    WidthLimit,
+    crack_limits,
+    is_resolved,
+    is_trusted,
+    summarise_widths,
+)
 from geocrack.core.pixels import Flags, Floats, Ints
 from geocrack.core.runs import Runs
+
+_ERROR_OF_RESOLUTION = 0.8
+"""The usual bound of a width in a sharp image, in pixels, and so in an enlarged one's details."""
 
 
 class Stations(NamedTuple):
@@ -24,7 +34,13 @@ class Stations(NamedTuple):
     tangent: Floats
     width_px: Floats
     error_px: Floats
-    trusted: Flags
+    limit: Ints
+    """A `WidthLimit`."""
+
+    @property
+    def trusted(self) -> Flags:
+        """Whether each is plainly of an open crack."""
+        return is_trusted(self.limit)
 
     def take(self, which: Ints | Flags) -> "Stations":
         """Return some of the stations."""
@@ -65,6 +81,11 @@ class Traced:
         mean, _, error = self.width_px
         return is_resolved(mean, error, self._by_crack.mean(self.stations.trusted))
 
+    @property
+    def width_limit(self) -> Ints:
+        """For each crack, the `WidthLimit` that explains an unresolved width."""
+        return crack_limits(self._by_crack, self.stations.limit, self.width_px.mean)
+
     def widths(
         self, station_scale: Floats, crack_scale: Floats, weights: Floats | None = None
     ) -> CrackWidths:
@@ -87,6 +108,19 @@ class Traced:
             np.where(unmeasured, rough, peak),
             np.where(unmeasured, rough + crack_scale, error),
         )
+
+    def at_resolution(self, resolution_px: float) -> "Traced":
+        """Return the cracks with bounds that allow for an image with no finer detail than this."""
+        if resolution_px <= 1:
+            return self
+        stations = self.stations
+        least_px = _ERROR_OF_RESOLUTION * resolution_px
+        is_limited = stations.trusted & (stations.error_px < least_px)
+        stations = stations._replace(
+            error_px=np.maximum(stations.error_px, least_px),
+            limit=np.where(is_limited, WidthLimit.BLURRED, stations.limit),
+        )
+        return replace(self, stations=stations)
 
     def take(self, which: Ints | Flags) -> "Traced":
         """Return some of the cracks, in the order given, with `network` numbered afresh."""

@@ -1,167 +1,174 @@
-"""From readings of the light to widths, each with a 90% bound.
+"""From readings of the light across a crack to its width, with a 90% bound.
 
-Blur spreads a crack's darkness but keeps its sum, so a thin crack's width is the missing light
-over the darkness of its floor, which has to be assumed. A wide crack shows its floor, and its
-width is the distance between the points of half depth.
+Blur spreads a thin crack's darkness but keeps its sum, and a wide crack shows its two edges. How
+either relates to the true width depends on the crack's floor and rims, and on the camera's tone
+curve and sharpening. The image does not state these, but the trough's shape and the surface's grain
+hint at them. So a small quantile regression turns each reading into a width and a bound, and names
+what most limits it. It judges whether the image is like those of the gauged cracks, with a maker's
+contrast and worn rims, in which a crack looks about 0.7 px wider than in a plain or shrunk image.
 
-The coefficients were fitted together to drawn cracks and to DeepCrack's training photos, and
-`python benchmarks/measuring.py widths real` scores them.
+The regression learns from simulated cracks and cameras. A thin crack shows too little of its shape,
+so real measurements decide there: on cracks that were read with a gauge, the width is in proportion
+to the darkness summed as the camera stored it. `python -m geocrack.training.widths` refits the
+regression, that proportion, and a bias and a least bound from the same gauged cracks.
 """
 
+from functools import cache, partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr
+from safetensors.numpy import load_file
+from scipy.special import expit, softmax
 
-from geocrack.core.pixels import Flags, Floats
+from geocrack.core.crack_widths import WidthLimit, is_trusted
+from geocrack.core.pixels import Floats, Ints
 from geocrack.core.runs import Runs
-from geocrack.tracing.profiles import CORE_DEPTH
 
-_DARKNESS = 0.89
-"""The share of the surface's light that an open crack's floor is taken to lack."""
-_BLUR_PX = 0.86
-"""A usual lens (0.7 px), the pixel's own area and interpolation, as one standard deviation."""
-_SHARPEST_PX, _SOFT_PX, _SOFTEST_PX = 0.7, 0.95, 1.2
-_EDGES_PX = (1.8, 3.5, 10, 100), (1.55, 2.15, 2.4, 10)
-"""The most that blur alone puts between a trough's core and its skirt, by the core's width."""
-_CORE_WEIGHT, _RIM_WEIGHT, _LIP_WEIGHT = 0.4, 1.5, 6
-"""How much the trough's core, worn rims and a sunlit lip correct a thin crack's width."""
-_WALL_WEIGHT, _BROADEST_WALL, _GRAIN_GLARE_PX = 10, 1.5, 0.15
-"""A lit wall's breadth for its surplus light, and in shadows; and the surplus that grain gives."""
-_RAGGED_PX = 0.3
-"""The least bound: a real crack's edges are never the clean steps that the method assumes."""
-_PALEST_OPEN = 0.62
-"""A floor that lacks less of the light than this is filled, or is a stain."""
-_PALEST_SURE = 0.79
-"""A floor that lacks less than this widens the bound."""
-_DAMP = 0.12
-"""A surface this much darker next to the crack than further off hides the crack's edges."""
+MODEL_FILE = Path(__file__).with_name("widths.safetensors")
+
+Weights = dict[str, Floats]
+LIMITS_FROM = 4
+"""The regression's first outputs are the width if the image is like those of the gauged cracks,
+the width if it is not, the log of the bound, and the logit of that likeness. Its limits follow."""
+LEARNT_LIMITS = WidthLimit.SUNLIT + 1
+"""The regression gives a probability for this many of `WidthLimit`, from the first on."""
+_MAYBE_SUNLIT = (0.1, 0.3)
+"""Between these probabilities of a sunlit wall, the bound comes to allow for the whole of it."""
+_THIN_PX = (2.5, 5)
+"""Between these widths of the trough, the summed darkness gives way to the regression."""
+_GAUGED_PRIOR = (1, 2), (2.5, 0)
+"""Widths in pixels, and what is added at each to the log odds that an image is like those of the
+gauged cracks. A hairline shows little of its camera, and most cameras are like theirs."""
+_DECISIVENESS = 2
+"""Multiplies those odds, since the likelier width has the least mean error. These three constants
+balance the errors on gauged cracks, drawn ones and DeepCrack's training set."""
+_FILLED_PX = 2
+"""How much wider a crack that is filled with dust may be than the open one that it looks like."""
+_SURELY_OPEN = 0.6
+"""The least probability of a plain, open crack at which a station is trusted."""
 
 
 class WidthEstimate(NamedTuple):
-    """The width at each reading, with its 90% bound."""
+    """The width at each reading."""
 
     width_px: Floats
     error_px: Floats
-    """The part of the bound that averaging along the crack does not shrink."""
-    trusted: Flags
-    """Whether the reading is plainly of an open, dry crack."""
+    """The part of the 90% bound that averaging along the crack does not shrink."""
+    limits: Floats
+    """(n, m): the probability of each of the first m of `WidthLimit`."""
 
 
 def from_outline(outline_px: Floats) -> WidthEstimate:
     """Return the mask's own width, for want of an image. Its edges may be a pixel out."""
-    return WidthEstimate(outline_px, 1 + 0.2 * outline_px, outline_px >= 4)
+    limit = np.where(outline_px < 4, WidthLimit.MASK_ONLY, WidthLimit.ROUGH_SURFACE)
+    return WidthEstimate(outline_px, 1 + 0.2 * outline_px, np.eye(len(WidthLimit))[limit])
 
 
 def from_light(
-    readings: NDArray[np.void], outline_px: Floats, slant: Floats, runs: Runs
+    readings: NDArray[np.void], slant: Floats, runs: Runs, weights: Weights | None = None
 ) -> WidthEstimate:
-    """Widths from the readings along each crack.
+    """Return the widths from the `profiles.READING`s along each crack, as `runs` lays them out.
 
     `slant` is the cosine of the angle by which a profile missed the crack's true normal. Its sign
-    says which side of the crack the profile began on.
+    says which side of the crack the profile began on. `weights` replace the shipped regression's.
+    """
+    weights = weights or shipped_weights()
+    inputs, trough_px = features(readings, slant, runs)
+    hidden = inputs
+    for layer in ("first", "second"):
+        hidden = np.maximum(hidden @ weights[f"{layer}.weight"].T + weights[f"{layer}.bias"], 0)
+    outputs = hidden @ weights["last.weight"].T + weights["last.bias"]
+    unit_px = output_unit_px(trough_px)
+    if_gauged_px, if_other_px = trough_px + outputs[:, :2].T * unit_px
+    log_odds = outputs[:, 3]
+    expected_px = _between(if_other_px, if_gauged_px, expit(log_odds))
+
+    summed_px = weights["gauge_scale"] * _near(readings["stored_px"] * np.abs(slant), runs)
+    breadth = np.interp(trough_px, _THIN_PX, (0, 1))
+    gauged_px = _between(summed_px, if_gauged_px - weights["gauge_bias_px"], breadth)
+    gauged_share = expit(_DECISIVENESS * (log_odds + np.interp(summed_px, *_GAUGED_PRIOR)))
+    width_px = np.maximum(_between(if_other_px, gauged_px, gauged_share), 0.1)
+    # The bound holds the learnt one about the expected width, and the gauge's about its own.
+    error_px = np.exp(outputs[:, 2].clip(-3, 3)) * unit_px + np.abs(width_px - expected_px)
+    error_px = np.maximum(error_px, np.hypot(weights["gauge_error_px"], width_px - gauged_px))
+    # A pit or a dark stone that touches the crack for a few pixels is not its width.
+    width_px = np.minimum(width_px, 1.3 * runs.running_median(width_px, 7) + 0.3)
+    limits = softmax(outputs[:, LIMITS_FROM:], axis=1)
+    # A sunlit wall may be as broad as the shadow that was measured.
+    unseen_px = np.interp(limits[:, WidthLimit.SUNLIT], _MAYBE_SUNLIT, (0, 1)) * (width_px + 1)
+    unseen_px = np.maximum(unseen_px, limits[:, WidthLimit.FILLED] * _FILLED_PX)
+    return WidthEstimate(width_px, np.maximum(error_px, unseen_px), limits)
+
+
+def likeliest_limit(probabilities: Floats, stations: Runs) -> Ints:
+    """Return a `WidthLimit` for each run of readings, from `WidthEstimate.limits`."""
+    means = np.add.reduceat(probabilities, stations.first) / stations.sizes[:, None]
+    is_plain = is_trusted(np.arange(probabilities.shape[1]))
+    is_open = means[:, is_plain].sum(axis=1) >= _SURELY_OPEN
+    return np.where(is_open[:, None] == is_plain, means, -1).argmax(axis=1).astype(np.uint8)
+
+
+def features(readings: NDArray[np.void], slant: Floats, runs: Runs) -> tuple[Floats, Floats]:
+    """Return the regression's inputs for each reading, and the trough's width at half depth.
+
+    The regression predicts a correction to that width. It sees the trough as it is over 15 px of
+    the crack, and everything over 75 px, where the grain of the surface averages out.
     """
     around = np.array([runs.shifted(step) for step in (-10, -5, 0, 5, 10)])
 
-    def median_filtered(values: Floats) -> Floats:
-        return runs.running_median(values.astype(np.float32), 2)
+    near = partial(_near, runs=runs)
 
-    def smoothed(values: Floats) -> Floats:
-        """Steadier still, for signs that the grain of a surface can mimic."""
-        return median_filtered(values).take(around).mean(axis=0)
+    def far(values: Floats) -> Floats:
+        return values.take(around).mean(axis=0)
 
-    missing, core, skirt = (
-        median_filtered(readings[name] * np.abs(slant))
-        for name in ("missing_px", "core_px", "skirt_px")
-    )
-    missing = np.maximum(missing, 0.05)
-    depth = median_filtered(np.abs(readings["depth"]))
-    is_white = readings["depth"] < 0
-    # Edges softer than any lens makes them are worn or stained rims, which are not the opening.
-    softness = skirt - core - np.interp(core, *_EDGES_PX)
-    rims = np.maximum(softness, 0)
-    half = (core + skirt - rims) / 2
-    usual_half, usual_depth = smoothed(half), smoothed(depth)
-
-    # A floor is at least as dark as the sharpest lens would need to give the depth that was seen.
-    darkness = np.clip(smoothed(depth / _peak(missing, _SHARPEST_PX)), _DARKNESS, 1)
-    by_light = missing / darkness
-    by_edges = _unblurred(half, _BLUR_PX)
-    usual_step = smoothed(readings["step"])
-    grain = smoothed(np.abs(readings["halo"])) + usual_step / 2
-    stands_out = np.clip(usual_depth / np.minimum(0.02 + 2.5 * grain, 0.35) - 1, 0, 1)
-    # Real floors vary. Once a trough is wider than the blur, its core is a second opinion.
-    core_weight = np.interp(
-        smoothed(by_light), (0.8, 1.3, 2.6, 4.5), (0, _CORE_WEIGHT, _CORE_WEIGHT, 0)
-    )
-    core_correction = core_weight * stands_out * (core + 0.1 - by_light)
-    usual_rims = smoothed(rims)
-    by_light = by_light + core_correction - np.minimum(_RIM_WEIGHT * usual_rims, 0.4)
-    shows_floor = np.clip((usual_half - 3.0) / 1.5, 0, 1) * stands_out
-    shows_floor[is_white] = 1
-    # Blur mixes a sunlit lip into the crack, and leaves only a little of it to be seen.
-    lip = _LIP_WEIGHT * np.abs(smoothed(readings["lip_px"] * np.sign(slant)))
-    width = by_light + shows_floor * (by_edges - by_light) + np.minimum(lip, 0.5) * ~is_white
-    width = np.maximum(width, 0.1)
-    # A pit or a dark stone that touches the crack for a few pixels is not its width.
-    width = np.minimum(width, 1.3 * runs.running_median(width, 7) + 0.3)
-    usual_width = smoothed(width)
-
-    # Through the sharpest lens, the same trough would be a wider crack with a paler floor.
-    paler = np.maximum(_unblurred(usual_half, _SHARPEST_PX) - usual_width, 0)
-    step = np.maximum(usual_step - 0.15, 0)
-    # A floor that is rather pale may be a damp rim with a thinner crack down its middle.
-    floor = usual_depth / _peak(usual_width, _SOFT_PX)
-    pallor = np.clip((_PALEST_SURE - floor) / (_PALEST_SURE - _PALEST_OPEN), 0, 1)
-    errors_px = {
-        "ragged edges": np.full(len(width), _RAGGED_PX),
-        "unknown floor": width * (0.11 - 0.07 * shows_floor),
-        # A deep trough has no pale floor.
-        "wider and paler": paler * np.clip(1.5 - 1.3 * usual_depth, 0.6, 1),
-        "core correction": smoothed(core_correction) * (1 - shows_floor) / 2,
-        "worn rims": 3 * usual_rims,
-        "soft lens or damp rim": (
-            6 * np.clip(smoothed(softness) + 0.15, 0, 0.25) * np.clip(usual_width - 2, 0, 1)
-        ),
-        "sunlit lip": lip,
-        "uneven light": step * np.maximum(1.8, smoothed(outline_px - width) + 0.8),
-        "pale floor": np.minimum(2 * pallor, 1) * np.maximum(width - 1, 0),
-    }
-    # A broad, bright band beside the shadow is a groove's sunlit wall, or only the ground past
-    # its rim. The width is put halfway between the two.
-    glare = np.abs(smoothed(readings["wall_px"] * np.sign(slant)))
-    glare -= _GRAIN_GLARE_PX * np.maximum(usual_width / 8, 1)
-    wall = np.clip(_WALL_WEIGHT * glare, 0, _BROADEST_WALL * usual_width + 0.5) * ~is_white
-    error = np.sqrt(np.sum(np.square([*errors_px.values(), 0.6 * wall]), axis=0))
-
-    is_open = smoothed(missing) >= _PALEST_OPEN * _unblurred(usual_half, _SOFTEST_PX)
-    is_open &= usual_depth >= _PALEST_OPEN * _peak(usual_width, _BLUR_PX)
-    is_dry = (smoothed(readings["halo"]) < _DAMP) & (usual_rims < 0.3 + 0.1 * usual_half)
-    trusted = is_open & is_dry & ~is_white
-    # What is not plainly an open crack may be a stain or a deposit around a hairline.
-    doubt = np.where(trusted, 0, width - np.minimum(width, outline_px) / 2)
-    trusted &= wall < 0.3 + 0.15 * usual_width
-    return WidthEstimate(width + wall / 2, np.maximum(error, doubt), trusted)
+    size = {name: near(readings[name] * np.abs(slant)).clip(0.02) for name in _LENGTHS}
+    trough_px = (size["core_px"] + size["skirt_px"]) / 2
+    unit_px = output_unit_px(trough_px)
+    depth = near(readings["depth"])
+    trough = [
+        np.log(trough_px),
+        1 / (1 + trough_px),
+        *((size[name] - trough_px) / unit_px for name in _LENGTHS),
+        np.abs(depth).clip(0, 2),
+        np.log(np.clip(1 - depth, 0.003, 10)) / 2,  # the floor's light, in which a black toe shows
+    ]
+    fine, coarse = (np.log(far(near(readings[name])) + 0.003) for name in _GRAINS)
+    level = far(near(readings["level"]))
+    surroundings = [
+        5 * far(near(readings["halo"])),
+        5 * far(near(readings["step"])),
+        *(np.arcsinh(4 * np.abs(far(near(readings[name] * np.sign(slant))))) for name in _GLARES),
+        np.log(level) / 2,
+        level**4,  # how near the surface is to clipping
+        coarse / 2,
+        3 * (fine - coarse),
+    ]
+    columns = [*trough, *map(far, trough), *surroundings]
+    return np.nan_to_num(np.column_stack(columns)).clip(-8, 8), trough_px
 
 
-def _peak(width_px: Floats, blur_px: float) -> Floats:
-    """The share of a crack's darkness that is left at its middle after blur."""
-    return 2 * ndtr(width_px / (2 * blur_px)) - 1
+def output_unit_px(trough_px: Floats) -> Floats:
+    """Return the unit of the regression's outputs, which grows so that wide cracks need no more."""
+    return 1 + trough_px / 10
 
 
-def _half_widths() -> tuple[Floats, Floats]:
-    """A table of troughs' widths at half depth and of true widths, for a blur of 1."""
-    width = np.linspace(0.05, 8, 60)[:, None]
-    t = np.linspace(0, 6, 601)
-    trough = ndtr(t + width / 2) - ndtr(t - width / 2)
-    levels = np.array([CORE_DEPTH, 1 - CORE_DEPTH])
-    half = [np.interp(-row[0] * levels, -row, t).sum() for row in trough]
-    return np.array([*half, 1e4]), np.array([*width[:, 0], 1e4])
+def _between(start: Floats, end: Floats, share: Floats) -> Floats:
+    return start + share * (end - start)
 
 
-_HALF_WIDTHS = _half_widths()
+def _near(values: Floats, runs: Runs) -> Floats:
+    """The median of each reading and the two on either side."""
+    return runs.running_median(values.astype(np.float32), 2).astype(float)
 
 
-def _unblurred(half_px: Floats, blur_px: float) -> Floats:
-    return blur_px * np.interp(half_px / blur_px, *_HALF_WIDTHS)
+_LENGTHS = ("missing_px", "stored_px", "floor_px", "core_px", "foot_px", "skirt_px")
+_GLARES = ("lip_px", "wall_px")
+_GRAINS = ("fine_grain", "coarse_grain")
+
+
+@cache
+def shipped_weights() -> Weights:
+    """Return the regression's weights and the gauge's constants, as geocrack ships them."""
+    return {name: values.astype(float) for name, values in load_file(MODEL_FILE).items()}

@@ -42,7 +42,7 @@ def beside(line):
 def test_a_line_beside_a_crack_is_moved_onto_it_and_gets_its_width(slab):
     result, lines = slab
     cracks = measure(result, map(beside, lines), snapped=True)
-    assert cracks["width_mean_px"].tolist() == pytest.approx(WIDTHS_PX, abs=0.5, rel=0.06)
+    assert cracks["width_mean_px"].tolist() == pytest.approx(WIDTHS_PX, abs=0.7, rel=0.06)
     assert cracks["length_px"].tolist() == pytest.approx(shapely.length(lines), rel=0.02)
     for found, line in zip(cracks.geometry, lines, strict=True):
         assert found.intersection(on_map(line.buffer(1))).length > 0.95 * found.length
@@ -52,7 +52,7 @@ def test_a_line_that_is_not_snapped_keeps_its_shape_and_still_gets_the_width(sla
     result, lines = slab
     [crack] = measure(result, [beside(lines[0])]).itertuples()
     assert crack.geometry == on_map(beside(lines[0]))
-    assert crack.width_mean_px == pytest.approx(WIDTHS_PX[0], abs=0.5)
+    assert crack.width_mean_px == pytest.approx(WIDTHS_PX[0], abs=0.7)
 
 
 def test_two_ends_are_enough(slab):
@@ -78,6 +78,6 @@ def test_only_the_very_input_is_used_and_coarse_stored_imagery_resolves_nothing(
     save(tmp_path / "image.tif", large[::-1])  # next year's flight, under the same name
     [from_store] = measure(result, lines).itertuples()
 
-    assert from_input.width_resolved and from_input.width_mean_px == pytest.approx(3, abs=0.5)
+    assert from_input.width_resolved and from_input.width_mean_px == pytest.approx(3, abs=0.7)
     assert not from_store.width_resolved
     assert abs(from_store.width_mean_mm - 6) < from_store.width_error_mm

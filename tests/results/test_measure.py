@@ -36,7 +36,7 @@ def test_curved_cracks_have_true_lengths_and_widths(system):
 
     assert (found.rows == 1).all()
     assert np.abs(found.length_error).mean() <= 0.01
-    assert np.abs(found.width_error).mean() <= 0.2
+    assert np.abs(found.width_error).mean() <= 0.45
 
 
 @pytest.mark.parametrize("system", ["degrees", "rotated", "south-up", "non-square"])

@@ -1,6 +1,7 @@
 """Measure cracks of known size. The tests hold these to their limits; the benchmark plots them."""
 
 from typing import NamedTuple
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -13,6 +14,8 @@ from tracing import truth
 from geocrack.core.pixels import LINEAR, to_srgb
 from geocrack.geo import Frame
 from geocrack.results.measure import measure
+from geocrack.tracing import widths
+from geocrack.training.widths.gauge import calibrate, read_gauged
 
 SIZE = 320
 
@@ -71,6 +74,8 @@ CONDITIONS = {
         [crack, (truth.band(line, w + 2 * rng.uniform(1.5, 12)), rng.uniform(0.45, 0.75))],
         {},
     ),
+    "overexposed": lambda rng, line, w, crack: ([crack], {"exposure": 4}),
+    "linear values": lambda rng, line, w, crack: ([crack], {"exposure": 2, "is_linear": True}),
     "sunlit groove": lambda rng, line, w, crack: (
         [(_beside(line, 0, w / 2), crack[1]), (_beside(line, 0, -w / 2), rng.uniform(1.3, 2))],
         {},
@@ -97,6 +102,38 @@ def pictured_crack(rng, width, condition="concrete", heading_deg=None, outline=N
         traced.width_px.error[main],
         traced.resolved[main],
     )
+
+
+def enlarged_crack(rng, width, times=2):
+    """A crack on concrete, in an image that was then enlarged. Widths are in its old pixels."""
+    line = truth.curve(rng, 130, centre=(80, 80))
+    layers = [(truth.band(line, width), rng.uniform(0.08, 0.2))]
+    rgb = truth.photograph(rng, layers, (160, 160), blur=rng.uniform(0.5, 0.9))
+    crack = truth.probability(truth.band(line, max(width, 2.5)), (160, 160))
+    crack, rgb = (
+        cv2.resize(each, None, None, times, times, cv2.INTER_CUBIC) for each in (crack, rgb)
+    )
+    traced = truth.trace(crack, rgb)
+    main = traced.length_px.argmax()
+    mean, _, bound = (each[main] / times for each in traced.width_px)
+    return Outcome(width, 0, len(traced), 0, mean - width, bound, traced.resolved[main])
+
+
+def gauged_cracks(shared):
+    """The real cracks that were read with a gauge, each half calibrated on the other alone."""
+    halves = read_gauged(shared / "data/research/gauge_profiles/profiles.csv")
+    for for_calibration, left_out in (halves, halves[::-1]):
+        weights = calibrate(widths.shipped_weights(), for_calibration)
+        with mock.patch.object(widths, "shipped_weights", return_value=weights):
+            yield from [_gauged_crack(crack) for crack in left_out]
+
+
+def _gauged_crack(crack):
+    band = np.zeros(crack.image.shape[:2], np.uint8)
+    band[:, crack.column - 1 : crack.column + 2] = 255
+    traced = truth.trace(band, crack.image)
+    [mean], _, [bound] = traced.width_px
+    return Outcome(crack.width_px, 0, 1, 0, mean - crack.width_px, bound, traced.resolved[0])
 
 
 def _placed(crs, lon, lat, steps):

@@ -70,7 +70,16 @@ def grain(rng, shape, size):
 
 
 def photograph(
-    rng, layers, shape=(320, 320), *, blur=0.7, surface="concrete", sharpen=0.0, jpeg=None
+    rng,
+    layers,
+    shape=(320, 320),
+    *,
+    blur=0.7,
+    surface="concrete",
+    sharpen=0.0,
+    jpeg=None,
+    exposure=1,
+    is_linear=False,
 ):
     """sRGB bytes. Each layer is a polygon and the factor by which it changes the light."""
     texture = np.zeros(shape, np.float32)
@@ -81,7 +90,8 @@ def photograph(
         light *= 1 + (factor - 1) * cover(polygon, shape)
     light = _pixels(cv2.GaussianBlur(light, (0, 0), blur * FINE))
     light += np.sqrt(light) * 0.008 * rng.standard_normal(shape, np.float32)
-    grey = to_srgb(light)
+    light = np.clip(light * exposure, 0, 1)
+    grey = np.rint(255 * light).astype(np.uint8) if is_linear else to_srgb(light)
     if sharpen:
         grey = cv2.addWeighted(grey, 1 + sharpen, cv2.GaussianBlur(grey, (0, 0), 1), -sharpen, 0)
     if jpeg:
