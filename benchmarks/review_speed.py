@@ -116,6 +116,8 @@ def time_review(result):
                     with timed(f"20 times {name}, in all"):
                         waits_ms = [page.evaluate(TIMED_KEY, key) for _ in range(20)]
                     print(f"  each waited a median of {np.median(waits_ms):.0f} ms")
+                page.click("#finish")
+                server.wait()
             finally:
                 server.terminate()
 

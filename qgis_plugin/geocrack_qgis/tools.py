@@ -259,6 +259,13 @@ class Survey(_FromResults):
         self.field("ROUTE_FIELD", "Field of each line's route", "ROAD")
         self.field("START_FIELD", "Field of each route's start chainage", "ROAD")
         self.option("LANES", "Lanes", QgsProcessingParameterNumber, advanced=True, minValue=1)
+        self.option(
+            "PICTURED",
+            "Cracks with a photo",
+            QgsProcessingParameterNumber,
+            advanced=True,
+            minValue=0,
+        )
         for name, label in {
             "START": "Chainage at the start, such as 1+200",
             "ORIGIN": "Station and elevation of a wall's bottom left, such as 120m,85m",
@@ -271,6 +278,7 @@ class Survey(_FromResults):
         for name, label, kind in [
             ("REVERSE", "Chainage starts at the other end", QgsProcessingParameterBoolean),
             ("BY_LANE", "A unit for each lane", QgsProcessingParameterBoolean),
+            ("PROJECT", "The report's title, client and logo", QgsProcessingParameterFile),
             ("PRICES", "Unit prices, as CSV", QgsProcessingParameterFile),
             ("CHECKS", "Widths read in the field, as CSV", QgsProcessingParameterFile),
         ]:

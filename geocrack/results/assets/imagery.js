@@ -22,16 +22,21 @@ function canvasLayer({ reaches = () => true, ...options }, draw) {
   layer._wrapCoords = (coords) => coords; // a survey across 180° stays in one piece
   // Leaflet's own redraw keeps a zoom between levels as it is, and then finds no tiles.
   layer.redraw = () => map.hasLayer(layer) && layer.remove().addTo(map);
-  layer.createTile = (coords, done) => {
+  layer.paint = (canvas, coords) => {
     const scale = scaleAt(coords.z);
     const [left, top] = [coords.x, coords.y].map(
       (index, axis) => ((index * side) / 2 ** coords.z - origin[axis]) / unit);
     const area = [left, top, left + side / scale, top + side / scale];
     const ratio = reaches(area, STROKE_REACH_PX / scale) ? Math.min(Math.ceil(devicePixelRatio), 2) : 0;
-    const canvas = element("canvas", { width: side * ratio, height: side * ratio });
+    canvas.width = canvas.height = side * ratio;
+    if (!ratio) return null;
     const context = canvas.getContext("2d");
     context.scale(ratio, ratio);
-    Promise.resolve(ratio && draw(context, area, scale)).then(() => done(null, canvas));
+    return draw(context, area, scale);
+  };
+  layer.createTile = (coords, done) => {
+    const canvas = element("canvas");
+    Promise.resolve(layer.paint(canvas, coords)).then(() => done(null, canvas));
     return canvas;
   };
   return layer;

@@ -109,9 +109,7 @@ const polygonLayers = { areas, spot_checks: squares, viewed };
 function repaint(layer, bounds) {
   for (const { el, coords } of Object.values(map.hasLayer(layer) ? layer._tiles : {})) {
     if (bounds && !layer._tileCoordsToBounds(coords).pad(0.03).intersects(latLngBoundsOf(bounds))) continue;
-    const fresh = layer.createTile(coords, () => {});
-    el.width = el.height = fresh.width;
-    if (fresh.width) el.getContext("2d").drawImage(fresh, 0, 0);
+    requestAnimationFrame(() => el.isConnected && layer.paint(el, coords)); // the view may move on first
   }
 }
 
