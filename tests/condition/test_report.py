@@ -9,7 +9,7 @@ import docx
 import pytest
 import shapely
 from click.testing import CliRunner
-from condition.sites import Course, crack, second_case
+from condition.sites import UTM, Course, crack, second_case, table
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -41,9 +41,9 @@ def words(page):
 
 def tables(page):
     """Each table with a total, as its columns of text by heading."""
-    for table in re.findall(r'<table class="[^"]*totalled.*?</table>', page, re.DOTALL):
+    for grid in re.findall(r'<table class="[^"]*totalled.*?</table>', page, re.DOTALL):
         columns = {}
-        for heading, cell in re.findall(r'data-label="(.*?)">(.*?)</td>', table, re.DOTALL):
+        for heading, cell in re.findall(r'data-label="(.*?)">(.*?)</td>', grid, re.DOTALL):
             columns.setdefault(heading, []).append(words(cell))
         yield columns
 
@@ -137,6 +137,18 @@ def test_a_lone_units_worst_defect_is_its_most_severe(tmp_path):
     ROAD.result(tmp_path, [crack(ROAD.line((8, 0), (9, 0)), 5)], areas=[spall], pixel_mm=0.1)
     geocrack.survey(tmp_path, standard="aashto-mbei", word=False)
     assert re.search(r"Worst part Crack 1: [a-z ]+, CS3 \(40.7", words(page_of(tmp_path)))
+
+
+def test_page_one_gives_the_spot_check(tmp_path):
+    """The one square covers all the ground. Of 8 m of cracks, the reviewer had to draw 2."""
+    found = crack(ROAD.line((1, 0), (7, 0)), review="accepted", crack_id=1, confidence=0.9)
+    drawn = crack(ROAD.line((9, 0), (11, 0)), None, review="accepted", crack_id=None)
+    ROAD.result(tmp_path, [found, drawn])
+    before = dict.fromkeys(("drawn_m", "rejected_m", "unreviewed_m"), 0.0)
+    square = table([ROAD.area(-1, 34)], checked=[True], chance=1.0, **before).to_crs(UTM)
+    square.to_file(tmp_path / "cracks.gpkg", layer="spot_checks")
+    ROAD.survey(tmp_path, word=False)
+    assert "The automatic search had missed 25%" in words(page_of(tmp_path))
 
 
 def test_finding_nothing_is_no_review(tmp_path):

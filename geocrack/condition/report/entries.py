@@ -92,8 +92,8 @@ def introduction(shown_count: int, register: pd.DataFrame) -> str:
     )
     return (shown if shown_count < count else "") + (
         "Each is outlined in yellow, and has the number that it has on the map. Widths are means "
-        "over the whole crack, with a 90% bound. The severity is that of its worst part, which "
-        "may be wider. A width is estimated where the imagery is too coarse or unclear."
+        "over the whole crack, with a 90% bound, and are estimated where the imagery is too coarse "
+        "or unclear. The severity is that of the worst part, by the rules in the appendix."
     )
 
 
@@ -151,7 +151,7 @@ def position_of(entry: Mapping[str, Any], report: Report) -> list[str]:
     """Return where an entry lies along the survey's axis, and then its coordinates."""
     say = report.say
     parts = [say.stretch(entry.get("start_m", np.nan), entry.get("end_m", np.nan))]
-    if pd.notna(offset_m := entry.get("offset_m")):
+    if pd.notna(offset_m := entry.get("offset_m", np.nan)):
         side = f"{say.measure(abs(offset_m))} {'left' if offset_m < 0 else 'right'}"
         parts.append(side if abs(offset_m) >= 0.005 else "on the centre line")
     if pd.notna(entry.get("elevation_m")):

@@ -225,7 +225,7 @@ def _spot_check(say: Wording) -> str:
         for key in ("missed", "false")
     )
     return (
-        f"{check['squares']:,} random squares, {say.amount(check['area_m2'], 'm2')} in all, were "
+        f"{say.amount(check['area_m2'], 'm2')}, in squares that were chosen at random, was "
         f"checked in full. The automatic search had missed {missed} of the cracking, and {false} "
         "of what it found was not cracking. The ranges allow for both."
     )

@@ -176,10 +176,12 @@ def _label_axes(drawing: Drawing, view: View, units: GeoDataFrame, report: Repor
     corners = units.total_bounds.reshape(2, 2)
     place = report.site.layout.axis.locate(corners, np.zeros(2, int))
     near, far = view.place(corners)
-    along_m = round_ticks(*sorted(place.along_m), _TICKS_APART_PX * view.pixel_m, report.say)
+    start_m, end_m = sorted(place.along_m)
+    low_m, high_m = sorted(place.across_m)
+    along_m = round_ticks(start_m, end_m, _TICKS_APART_PX * view.pixel_m, report.say)
     labels = [
         {m: report.say.chainage(m) for m in along_m},
-        across_ticks(*sorted(place.across_m), view.pixel_m, report),
+        across_ticks(low_m, high_m, view.pixel_m, report),
     ]
     for axis, (first_m, last_m) in enumerate([place.along_m, place.across_m]):
         for tick_m, text in labels[axis].items():

@@ -68,7 +68,7 @@ def _overview(table: pd.DataFrame, register: pd.DataFrame, say: Wording) -> Iter
         {
             "Condition": summary["words"]["meanings"].get(worst),
             "Worst photos": worst and f"{first_page.some_of(names)}.",
-            "Not rated": unjudged and " ".join([*unjudged, "These may hide more than is listed."]),
+            "Not rated": " ".join(unjudged) + (" More may be hidden there." if unjudged else ""),
             "Totals": "The photos are declared not to overlap, so their quantities are added up."
             if totals
             else "None is given, because a defect may appear in more than one photo.",

@@ -96,10 +96,8 @@ class Wording:
         """Return quantities and then their total, which they add up to. Nothing is a blank."""
         shown = self.converted(np.nan_to_num(np.array(list(values), float)), unit)
         is_whole = unit == "count" and (shown % 1 == 0).all()
-        texts = apportioned(shown, 0 if is_whole else _digits(shown.sum()))
-        return [
-            text if size else "" for text, size in zip(texts, [*shown, shown.sum()], strict=True)
-        ]
+        *texts, total = apportioned(shown, 0 if is_whole else _digits(shown.sum()))
+        return [*(text if size else "" for text, size in zip(texts, shown, strict=True)), total]
 
     def width(self, mm: float | None, sign: str = "") -> str:
         """Return a width, or a difference of widths."""

@@ -169,7 +169,7 @@ def _grid(file: WordFile, block: blocks.Grid) -> None:
     columns = block.shown
     rows = [[column.heading for column in columns], *block.rows]
     table = _table(file, [*map(_characters, columns)], len(rows), "bottom", "insideH")
-    table.rows[0]._tr.trPr.append(_element("tblHeader"))
+    table.rows[0]._tr.get_or_add_trPr().append(_element("tblHeader"))
     for number, (row, texts) in enumerate(zip(table.rows, rows, strict=True)):
         is_bold = number == 0 or (block.has_total and number == len(rows) - 1)
         for cell, text, column in zip(row.cells, texts, columns, strict=True):
