@@ -9,7 +9,7 @@ import shapely
 
 from geocrack.change.samples import Samples
 from geocrack.change.similarity import Similarity
-from geocrack.core.pixels import Floats, Ints
+from geocrack.core.pixels import Flags, Floats, Ints
 from geocrack.core.runs import Runs
 from geocrack.geo.polylines import Geometries, PackedLines, Points, Polylines, as_xy, moved
 from geocrack.results.imagery.sampling import ResultImagery
@@ -45,14 +45,21 @@ class EpochImagery:
         A profile is read at `multiples` of its step, and is NaN where there is no imagery. A large
         input has imagery at `full_size` only around its own cracks.
         """
+        is_rejected = self.is_rejected(places.mean(axis=1))
         places = self.frame.undo(places)
         steps = np.repeat(steps / self.frame.factor, places.shape[1])
         grey = self.stored.profiles(as_xy(places), as_xy(steps), multiples, full_size)
         grey = grey.reshape(*places.shape, len(multiples)).mean(axis=1)
-        if len(self.rejected):
-            middles = shapely.points(as_xy(places.mean(axis=1)))
-            grey[self.rejected.query(middles, "dwithin", _REJECTED_PX * self.pixel_m)[0]] = np.nan
+        grey[is_rejected] = np.nan
         return np.log(grey + _BLACK_LEVEL)
+
+    def is_rejected(self, points: Points) -> Flags:
+        """Return whether each point lies on a line that a reviewer rejected."""
+        is_near = np.zeros(len(points), bool)
+        if len(self.rejected):
+            own = shapely.points(as_xy(self.frame.undo(points)))
+            is_near[self.rejected.query(own, "dwithin", _REJECTED_PX * self.pixel_m)[0]] = True
+        return is_near
 
     def squares(self, centres: Points, step_m: float, half_side: int) -> Floats:
         """Return small images of the log of the brightness, whose rows run northwards."""
@@ -102,6 +109,7 @@ class Epoch:
             width_mm=cracks["width_mean_mm"],
             error_mm=cracks["width_error_mm"],
             confidence=cracks["confidence"].astype(float).mask(cracks["review"] == "accepted", 1),
+            accepted=cracks["review"] == "accepted",
             first_station=first,
             stations=count,
         )

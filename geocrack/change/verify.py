@@ -104,6 +104,10 @@ def check_in_imagery(overlay: Overlay, match: Match) -> Match:
         looks_alike | (share > _SHOWN_SHARE) | is_obscured | (parts.neighbours(parts.value) > 0)
     )
 
+    # What one reviewer rejected is no change, unless the other one has accepted it.
+    is_rejected = overlay.imagery[1].is_rejected(overlay.there[sample] * own.pixel_m)
+    is_doubted |= parts.mean(is_rejected & ~own.field("accepted")[sample]) > 0.5
+
     state = match.state.copy()
     cases = [parts.spread(case) for case in (is_changed, is_alike, is_doubted)]
     states = [State.CHANGED, State.IN_BOTH_IMAGES, State.UNCERTAIN]

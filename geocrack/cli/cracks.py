@@ -128,7 +128,7 @@ def _result_lines(result: "Result", seconds: float) -> list[str]:
         f"The narrowest width that this imagery can measure is {_smallest_width(result.summary)}.",
     ]
     if totals["areas"]:
-        lines.insert(1, f"Found {counted(totals['areas'], 'area')} of pattern cracking.")
+        lines.insert(1, f"Found {counted(totals['areas'], 'area')} of distress.")
     if unresolved := totals["cracks"] - totals["widths_resolved"]:
         lines.append(
             f"The width of {counted(unresolved, 'crack')} is only an estimate, "

@@ -108,7 +108,7 @@ class LineMeasurer(ExitStack):
         source = self._sources[index]
         frame = replace(self._frames[index], scale_error=source.get("scale_error") or 0)
         traced = _trace(self._to_pixels(lines, frame), self._pixels[index], is_snapped, reach_px)
-        cracks, stations = measure(traced, frame, source["name"])
+        cracks, stations = measure(traced, frame, source["name"], source.get("resolution_px", 1))
         moved = shapely.transform(
             np.asarray(cracks.geometry.array), lambda xy: reproject(xy, frame.crs, self._crs)
         )

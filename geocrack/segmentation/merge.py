@@ -183,7 +183,7 @@ def _measure_group(
     if raster.region is not None:
         # Clipping prepares the region, which is unsafe while other threads use it. So copy it.
         traced = traced.clipped(shapely.from_wkb(raster.region.wkb))
-    cracks, stations = measure(traced, raster.frame, raster.name)
+    cracks, stations = measure(traced, raster.frame, raster.name, raster.resolution_px)
     return _MeasuredGroup(CrackTables(cracks, stations), traced.sort_keys)
 
 

@@ -170,6 +170,9 @@ def test_a_reviewer_outranks_the_picture(tmp_path):
     assert lone_change(old, copy) == "gone"
     cracks.loc[is_lone, "review"] = "rejected"
     pyogrio.write_dataframe(cracks, old / "cracks.gpkg", "cracks")
+    assert lone_change(old, new) == lone_change(new, old) == "uncertain"
+    later = pyogrio.read_dataframe(new / "cracks.gpkg", "cracks").assign(review="accepted")
+    pyogrio.write_dataframe(later, new / "cracks.gpkg", "cracks")
     assert lone_change(old, new) == "new"
 
 

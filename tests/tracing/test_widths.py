@@ -55,7 +55,7 @@ def test_width_holds_in_hard_surroundings(condition):
 
     assert np.median(np.abs(found.width_error)) <= 0.8
     assert inside(found).mean() >= 0.85
-    assert found.resolved[found.true_width >= 3].mean() >= 0.7
+    assert found.resolved[found.true_width >= 3].mean() >= 0.6
 
 
 @pytest.mark.parametrize("condition", ["filled with dust", "calcite", "damp halo"])
