@@ -111,10 +111,11 @@ def order(split: str, keep: Path | None, pictures: int) -> None:
         "the review's order": actions_of(lines, items.of_cracks, outlines, rating.patterns),
     }
     for name, actions in reviews.items():
-        counts = np.unique([0, *np.geomspace(10, len(actions), 25).round()]).astype(int)
+        counts = np.unique([0, *np.geomspace(4, len(actions), 30).round()]).astype(int)
         errors = np.array([rating.errors_after(actions[:count]) for count in counts])
         stays = np.logical_and.accumulate(errors[::-1] <= 2)[::-1]
-        print(f"{name}, of {errors.shape[1]} units")
+        needed = np.where(stays.any(axis=0), counts[stays.argmax(axis=0)], np.inf)
+        print(f"{name}. Actions that each unit needs: {np.sort(needed)}")
         table = {"within 2": stays.sum(axis=1), "mean error": errors.mean(axis=1).round(1)}
         print(pd.DataFrame(table, pd.Index(counts, name="actions")).T.to_string())
 
