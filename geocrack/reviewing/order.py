@@ -63,7 +63,7 @@ def review_order(file: ReviewFile, stakes: Stakes) -> Items:
     priority = np.asarray(stake) * doubt
 
     def by_pattern(values: Floats) -> Floats:
-        return np.bincount(pattern_of_crack + 1, values, len(patterns) + 1)[1:]
+        return np.bincount(pattern_of_crack + 1, values, len(patterns) + 1)[1:].astype(float)
 
     pattern_doubt = np.fmax(by_pattern(length_m * doubt) / np.fmax(by_pattern(length_m), 1e-9), 0)
     pattern_doubt[pattern_doubt == 0] = _AREA_DOUBT

@@ -137,6 +137,7 @@ class Tool(QgsProcessingAlgorithm):
         kind = definition.type()
         if kind == "boolean":
             return [flag(name)] if self.parameterAsBoolean(parameters, name, context) else []
+        values: list[Any]
         if kind == "source":
             source = self.parameterAsSource(parameters, name, context)
             values = [] if source is None else [layers.saved(source, context)]

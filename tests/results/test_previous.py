@@ -101,7 +101,8 @@ def test_what_was_drawn_is_carried_only_where_the_imagery_agrees(years):
     result, notices = years
     missed = result.cracks.iloc[-1]
     assert missed["type"] == "transverse"
-    assert missed["width_mean_px"] == pytest.approx(WIDTHS_PX[MISSED], abs=0.6)
+    bound_px = missed["width_error_mm"] / result.summary["pixel_mm"]
+    assert abs(missed["width_mean_px"] - WIDTHS_PX[MISSED]) < min(bound_px, 1)
     [pothole] = result.areas.geometry
     expected = on_map(shapely.Point(POTHOLES[0]), Affine.translation(0.08, -0.04) @ UTM)
     assert pothole.centroid.distance(expected) < 0.006

@@ -59,7 +59,8 @@ class SourcePixels(ExitStack):
         window = self.read(box)
         step = self._store.base_step(self._index)
         stored = self._enlarged(box.snapped(step), step).part(box)
-        return replace(window, valid=np.logical_and(window.valid, stored.valid))
+        assert window.valid is not None and stored.valid is not None
+        return replace(window, valid=window.valid & stored.valid)
 
     def step_at(self, xy: Floats) -> Ints:
         """Return by how much the pixels that `read` gives were enlarged, at (n, 2) points."""
