@@ -53,6 +53,7 @@ def run(words: list[str], feedback: QgsProcessingFeedback) -> str:
     feedback.pushCommandInfo(shlex.join(words))
     said = []
     with _started(words) as process:
+        assert process.stdout
         for line in process.stdout:
             if feedback.isCanceled():
                 _stop(process)
@@ -93,6 +94,7 @@ def _started(words: list[str]) -> subprocess.Popen:
 
 def _stop(process: subprocess.Popen) -> None:
     """With no one to read it, the command tidies up and ends. Windows has no signal for that."""
+    assert process.stdout
     process.stdout.close()
     try:
         process.wait(_PATIENCE_S)

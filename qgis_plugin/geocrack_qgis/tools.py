@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
+from typing import Any
 
 from qgis.core import (
     QgsProcessing,
@@ -32,7 +33,7 @@ FORMATS = ["shp", "dxf", "csv", "kml", "parquet", "png"]
 
 _LINES = [QgsProcessing.SourceType.TypeVectorLine]
 _POLYGONS = [QgsProcessing.SourceType.TypeVectorPolygon]
-_FORMAT_CHOICE = {"options": FORMATS, "allowMultiple": True}
+_FORMAT_CHOICE: dict[str, Any] = {"options": FORMATS, "allowMultiple": True}
 _MOST_LOADED = 10
 
 
@@ -207,6 +208,10 @@ class _FromResults(FolderTool):
         self.option("UNITS", label, QgsProcessingParameterFeatureSource, types=_POLYGONS)
         self.field("ID_FIELD", "Field that names each unit", "UNITS")
 
+    def report(self) -> None:
+        label = "The report's title, client and logo"
+        self.option("PROJECT", label, QgsProcessingParameterFile, advanced=True)
+
     def field(self, name: str, label: str, layer: str) -> None:
         kind = QgsProcessingParameterField
         self.option(name, label, kind, advanced=True, parentLayerParameterName=layer)
@@ -278,11 +283,11 @@ class Survey(_FromResults):
         for name, label, kind in [
             ("REVERSE", "Chainage starts at the other end", QgsProcessingParameterBoolean),
             ("BY_LANE", "A unit for each lane", QgsProcessingParameterBoolean),
-            ("PROJECT", "The report's title, client and logo", QgsProcessingParameterFile),
             ("PRICES", "Unit prices, as CSV", QgsProcessingParameterFile),
             ("CHECKS", "Widths read in the field, as CSV", QgsProcessingParameterFile),
         ]:
             self.option(name, label, kind, advanced=True)
+        self.report()
         self.parameter(
             QgsProcessingParameterFile(
                 "OWN_STANDARD", "Your own standard, as TOML", extension="toml", optional=True
@@ -315,6 +320,7 @@ class Compare(_FromResults):
         self.result("OLD", "Old cracks")
         self.result("NEW", "New cracks")
         self.units("Units to total by")
+        self.report()
         self.option("STANDARD", "Standard to rate both by, such as astm-d6433")
         self.option("OLD_DATE", "Date of the old imagery, such as 2026-05-31", advanced=True)
         self.option("NEW_DATE", "Date of the new imagery", advanced=True)
