@@ -22,6 +22,8 @@ from geocrack.results.document.drawing import INK, PAGE_MM, PAGE_PX, Drawing, Vi
 _MARGIN_PX = np.array([56, 8, 8, 40])
 """Left, top, right and bottom."""
 _LENGTH_PX = PAGE_PX - _MARGIN_PX[0] - _MARGIN_PX[2]
+_OVERRUN = 0.01
+"""The last sheet may be this much longer, so that no sliver needs a sheet of its own."""
 _PAGE_HEIGHT_PX = 800
 _MOST_PAGES = 3
 _SMALLEST_SCALE = 200
@@ -109,10 +111,11 @@ def _sheets(
 ) -> tuple[list[_Sheet], bool]:
     """At most `most` sheets, in order, and whether they show all that was surveyed."""
     origin_m = boxes.groupby("route")["left"].transform("min")
+    final = (boxes.groupby("route")["right"].transform("max") - origin_m) / length_m - _OVERRUN
     spans = boxes.assign(
         origin_m=origin_m,
-        first=((boxes["left"] - origin_m) / length_m + 1e-6).astype(int),
-        last=((boxes["right"] - origin_m) / length_m - 1e-6).astype(int),
+        first=np.minimum((boxes["left"] - origin_m) / length_m + 1e-6, final).astype(int),
+        last=np.minimum((boxes["right"] - origin_m) / length_m - 1e-6, final).astype(int),
     )
     ranked = worst_first[worst_first.isin(spans.index)].append(spans.index).drop_duplicates()
     keys = dict.fromkeys(
@@ -133,7 +136,9 @@ def _draw(sheet: _Sheet, low_m: float, high_m: float, pixel_m: float, report: Re
     units = layout.units.loc[sheet.units]
     sections = units.set_index("unit_id")["section"]
     outlines = _flattened(units.geometry.to_numpy(), sections.to_numpy(), report)
-    end_m = min(sheet.start_m + _LENGTH_PX * pixel_m, shapely.total_bounds(outlines)[2])
+    end_m = shapely.total_bounds(outlines)[2]
+    if end_m > sheet.start_m + (1 + _OVERRUN) * _LENGTH_PX * pixel_m:
+        end_m = sheet.start_m + _LENGTH_PX * pixel_m
     window = sheet.start_m, low_m - 1e-3, end_m, high_m + 1e-3
 
     def in_sheet(shapes: NDArray, unit_ids: pd.Series) -> NDArray:
