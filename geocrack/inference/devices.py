@@ -118,7 +118,8 @@ def _may_have_cuda() -> bool:
     if "torch" in sys.modules:
         return True
     package = find_spec("torch")
-    assert package and package.origin
+    if not (package and package.origin):
+        return False
     build = runpy.run_path(str(Path(package.origin).with_name("version.py")))
     if not build["cuda"]:
         return bool(build["hip"])  # torch calls AMD's devices cuda too
