@@ -41,7 +41,7 @@ document = together(
         metavar="FILE",
         help="The report's title, client, inspector, date, logo and conclusions.",
     ),
-    click.option("--word/--no-word", default=True, help="Write report.docx too.  [default: word]"),
+    click.option("--no-word", "word", flag_value=False, default=True, help="Write no report.docx."),
 )
 device = click.option(
     "--device", default="auto", show_default=True, help="auto, cpu, cuda, cuda:N or mps."

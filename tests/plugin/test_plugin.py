@@ -91,7 +91,7 @@ def test_the_zip_has_what_the_plugin_repository_requires(archive):
 
 def test_the_tools_offer_the_commands_options(report):
     left_out = {"--output", "--json", "--quiet", "--tile", "--scheduler", "--print-standard"}
-    left_out |= {"--known-length", "--word", "--no-overlap"}
+    left_out |= {"--known-length", "--no-word", "--no-overlap"}
     assert set(report["labels"]) == {"mosaic", "segment", "update", "survey", "compare"}
     for name, labels in report["labels"].items():
         flags = {flag for option in main.commands[name].params for flag in option.opts}

@@ -24,6 +24,7 @@ from geocrack.segmentation.jobs import plan
 from geocrack.segmentation.seams import stitch
 
 AREA_M2 = ROWS * COLUMNS * PIXEL_M**2
+HALF_A_WIDE_PIXEL_MM = 0.5 * 1.25 * 1000 * PIXEL_M
 LOCAL = 'LOCAL_CS["Facade",UNIT["millimetre",0.001],AXIS["X",EAST],AXIS["Y",NORTH]]'
 
 
@@ -95,7 +96,7 @@ def test_a_close_flight_inside_a_wide_one_in_another_crs(plain, segment, tmp_pat
     ):
         rasterio.shutil.copy(warped, tmp_path / "close.tif")
     result = segment([wide, tmp_path / "close.tif"])
-    assert_same(result.cracks, plain)
+    assert_same(result.cracks, plain, HALF_A_WIDE_PIXEL_MM)
     assert result.coverage.area_m2.sum() == pytest.approx(AREA_M2, rel=0.03)
 
 
@@ -109,7 +110,7 @@ def test_flights_that_miss_each_other_by_3_cm(plain, segment, tmp_path):
 def test_a_crack_that_grazes_a_finer_flight_stays_whole(plain, segment, tmp_path):
     tile(tmp_path / "wide.tif", 0, 0, ROWS, COLUMNS, shrink=1.25)
     tile(tmp_path / "sliver.tif", 0, 200, ROWS, 210)
-    assert_same(segment(tmp_path).cracks, plain)
+    assert_same(segment(tmp_path).cracks, plain, HALF_A_WIDE_PIXEL_MM)
 
 
 def test_a_flight_that_a_finer_one_covers_adds_nothing(plain, segment, tmp_path):

@@ -45,7 +45,9 @@ def test_lengths_and_widths_are_in_metres(tmp_path):
     with rasterio.open(save(tmp_path / "slab.tif", rgb)) as dataset:
         cracks = geocrack.segment(dataset, tmp_path / "out").cracks
     assert cracks.length_m.to_list() == pytest.approx(shapely.length(lines) * PIXEL_M, rel=0.02)
-    assert cracks.width_mean_mm.to_list() == pytest.approx([4, 8, 16], abs=0.8)
+    errors_mm = abs(cracks.width_mean_mm - [4, 8, 16])
+    assert errors_mm.mean() <= 0.45 * 1000 * PIXEL_M
+    assert (errors_mm <= cracks.width_error_mm).all()
     assert cracks.width_resolved.all()
 
 

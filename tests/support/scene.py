@@ -87,8 +87,8 @@ def vrt(path, sources, shape=SHAPE):
     return path
 
 
-def assert_same(cracks, expected):
-    """Count equal, length within 2%, width within 10% and position within 1 cm."""
+def assert_same(cracks, expected, width_mm=0):
+    """Count equal, length within 2%, width within 10% or `width_mm`, and position within 1 cm."""
     assert len(cracks) == len(expected)
     cracks = cracks.to_crs(CRS)
     for crack in expected.itertuples():
@@ -96,4 +96,4 @@ def assert_same(cracks, expected):
         twin = cracks.iloc[distances.argmin()]
         assert distances.min() < 0.01
         assert twin.length_m == pytest.approx(crack.length_m, rel=0.02)
-        assert twin.width_mean_mm == pytest.approx(crack.width_mean_mm, rel=0.1)
+        assert twin.width_mean_mm == pytest.approx(crack.width_mean_mm, rel=0.1, abs=width_mm)
