@@ -120,7 +120,8 @@ class Trainer:
     def _loss(self, batch: dict[str, Tensor], logits: Logits) -> Tensor:
         terms = self._recipe.loss
         truth = batch["truth"].to(self._device)
-        loss = total_loss(terms, logits, truth, self._teachers_answer(batch["clean"]))
+        taught = self._teachers_answer(batch["clean"])
+        loss = total_loss(terms, logits, truth, taught, self.progress.steps)
         if not self._prober:
             return loss
         found = (self._prober(self._images(batch[key])).crack for key in ("probed", "clean_probed"))

@@ -17,9 +17,11 @@ from geocrack.networks.topology import NARROWEST_UNIT_PX, CellPlane
 from geocrack.training.recipe import LossTerm
 from geocrack.training.samples import TruthBand
 
+_PATCH = 2
+"""The side of a patch of 4 px, in the pixels that `_sparse` keeps."""
 _FOCAL_ALPHA, _FOCAL_GAMMA = 0.25, 2
 """From the paper of resnet-aspp-unet."""
-_CELL_WEIGHTS = (0.2, 0.5, 0.25, 0.35)
+_CELL_WEIGHTS = (0.2, 0.5, 0.35, 0.6)
 """The weights of sealant, surface, blocks and pattern beside the cracks. Chosen by judgement."""
 _FALSE_ALARM_LOGIT = -2
 """Lines are followed down to about this, so a teacher is wrong to give more to sound ground."""
@@ -61,8 +63,8 @@ def thin(logits: Tensor, crack: Tensor, weight: Tensor) -> Tensor:
     coefficients were chosen by judgement.
     """
     either = torch.maximum(crack, logits.detach().sigmoid())
-    density = functional.avg_pool2d(functional.avg_pool2d(either, 4), 3, 1, 1)
-    weight = weight * functional.interpolate((0.45 / density).clamp(max=1), scale_factor=4.0)
+    density = functional.avg_pool2d(functional.avg_pool2d(either, _PATCH), 3, 1, 1)
+    weight = weight * functional.interpolate((0.45 / density).clamp(max=1), scale_factor=_PATCH)
     return 6 * entropy(logits, crack, weight) + dice(logits, crack, weight)
 
 
@@ -73,8 +75,9 @@ _CRACK_TERMS: dict[str, Callable[[Tensor, Tensor, Tensor], Tensor]] = {
 
 def _cell_loss(logits: Tensor, truth: Tensor) -> Tensor:
     """Cross-entropy for each cell, over the pixels whose truth is known."""
-    yes = functional.avg_pool2d((truth == 255).float(), CELL_PX)
-    no = functional.avg_pool2d((truth == 0).float(), CELL_PX)
+    truth = truth[..., 2::4, 2::4]
+    yes = functional.avg_pool2d((truth == 255).float(), CELL_PX // 4)
+    no = functional.avg_pool2d((truth == 0).float(), CELL_PX // 4)
     cross_entropy = yes * functional.softplus(-logits) + no * functional.softplus(logits)
     return cross_entropy.sum() / ((yes + no).sum() + 1)
 
@@ -99,14 +102,33 @@ _TEACHER_TERMS: dict[str, Callable[[Tensor, Tensor, Tensor], Tensor]] = {
 }
 
 
-def _teacher_weight(teacher: Tensor, crack: Tensor, weight: Tensor) -> Tensor:
-    """1, but 0 in each 4 px patch where the teacher contradicts labels that are fully trusted."""
+def _teacher_weight(teacher: Tensor, crack: Tensor, weight: Tensor, pattern: Tensor) -> Tensor:
+    """1, but 0 in each patch where the teacher contradicts the labels.
+
+    That is at its false alarms, beside the cracks that it misses, and in the patterns that it does.
+    """
     strongest, labelled, sound = (
-        functional.max_pool2d(each, 4) for each in (teacher.float(), crack * weight, crack - weight)
+        functional.max_pool2d(each, _PATCH)
+        for each in (teacher.float(), crack * weight, crack - weight)
     )
-    missed = (labelled > 0.5) & (functional.max_pool2d(strongest, 3, 1, 1) < 0)
+    missed = (labelled > 0.4) & (functional.max_pool2d(strongest, 3, 1, 1) < 0)
+    missed = functional.max_pool2d(missed.float(), 5, 1, 2) > 0
+    is_blind = functional.max_pool2d(strongest, (9, 1), 1, (4, 0))
+    is_blind = functional.max_pool2d(is_blind, (1, 9), 1, (0, 4)) < 0
+    missed |= is_blind & (pattern[..., ::_PATCH, ::_PATCH] == 255)
     false = (sound == -1) & (strongest > _FALSE_ALARM_LOGIT)
-    return functional.interpolate((~(missed | false)).float(), scale_factor=4.0)
+    return functional.interpolate((~(missed | false)).float(), scale_factor=_PATCH)
+
+
+def _sparse(planes: Tensor, step: int) -> Tensor:
+    """One pixel in each 2 x 2, which teaches as much in less time. Crops and steps take turns."""
+    turns = range(step, step + len(planes))
+    return torch.stack(
+        [
+            crop[:, turn // 2 % 2 :: 2, turn % 2 :: 2]
+            for turn, crop in zip(turns, planes, strict=True)
+        ]
+    )
 
 
 def probe_loss(cells: Tensor, widths_px: Tensor, probed: Tensor, clean_probed: Tensor) -> Tensor:
@@ -135,24 +157,33 @@ def probe_loss(cells: Tensor, widths_px: Tensor, probed: Tensor, clean_probed: T
 
 
 def total_loss(
-    terms: Mapping[LossTerm, float], logits: Logits, truth: Tensor, teacher: Logits | None = None
+    terms: Mapping[LossTerm, float],
+    logits: Logits,
+    truth: Tensor,
+    teacher: Logits | None = None,
+    step: int = 0,
 ) -> Tensor:
     """The weighted sum of `terms`, but for "probes". `truth` is (N, H, W, bands), as in `Sample`.
 
     A term is left out where there is no teacher, or no cell head, for it.
     """
-    bands = truth.permute(3, 0, 1, 2).unsqueeze(2).contiguous()
-    pixels = logits.crack.float(), bands[TruthBand.CRACK] / 255, bands[TruthBand.WEIGHT] / 255
+    bands = truth.permute(3, 0, 1, 2).unsqueeze(2)
+    crack, weight, pattern = (
+        _sparse(bands[band], step)
+        for band in (TruthBand.CRACK, TruthBand.WEIGHT, TruthBand.PATTERN)
+    )
+    pixels = _sparse(logits.crack, step).float(), crack / 255, weight / 255
     parts = {name: _CRACK_TERMS[name](*pixels) for name in terms if name in _CRACK_TERMS}
     if "cells" in terms and logits.cells.numel():
         planes = logits.cells.float().split(1, dim=1)
         labelled = zip(planes, bands[TruthBand.SEALED :], _CELL_WEIGHTS, strict=False)
-        losses = [weight * _cell_loss(plane, band) for plane, band, weight in labelled]
+        losses = [share * _cell_loss(plane, band) for plane, band, share in labelled]
         parts["cells"] = torch.stack(losses).sum()
     if teacher and (imitated := terms.keys() & _TEACHER_TERMS):
-        trust = _teacher_weight(teacher.crack, *pixels[1:])
+        taught = _sparse(teacher.crack, step)
+        trust = _teacher_weight(taught, *pixels[1:], pattern)
         for name in sorted(imitated):
-            parts[name] = _TEACHER_TERMS[name](pixels[0], teacher.crack, trust)
+            parts[name] = _TEACHER_TERMS[name](pixels[0], taught, trust)
     if teacher and "teacher_cells" in terms and logits.cells.numel() and teacher.cells.numel():
         shared = min(logits.cells.shape[1], teacher.cells.shape[1])
         parts["teacher_cells"] = _imitation(logits.cells[:, :shared], teacher.cells[:, :shared])

@@ -12,10 +12,13 @@ from geocrack.core.errors import GeocrackError, UsageError
 from geocrack.core.paths import UserPath, user_path
 from geocrack.core.text import read_text
 
-Role = Literal["outline", "brush", "line", "sound", "hidden", "mixed", "unlabelled", "pattern"]
+Role = Literal[
+    "outline", "brush", "line", "speckle", "sound", "hidden", "mixed", "unlabelled", "pattern"
+]
 """What is known of an image.
 
 With a mask: it is the cracks' `outline`, a loose `brush` stroke over them, or their centre `line`.
+A `speckle` of marks misses too much to teach single cracks, and shows only where patterns are.
 Without cracks: a `sound` built surface, `hidden` ground such as trees or soil, or a `mixed` scene.
 An `unlabelled` one may have cracks, and is used only with a teacher. A `pattern` is all cracked.
 """
@@ -52,7 +55,7 @@ class ImageGroup:
     @property
     def needs_masks(self) -> bool:
         """Whether each of its images must have a mask."""
-        return self.role in ("outline", "brush", "line")
+        return self.role in ("outline", "brush", "line", "speckle")
 
 
 @_strict

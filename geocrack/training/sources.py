@@ -20,14 +20,19 @@ from geocrack.training.augmentation import random_crop, with_asphalt_grain
 from geocrack.training.label_mask import Label, LabelledTile
 from geocrack.training.recipe import ImageGroup
 from geocrack.training.samples import NOTHING_KNOWN, Sample, SampleSource, TruthBand
-from geocrack.training.targets import pattern_of_mask, sample_from_mask, sample_from_tile
+from geocrack.training.targets import (
+    pattern_of_mask,
+    pattern_of_speckle,
+    sample_from_mask,
+    sample_from_tile,
+)
 
 _VARIANTS = ((1.0, False), (1.0, False), (0.66, False), (0.42, False), (0.28, False))
 """The forms in which a group's image is shown: each a zoom, and whether to add asphalt's grain."""
 _BRUSH_VARIANTS = (*_VARIANTS, (0.8, True), (0.5, True))
 _SMALLEST_SIDE_PX = 160
 _MOST_REJECTED_POINTS = 200
-_USES_OF_A_SCENE = 16
+_USES_OF_A_SCENE = 13
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +122,8 @@ class GroupSource:
         sample = sample_from_mask(*_shrunk(rgb, mask, zoom), group.role, group.background_weight)
         if mask is not None:  # from the full size, at which the cracks of a pattern are still apart
             size = sample.rgb.shape[1::-1]
-            pattern = cv2.resize(pattern_of_mask(mask), size, interpolation=cv2.INTER_NEAREST)
+            pattern_of = pattern_of_speckle if group.role == "speckle" else pattern_of_mask
+            pattern = cv2.resize(pattern_of(mask), size, interpolation=cv2.INTER_NEAREST)
             sample.truth[..., TruthBand.PATTERN] = pattern
         if group.all_surface:
             sample.truth[..., TruthBand.SURFACE] = 255

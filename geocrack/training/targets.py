@@ -18,6 +18,7 @@ _UNREVIEWED_WEIGHT = 64
 """A quarter of the full weight."""
 _LARGEST_CELL_PX = 90
 _FEWEST_CELLS = 6
+_SPECKLE_GAP_PX = 55
 
 
 def sample_from_mask(
@@ -28,16 +29,16 @@ def sample_from_mask(
     The width of a brush or a line says nothing of the crack, so its fringe is left out of the loss.
     """
     shape = rgb.shape[:2]
-    weight = np.full(
-        shape, 0 if role in ("unlabelled", "pattern") else background_weight, np.float32
-    )
+    is_trusted = role not in ("speckle", "unlabelled", "pattern")
+    weight = np.full(shape, background_weight * is_trusted, np.float32)
     surface = np.full(shape, {"sound": 255, "hidden": 0}.get(role, UNKNOWN), np.uint8)
     crack = np.zeros(shape, bool) if mask is None else mask
-    if role in ("mixed", "unlabelled"):
+    if role in ("speckle", "mixed", "unlabelled"):
         red, green, blue = cv2.split(cv2.blur(rgb, (9, 9)).astype(np.float32))
         surface[(green > 1.02 * red) & (green > 1.3 * blue)] = 0  # plants
     if crack.any():
         surface[cv2.dilate(crack.view(np.uint8), np.ones((41, 41))) > 0] = 255
+    if crack.any() and is_trusted:
         if role != "outline":
             weight[grown(crack, 2)] = 0
             crack = _under_brush(rgb, crack) if role == "brush" else grown(skeletonize(crack), 1)
@@ -70,6 +71,13 @@ def pattern_of_mask(mask: Flags) -> Bytes:
         pieces, _ = cv2.connectedComponents((area & ~grown(mask, 2)).view(np.uint8))
         if pieces > _FEWEST_CELLS:
             pattern[area] = 255
+    return pattern
+
+
+def pattern_of_speckle(mask: Flags) -> Bytes:
+    """The same for a mask of broken marks: yes where they fill an area, and no far from any."""
+    pattern = np.where(_distance_px(mask) < _LARGEST_CELL_PX / 2, UNKNOWN, 0).astype(np.uint8)
+    pattern[between_cracks(mask, _SPECKLE_GAP_PX)] = 255
     return pattern
 
 

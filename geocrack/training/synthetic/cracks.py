@@ -145,6 +145,15 @@ def damp(rng: Generator, canvas: Canvas, gap: Floats, width_px: float) -> None:
     canvas.filter(step(wet - 0.6, rng.uniform(0.3, 1.1)), rng.uniform(0.4, 0.8))
 
 
+def two_tones(rng: Generator, canvas: Canvas, seam: CrackPath) -> None:
+    """Give the surface another tone on one side of a crack, as two lanes or a patch have."""
+    run = seam.points[-1] - seam.points[0]
+    aside = run[::-1] * (-1, 1)
+    outline = np.vstack([seam.points, seam.points[-1] + aside, seam.points[0] + aside])
+    gain = np.exp(rng.normal(0, log_uniform(rng, 0.08, 0.6)))
+    canvas.filter(cover(canvas.shape, [outline]), gain * tint(rng, 0.04))
+
+
 def sealant(rng: Generator, canvas: Canvas, band: Floats) -> None:
     """Draw a band of bitumen: even, smooth and darker than the road."""
     sheen = np.exp(noise(rng, canvas.shape, log_uniform(rng, 3, 25)) * rng.uniform(0.03, 0.15))

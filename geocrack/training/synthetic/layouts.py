@@ -10,20 +10,22 @@ from geocrack.training.synthetic.fields import Shape, chance, heading, log_unifo
 from geocrack.training.synthetic.paths import CrackPath, CrackStyle
 
 _KINDS = {
-    "weathered": 0.21,
-    "distant": 0.2,  # a road from so far that its cracks are about a pixel wide
+    "weathered": 0.18,
+    "distant": 0.22,  # a road from so far that its cracks are about a pixel wide
     "ravelled": 0.24,
     "stony": 0.06,  # asphalt from close by
-    "clean": 0.07,
-    "sealed": 0.05,
-    "paved": 0.17,
+    "clean": 0.06,
+    "sealed": 0.04,
+    "paved": 0.2,
 }
 """The share of scenes of each kind."""
 _PATTERNED = {"weathered": 0.2, "distant": 0.55, "ravelled": 0.35, "stony": 0.1, "clean": 0.1}
 """For each kind, the share of its scenes that have a crack pattern."""
+_SEAMED = {"distant": 0.5, "ravelled": 0.2, "stony": 0.25, "weathered": 0.15}
+"""For each kind, the share of its scenes that have a crack along a paving joint."""
 _CELLS_PX = {"distant": (4, 32), "ravelled": (24, 140), "stony": (40, 140)}
 """The width of a pattern's cells. In a rough surface, finer ones cannot be told from its pits."""
-_LAYOUTS = {"free": 0.52, "parallel": 0.19, "braid": 0.11, "seam": 0.1, "short": 0.08}
+_LAYOUTS = {"free": 0.58, "parallel": 0.21, "braid": 0.12, "short": 0.09}
 """The shares of the layouts of all other scenes."""
 
 
@@ -46,6 +48,8 @@ class CrackLayout:
     paths: list[CrackPath]
     cell_px: float | None = None
     """If they form a pattern, the size of its cells."""
+    seam: CrackPath | None = None
+    """The one of them that follows a paving joint, if any."""
 
 
 def random_design(rng: Generator) -> SceneDesign:
@@ -102,24 +106,28 @@ def _random_style(rng: Generator, kind: str, width_px: float, grain_px: float) -
 
 def random_cracks(rng: Generator, shape: Shape, design: SceneDesign) -> CrackLayout:
     """Lay out a scene's cracks: a pattern, a braid, a seam, or lines with their branches."""
-    joints = []
-    if design.kind == "distant" and chance(rng, 0.45):
-        joints = [_paving_joint(rng, shape, design)]
     if chance(rng, _PATTERNED.get(design.kind, 0)) and not design.style.rounded:
-        pattern = _random_pattern(rng, shape, design)
-        return replace(pattern, paths=pattern.paths + joints)
-    if joints and chance(rng, 0.4):
-        return CrackLayout(joints)
-    return CrackLayout(_random_lines(rng, shape, design) + joints)
+        layout = _random_pattern(rng, shape, design)
+    else:
+        layout = CrackLayout(_random_lines(rng, shape, design))
+    if not chance(rng, _SEAMED.get(design.kind, 0)):
+        return layout
+    seam = _paving_joint(rng, shape, design)
+    if layout.cell_px is None and chance(rng, 0.5):
+        return CrackLayout([seam], seam=seam)
+    return replace(layout, paths=[*layout.paths, seam], seam=seam)
 
 
 def _paving_joint(rng: Generator, shape: Shape, design: SceneDesign) -> CrackPath:
-    """The crack between two lanes of asphalt. From afar it is all but straight, though uneven."""
+    """The crack between two lanes of asphalt. It is ragged, but from afar all but straight."""
     middle = somewhere(rng, shape, 0.15)
     reach = heading(design.angle) * max(shape)
-    style = replace(design.style, jaggedness=log_uniform(rng, 0.015, 0.08), unevenness=0.3)
-    points = paths.wander(rng, middle - reach, middle + reach, style, log_uniform(rng, 30, 120))
-    return paths.with_widths(rng, points, style, 1.3)
+    is_distant = design.kind == "distant"
+    jaggedness = log_uniform(rng, *((0.012, 0.07) if is_distant else (0.07, 0.2)))
+    style = replace(design.style, jaggedness=jaggedness, unevenness=rng.uniform(0.15, 0.35))
+    sway_px = log_uniform(rng, 30, 120) if is_distant else style.grain_px * 4
+    points = paths.wander(rng, middle - reach, middle + reach, style, sway_px)
+    return paths.with_widths(rng, points, style, rng.uniform(1, 2.2) if is_distant else 1)
 
 
 def _random_lines(rng: Generator, shape: Shape, design: SceneDesign) -> list[CrackPath]:
@@ -131,12 +139,6 @@ def _random_lines(rng: Generator, shape: Shape, design: SceneDesign) -> list[Cra
         return [paths.short_crack(rng, shape, style, angle) for _ in range(rng.integers(4, 14))]
     if layout == "braid":
         return paths.braid(rng, shape, style, angle)
-    if layout == "seam":  # along a paving joint or a lift line: straight, but ragged
-        middle = somewhere(rng, shape, 0.15)
-        reach = heading(angle) * max(shape)
-        ragged = replace(style, unevenness=max(style.unevenness, 0.25), jaggedness=0.2)
-        line = paths.wander(rng, middle - reach, middle + reach, ragged, style.grain_px * 4)
-        return [paths.with_widths(rng, line, ragged)]
     lines: list[CrackPath] = []
     for number in range(rng.integers(2, 5) if layout == "parallel" else rng.integers(1, 3)):
         turn = rng.normal(0, 0.15) if layout == "parallel" else rng.uniform(0, np.pi)

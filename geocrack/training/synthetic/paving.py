@@ -56,8 +56,10 @@ def _herringbone(rng: Generator, along: Floats, across: Floats) -> Ints:
 
 
 def _hexagons(rng: Generator, along: Floats, across: Floats) -> Ints:
-    """Staggered courses whose borders zigzag."""
+    """Staggered courses whose borders zigzag, or else wave like scales."""
     zigzag = np.abs(along / 1.2 % 1 - 0.5) * 2 - 0.5
+    if chance(rng, 0.35):
+        zigzag = np.sin(zigzag * np.pi) * rng.uniform(0.5, 1.4)
     lower = np.floor(across + 0.5)
     course = lower - (across - lower < zigzag / 3 * (1 - lower % 2 * 2))
     return _numbered(course, along / 1.2 + (course + 1) % 2 / 2)
@@ -104,14 +106,14 @@ def _lay_blocks(rng: Generator, shape: Shape, block_px: float) -> tuple[Ints, Fl
 def pave(rng: Generator, canvas: Canvas, angle: float) -> None:
     """Cut the surface, or one side of it, into blocks with worn edges and dirty joints."""
     shape = canvas.shape
-    block_px = log_uniform(rng, 16, 280)
+    block_px = log_uniform(rng, 18, 300)
     blocks, inside_px = _lay_blocks(rng, shape, block_px)
     paved = Canvas(canvas.light.copy(), canvas.sun_angle, canvas.sun_slant)
-    tones = rng.normal(0, log_uniform(rng, 0.02, 0.3), (_NUMBERS, 1))
+    tones = rng.normal(0, log_uniform(rng, 0.008, 0.3), (_NUMBERS, 1))
     hues = rng.normal(0, log_uniform(rng, 0.005, 0.15), (_NUMBERS, 1)) * (1, 0, -1)
     paved.light *= np.exp(tones + hues).astype(np.float32)[blocks]
 
-    half_px = max(block_px * log_uniform(rng, 0.008, 0.07), 0.45)
+    half_px = max(block_px * log_uniform(rng, 0.005, 0.06), 0.45)
     rounded = cv2.GaussianBlur(inside_px, (0, 0), 0.3 + half_px * rng.uniform(0, 0.7))
     chips = clouds(rng, shape, log_uniform(rng, 3, 25), 0.6) * log_uniform(rng, 0.04, 0.5)
     gaps = np.exp(rng.normal(0, rng.uniform(0, 0.4), _NUMBERS)).astype(np.float32)[blocks]
@@ -119,9 +121,9 @@ def pave(rng: Generator, canvas: Canvas, angle: float) -> None:
     if chance(rng, 0.5):  # the corners are worn round
         joint = np.maximum(joint, step(blur(joint, half_px * 2 + 1) - rng.uniform(0.4, 0.5), 0.1))
     bevel = blur(joint, 0.6 + half_px * rng.uniform(0.2, 1.2))
-    paved.scale(paved.shading(-bevel * (1 + half_px) * rng.uniform(0, 2)))
+    paved.scale(paved.shading(-bevel * (1 + half_px) * rng.uniform(0, 2) * chance(rng, 0.65)))
     paved.filter(blur(joint, 1 + half_px * 2), rng.uniform(0.4, 1.15))
-    fill = log_uniform(rng, 0.06, 0.7) if chance(rng, 0.8) else rng.uniform(1.2, 2.4)
+    fill = rng.uniform(0.06, 0.75) if chance(rng, 0.85) else rng.uniform(1.2, 2.4)
     dirt = step(clouds(rng, shape, log_uniform(rng, 5, 90), 0.7) + rng.uniform(0.5, 3), 2.5)
     moss = np.array([0.9, 1.1, 0.5]) if chance(rng, 0.15) else tint(rng, 0.12)
     paved.filter(joint * dirt, fill * moss)

@@ -28,6 +28,10 @@ _FADED = {"weathered": 0.65, "ravelled": 0.3, "distant": 0.6}
 """For each kind of scene, the share whose cracks are made faint."""
 _CLUTTER = {"ravelled": 0.6, "stony": 0.6, "distant": 0.5, "paved": 0.15}
 """For each kind of scene, how often it has look-alikes, against the usual."""
+_NEVER_IN = dict.fromkeys(
+    ("distant", "ravelled", "stony"), (lookalikes.joints, lookalikes.scratches, lookalikes.trails)
+)
+"""Look-alikes that asphalt does not have. A thin, straight line in it is a crack."""
 _SLANTED = 0.14
 """The share of scenes that are seen as from a vehicle."""
 _SHRUNK = 0.3
@@ -70,9 +74,11 @@ class SceneGenerator:
         is_sound = chance(rng, 0.7 if design.kind == "paved" else 0.18)
         clutter = _CLUTTER.get(design.kind, 1) * (2.2 if is_sound else 1)
         for draw, share in lookalikes.UNDER_CRACKS.items():
-            if chance(rng, share * clutter):
+            if chance(rng, share * clutter) and draw not in _NEVER_IN.get(design.kind, ()):
                 draw(rng, canvas, design.angle)
         layout = CrackLayout([]) if is_sound else random_cracks(rng, shape, design)
+        if layout.seam and chance(rng, 0.5):
+            cracks.two_tones(rng, canvas, layout.seam)
         gap = cracks.rasterise(shape, layout.paths)
         contrast = _draw_cracks(rng, canvas, design, gap, is_cracked=bool(layout.paths))
         self._cover(rng, canvas, design.angle)
@@ -81,6 +87,8 @@ class SceneGenerator:
         camera = SimulatedCamera.random(rng)
         if width > 5 and chance(rng, 0.12):  # out of focus
             camera = replace(camera, blur_px=rng.uniform(1.5, 1.5 + min(width / 5, 3)))
+        elif design.kind == "paved" and chance(rng, 0.25):  # from a passing vehicle
+            camera = replace(camera, blur_px=rng.uniform(0.9, 2), noise=0.003, sharpening=0)
         rgb = camera.shoot(rng, canvas.light)
         crack = _crack_label(gap, layout.paths, self.shape) & (canvas.hidden < 0.5)
         contrast = foreshortened(contrast, self.shape)
@@ -123,6 +131,10 @@ class SceneGenerator:
         if design.kind == "sealed":  # sealant is told from an open crack by hiding the road's grain
             stone_px = log_uniform(rng, 1.5, 6)
             canvas.scale(surfaces.aggregate(rng, shape, stone_px, log_uniform(rng, 0.1, 0.45)))
+        if design.kind in ("paved", "distant") and chance(
+            rng, 0.4
+        ):  # too far for its grain to show
+            canvas.paint(np.full(shape, rng.uniform(0.5, 0.9)), blur(canvas.light, 6))
         if design.kind == "paved":
             paving.pave(rng, canvas, design.angle)
         elif design.kind in ("weathered", "clean") and chance(rng, 0.12):
@@ -170,8 +182,8 @@ def _draw_cracks(
         cracks.carve(canvas, gap, log_uniform(rng, *floors))
     elif kind == "distant" and chance(rng, 0.28):
         cracks.pumped(rng, canvas, gap)
-    elif kind == "distant" and chance(rng, 0.6):  # from afar, no relief shows
-        cracks.carve(canvas, blur(gap, log_uniform(rng, 0.4, 1.2)), log_uniform(rng, 0.2, 0.7))
+    elif kind == "distant" and chance(rng, 0.7):  # from afar, no relief shows
+        cracks.carve(canvas, blur(gap, log_uniform(rng, 0.4, 1.2)), log_uniform(rng, 0.3, 0.8))
     elif is_cracked:
         cracks.weathered(rng, canvas, gap, width, design.grain_px)
     if is_cracked and width < 7:
