@@ -13,16 +13,17 @@ import geocrack
 
 
 @click.command()
+@click.option("--model", default="fast-unet", show_default=True)
 @click.option("--split", default="test", help="Constants are chosen on train.")
 @click.option("--pictures", default="*", help="A pattern of names, such as x4_*.")
 @click.option("--shrink", default=1.0, help="Make the image's pixels this much coarser.")
 @click.option("--keep", type=Path, help="Write the results here, or use those that are here.")
-def main(split: str, pictures: str, shrink: float, keep: Path | None) -> None:
+def main(model: str, split: str, pictures: str, shrink: float, keep: Path | None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = keep or Path(scratch)
         strip = labelled_strip(folder, split, pictures, shrink)
         if not (folder / "found").exists():
-            geocrack.segment(strip.image, folder / "found")
+            geocrack.segment(strip.image, folder / "found", model=model)
             sharp = labelled_strip(folder / "sharp", split, pictures)
             geocrack.trace(sharp.mask, folder / "labelled", image=sharp.image)
         for count in (1, 4):
@@ -38,9 +39,13 @@ def main(split: str, pictures: str, shrink: float, keep: Path | None) -> None:
                 for name in ("found", "labelled")
             )
             print_units(found.units, labelled.units["pci"], count)
-    index = found.summary["index"]
-    print(f"PCI {index['value']} ({index['low']} to {index['high']}) from segment")
-    print(f"PCI {labelled.summary['index']['value']} from the labels")
+    for source, survey in {"segment": found, "the labels": labelled}.items():
+        index = survey.summary["index"]
+        alligator_m2 = survey.distresses.query("type == 'alligator'").area.sum()
+        print(
+            f"From {source}: PCI {index['value']} ({index['low']} to {index['high']}), "
+            f"and {alligator_m2:.1f} m2 of alligator cracking"
+        )
 
 
 def print_units(units, true_pci, count: int) -> None:

@@ -1,4 +1,4 @@
-"""How a model holds up in shade, darkness and blur, and when the picture is turned.
+"""How a model holds up in shade, darkness and blur, and when the picture is turned or enlarged.
 
     python benchmarks/robustness.py SHARED [--model NAME|FILE] [--split train]
 
@@ -62,22 +62,33 @@ TURNS = {
     "mirrored": (np.fliplr,) * 2,
 }
 """Each with the function that undoes it."""
+ENLARGEMENTS = (2, 4)
+
+
+def enlarged(bgr: Bytes, times: int) -> Bytes:
+    return cv2.resize(bgr, None, fx=times, fy=times, interpolation=cv2.INTER_CUBIC)
 
 
 def lines_and_coverage(
-    pictures: dict[str, Bytes], change: Callable[[Bytes], Bytes], model: str
+    pictures: dict[str, Bytes], change: Callable[[Bytes], Bytes], model: str, shrink: int = 1
 ) -> dict[str, tuple[Flags, Flags]]:
-    """Change the pictures and segment them. Return masks of the lines and of the coverage."""
+    """Change the pictures and segment them. Return masks of the lines and of the coverage.
+
+    The masks are `shrink` times smaller than the changed pictures.
+    """
     changed = {name: change(bgr) for name, bgr in pictures.items()}
     masks = {}
     with tempfile.TemporaryDirectory() as folder:
         for name, bgr in changed.items():
             cv2.imwrite(str(Path(folder, f"{name}.png")), bgr)
         for path, cracks in segmented(Path(folder), model):
-            shape = changed[path.parent.name].shape[:2]
-            areas = pyogrio.read_dataframe(path, layer="coverage").scale(1, -1, origin=(0, 0))
+            rows, columns, _ = changed[path.parent.name].shape
+            shape = rows // shrink, columns // shrink
+            lines = cracks.scale(1 / shrink, 1 / shrink, origin=(0, 0))
+            areas = pyogrio.read_dataframe(path, layer="coverage")
+            areas = areas.scale(1 / shrink, -1 / shrink, origin=(0, 0))
             covered = rasterize([*areas, shapely.Point(-9, -9)], shape) > 0
-            masks[path.parent.name] = rasterise_lines(np.asarray(cracks.geometry), shape), covered
+            masks[path.parent.name] = rasterise_lines(np.asarray(lines), shape), covered
     return masks
 
 
@@ -118,6 +129,12 @@ def main(shared: Path, model: str, split: str) -> None:
         for key, (found, _) in lines_and_coverage(pictures, turn, model).items():
             counts += MatchCounts.between(clean[key][0], back(found).copy(), LINE_TOLERANCE_PX)
         click.echo(f"| {name} | {counts.f1:.3f} |")
+    for times in ENLARGEMENTS:
+        counts = MatchCounts()
+        results = lines_and_coverage(pictures, partial(enlarged, times=times), model, times)
+        for key, (found, _) in results.items():
+            counts += MatchCounts.between(clean[key][0], found, LINE_TOLERANCE_PX)
+        click.echo(f"| enlarged {times} times | {counts.f1:.3f} |")
 
 
 if __name__ == "__main__":

@@ -49,5 +49,5 @@ def test_the_shipped_recipe_takes_no_test_split_and_no_research_set(shared):
     assert len(used) > 1000
     assert not {"test", "research"} & {part for path in used for part in path.parts}
     roads = [path for path in used if "dnit_roads" in path.parts and recipe.group_of(path).share]
-    assert {recipe.group_of(path).role for path in roads} == {"unlabelled"}
+    assert {recipe.group_of(path).role for path in roads} == {"speckle"}
     assert not any(path.stem.startswith("DF_020_") for path in roads)

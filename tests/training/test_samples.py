@@ -12,8 +12,9 @@ from geocrack.training import losses
 from geocrack.training.augmentation import random_crop
 from geocrack.training.batches import BatchMaker
 from geocrack.training.degradation import Degradation
-from geocrack.training.samples import Sample, TruthBand
-from geocrack.training.sources import OverlaySource
+from geocrack.training.recipe import ImageGroup
+from geocrack.training.samples import UNKNOWN, Sample, TruthBand
+from geocrack.training.sources import GroupSource, OverlaySource
 from geocrack.training.synthetic import SceneGenerator
 from geocrack.training.targets import pattern_of_mask, sample_from_mask
 
@@ -40,8 +41,19 @@ def test_only_a_teacher_can_label_an_overlaid_crack():
     taught.crack[..., 30:34, :] = 6
     for term in ("teacher_crack", "teacher_thin", "teacher_soft"):
         own = torch.zeros_like(taught.crack, requires_grad=True)
-        losses.total_loss({"thin": 1, term: 1}, Logits(own, none), truth, taught).backward()
+        for step in range(4):  # each pixel has its turn
+            terms = {"thin": 1, term: 1}
+            losses.total_loss(terms, Logits(own, none), truth, taught, step).backward()
         assert torch.equal(own.grad < 0, taught.crack > 0)
+
+
+def test_a_speckle_of_marks_teaches_only_where_a_pattern_is():
+    rgb, marks = np.full((300, 500, 3), 150, np.uint8), np.zeros((300, 500), bool)
+    marks[60:220:20, 40:200:20] = marks[20:280:6, 400] = True
+    truth = GroupSource([(rgb, marks)], ImageGroup(match=[], role="speckle", share=1))
+    truth = truth(np.random.default_rng(11)).truth
+    assert truth.shape[:2] == marks.shape and not truth[..., TruthBand.WEIGHT].any()
+    assert truth[150, [110, 300, 400], TruthBand.PATTERN].tolist() == [255, 0, UNKNOWN]
 
 
 def test_a_loose_brush_is_not_taught():
