@@ -43,7 +43,7 @@ _MOST_HELD_OUT_PX = 24_000_000
 _MOST_TEXTURES = 48
 _REJECTED_SHARE = 0.4
 """The share of crops that show a rejected line, where there are any."""
-_SCENES, _SCENES_A_MINUTE, _MOST_SCENES = 400, 50, 5000
+_SCENES, _SCENES_A_MINUTE, _MOST_SCENES = 400, 50, 600
 """How many synthetic scenes are cached, at 1 MB each. A long run would learn a few by heart."""
 
 _Item = TypeVar("_Item")

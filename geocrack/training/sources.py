@@ -4,6 +4,7 @@ Sources are pickled to the processes that make batches, and each process keeps i
 Sizes and shares here were chosen by judgement.
 """
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -101,7 +102,8 @@ class GroupSource:
 
     images: Sequence[tuple[Bytes, Flags | None]]
     group: ImageGroup
-    _cache: dict[tuple[int, float, bool], Sample] = field(default_factory=dict)
+    _cache: dict[tuple[int, float, bool], tuple[Bytes, bytes]] = field(default_factory=dict)
+    """Images with their truth, which is compressed because it would take gigabytes."""
 
     def __call__(self, rng: Generator) -> Sample:
         role = self.group.role
@@ -114,8 +116,11 @@ class GroupSource:
         key = index, zoom, is_grainy
         if key not in self._cache:
             sample = self._sample(rgb, mask, zoom)
-            self._cache[key] = with_asphalt_grain(rng, sample) if is_grainy else sample
-        return self._cache[key]
+            sample = with_asphalt_grain(rng, sample) if is_grainy else sample
+            self._cache[key] = sample.rgb, zlib.compress(sample.truth.tobytes(), 1)
+        rgb, truth = self._cache[key]
+        bands = np.frombuffer(zlib.decompress(truth), np.uint8)
+        return Sample(rgb, bands.reshape(*rgb.shape[:2], -1))
 
     def _sample(self, rgb: Bytes, mask: Flags | None, zoom: float) -> Sample:
         group = self.group
