@@ -15,9 +15,9 @@ from geocrack.training.synthetic import cracks, paths
 from geocrack.training.synthetic.fields import blur, heading, log_uniform, noise, somewhere
 
 # All chosen by judgement.
-_WIDTHS_PX = (0.4, 10)
-_FLOORS = (0.25, 0.6)
-"""The share of the surface's light that an ordinary crack reflects."""
+_WIDTHS_PX = (0.4, 7)
+_FLOORS = (0.12, 0.45)
+"""The share of the surface's light that an open crack reflects."""
 _PROBES_A_CROP = 4
 _LAYOUTS = 400
 """So many are drawn, and then used again and again."""
