@@ -112,9 +112,9 @@ def _ready_for(recipe: Recipe, start: Model) -> Model:
     has_head = start.description.options.get("coverage_head")
     if recipe.add_coverage_head and not has_head:
         return with_coverage_head(start)
-    if "probes" in recipe.loss and (recipe.crack_rate or not has_head):
-        cause = "probes teach the coverage head of a fast-unet whose cracks stay the same"
-        remedy = "Set add_coverage_head = true and crack_rate = 0"
+    if "probes" in recipe.loss and not has_head:
+        cause = "probes teach the coverage head of a fast-unet, and this model has none"
+        remedy = "Set add_coverage_head = true"
         raise UsageError(f"--recipe {recipe.name}", cause, remedy)
     return start
 

@@ -214,7 +214,9 @@ def test_a_model_of_0_5_0_gains_the_coverage_head_and_keeps_its_cracks(plain_cra
     description = networks.Description(name="old", network="fast-unet", format_version=3)
     old = networks.Model(networks.build("fast-unet").eval(), description)
     old.save(tmp_path / "old.safetensors")
-    recipe = replace(load_recipe("open-data-coverage"), groups=[], batch=2, crop_px=96)
+    recipe = replace(
+        load_recipe("open-data-coverage"), groups=[], batch=2, crop_px=96, crack_rate=0
+    )
     output = tmp_path / "new.safetensors"
     geocrack.train(
         plain_cracks, output, model=tmp_path / "old.safetensors", recipe=recipe, minutes=1e-4

@@ -10,13 +10,13 @@ from geocrack.training.synthetic.fields import Shape, chance, heading, log_unifo
 from geocrack.training.synthetic.paths import CrackPath, CrackStyle
 
 _KINDS = {
-    "weathered": 0.18,
-    "distant": 0.22,  # a road from so far that its cracks are about a pixel wide
-    "ravelled": 0.24,
+    "weathered": 0.16,
+    "distant": 0.21,  # a road from so far that its cracks are about a pixel wide
+    "ravelled": 0.23,
     "stony": 0.06,  # asphalt from close by
     "clean": 0.06,
     "sealed": 0.04,
-    "paved": 0.2,
+    "paved": 0.24,
 }
 """The share of scenes of each kind."""
 _PATTERNED = {"weathered": 0.2, "distant": 0.55, "ravelled": 0.35, "stony": 0.1, "clean": 0.1}

@@ -30,7 +30,7 @@ from geocrack.training.synthetic.fields import (
     step,
     tint,
 )
-from geocrack.training.synthetic.paths import tree_limb
+from geocrack.training.synthetic.paths import CrackStyle, alligator_cracking, tree_limb
 
 _YELLOW = np.array([1.25, 0.9, 0.2])
 
@@ -53,8 +53,9 @@ def _random_arc(
 def markings(rng: Generator, canvas: Canvas, angle: float) -> None:
     """Road markings: white or yellow, single or repeated, solid or dashed, and worn."""
     shape = canvas.shape
-    width = log_uniform(rng, 3, 80)
-    point = somewhere(rng, shape)
+    is_crazed = chance(rng, 0.25)
+    width = log_uniform(rng, 40, 170) if is_crazed else log_uniform(rng, 3, 80)
+    point = somewhere(rng, shape, 0.2 * is_crazed)
     distance = distance_to_curve(rng, shape, point, angle, 0.15)
     distance += noise(rng, shape, 3) * rng.uniform(0, 0.5)
     paint = _stripe(distance, width)
@@ -64,12 +65,24 @@ def markings(rng: Generator, canvas: Canvas, angle: float) -> None:
         along = distance_to_line(shape, point, angle + np.pi / 2)
         paint *= step(np.sin(along / (width * 2 + 15)), 0.02)  # dashed
     paint = np.minimum(paint, 1) * step(clouds(rng, shape, 12, 0.9) + rng.uniform(0.7, 4), 1)
+    if is_crazed:
+        paint *= 1 - _crazing(rng, shape, width * rng.uniform(0.14, 0.3))
     colour = canvas.level * rng.uniform(1.6, 4) * (_YELLOW if chance(rng, 0.35) else 1)
     if chance(rng, 0.25):  # tyres do not reach the grit and dirt against its edge
         beside = blur(_stripe(distance - rng.uniform(1, 7), width), rng.uniform(0.7, 2.5))
         grit = step(beside + noise(rng, shape, log_uniform(rng, 2, 6)) * 0.25 - 0.75, 0.3)
         canvas.filter(grit * beside * (1 - _stripe(distance, width)), rng.uniform(0.3, 0.75))
     canvas.paint(paint * rng.uniform(0.5, 0.95), colour)
+
+
+def _crazing(rng: Generator, shape: Shape, cell_px: float) -> Floats:
+    """The gaps in old, thick paint. They are in the paint alone, and so no distress."""
+    cell_px = max(cell_px, 12)
+    width_px = cell_px * log_uniform(rng, 0.04, 0.14)
+    style = CrackStyle(width_px=width_px, grain_px=cell_px / 4, jaggedness=0.2, unevenness=0.4)
+    size_px = np.full(2, 1.6 * max(shape))
+    centre = np.array(shape[::-1]) / 2
+    return rasterise(shape, alligator_cracking(rng, centre, size_px, 0, np.full(2, cell_px), style))
 
 
 def joints(rng: Generator, canvas: Canvas, angle: float) -> None:
@@ -267,7 +280,7 @@ def litter(rng: Generator, canvas: Canvas, angle: float) -> None:
 
 
 UNDER_CRACKS = {
-    markings: 0.2,
+    markings: 0.27,
     joints: 0.3,
     fittings: 0.17,
     bolt_pockets: 0.12,

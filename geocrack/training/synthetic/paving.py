@@ -106,16 +106,16 @@ def _lay_blocks(rng: Generator, shape: Shape, block_px: float) -> tuple[Ints, Fl
 def pave(rng: Generator, canvas: Canvas, angle: float) -> None:
     """Cut the surface, or one side of it, into blocks with worn edges and dirty joints."""
     shape = canvas.shape
-    block_px = log_uniform(rng, 18, 300)
+    block_px = log_uniform(rng, 18, 130) if chance(rng, 0.55) else rng.uniform(110, 330)
     blocks, inside_px = _lay_blocks(rng, shape, block_px)
     paved = Canvas(canvas.light.copy(), canvas.sun_angle, canvas.sun_slant)
     tones = rng.normal(0, log_uniform(rng, 0.008, 0.3), (_NUMBERS, 1))
     hues = rng.normal(0, log_uniform(rng, 0.005, 0.15), (_NUMBERS, 1)) * (1, 0, -1)
     paved.light *= np.exp(tones + hues).astype(np.float32)[blocks]
 
-    half_px = max(block_px * log_uniform(rng, 0.005, 0.06), 0.45)
+    half_px = max(min(block_px, 160) * log_uniform(rng, 0.005, 0.06), 0.45)
     rounded = cv2.GaussianBlur(inside_px, (0, 0), 0.3 + half_px * rng.uniform(0, 0.7))
-    chips = clouds(rng, shape, log_uniform(rng, 3, 25), 0.6) * log_uniform(rng, 0.04, 0.5)
+    chips = clouds(rng, shape, log_uniform(rng, 3, 25), 0.6) * log_uniform(rng, 0.06, 0.7)
     gaps = np.exp(rng.normal(0, rng.uniform(0, 0.4), _NUMBERS)).astype(np.float32)[blocks]
     joint = step(half_px * gaps * np.exp(chips) + 0.3 - rounded, 1 + half_px * rng.uniform(0, 0.6))
     if chance(rng, 0.5):  # the corners are worn round

@@ -26,7 +26,7 @@ _RELIEFS = {"ravelled": relief.ravelled_asphalt, "stony": relief.stony_asphalt}
 """The kinds of scene whose surface and cracks are drawn together, as one relief."""
 _FADED = {"weathered": 0.65, "ravelled": 0.3, "distant": 0.6}
 """For each kind of scene, the share whose cracks are made faint."""
-_CLUTTER = {"ravelled": 0.6, "stony": 0.6, "distant": 0.5, "paved": 0.15}
+_CLUTTER = {"ravelled": 0.6, "stony": 0.6, "distant": 0.5, "paved": 0.2}
 """For each kind of scene, how often it has look-alikes, against the usual."""
 _NEVER_IN = dict.fromkeys(
     ("distant", "ravelled", "stony"), (lookalikes.joints, lookalikes.scratches, lookalikes.trails)
@@ -67,7 +67,7 @@ class SceneGenerator:
         slant = log_uniform(rng, 1.4, 3) if chance(rng, _SLANTED) else 1
         design = random_design(rng)
         is_shrunk = design.kind == "ravelled" and slant == 1 and chance(rng, _SHRUNK)
-        zoom = rng.uniform(1.7, 2.6) if is_shrunk else 1
+        zoom = rng.uniform(1.7, 3.2) if is_shrunk else 1
         shape = (round(self.shape[0] * slant * zoom), round(self.shape[1] * zoom))
         width = design.style.width_px / zoom
         canvas = self._surface(rng, shape, design)
@@ -131,11 +131,12 @@ class SceneGenerator:
         if design.kind == "sealed":  # sealant is told from an open crack by hiding the road's grain
             stone_px = log_uniform(rng, 1.5, 6)
             canvas.scale(surfaces.aggregate(rng, shape, stone_px, log_uniform(rng, 0.1, 0.45)))
-        if design.kind in ("paved", "distant") and chance(
-            rng, 0.4
-        ):  # too far for its grain to show
+        if design.kind in ("paved", "distant") and chance(rng, 0.35):  # too far for grain to show
             canvas.paint(np.full(shape, rng.uniform(0.5, 0.9)), blur(canvas.light, 6))
         if design.kind == "paved":
+            if chance(rng, 0.3):  # granite, or concrete with its stones exposed
+                stone_px = rng.uniform(1.5, 4)
+                canvas.scale(surfaces.aggregate(rng, shape, stone_px, rng.uniform(0.1, 0.4)))
             paving.pave(rng, canvas, design.angle)
         elif design.kind in ("weathered", "clean") and chance(rng, 0.12):
             relief.porous_asphalt(rng, canvas)
