@@ -12,17 +12,19 @@ from geocrack.core.cells import cells_of, sampled
 from geocrack.core.grid import Box
 from geocrack.core.pixels import CELL_PX, Bytes, Flags, Floats, ImageWindow, ProbabilityMap
 from geocrack.segmentation.outlines import Outlines, outlines_of
+from geocrack.segmentation.smear import smeared_cells
 from geocrack.tracing.fragments import HALO_CELLS
 
 WIDTH_CLASSES_PX = np.array([1, 2, 4, 8])
 """In the pixels that the network sees. A surface that would hide a wider crack is not surveyed."""
-_LEAST_CLEAR = 0.75
+_LEAST_CLEAR = 0.9
 """The share of a well-lit, sharp image's cracks that must still be found."""
 
 # These were chosen by judgement.
 _HIDDEN_BELOW = 50
 """A cell is hidden if the network's probability of surface, out of 255, is less than this."""
 _BLOCKS_FROM = 128
+_MOST_SMEARED = 0.4
 _BLACK_UP_TO = 6
 _WHITE_FROM = 252
 _SMALLEST_HIDDEN_AREA = np.ones((3, 3), np.uint8)
@@ -46,6 +48,7 @@ def surveyed_in(
     has_crack: Flags,
     *,
     is_ground: bool = False,
+    resolution_px: float = 1,
 ) -> Outlines:
     """Return the surveyed parts of `tile`, each with one of the `WIDTH_CLASSES_PX` as its value.
 
@@ -56,6 +59,7 @@ def surveyed_in(
         has_crack: The cells of `probabilities.box` in which cracking was found, and so was seen.
         is_ground: Whether the image looks down on the ground. Blocks with joints are then paving
             that no crack survey rates, and not a brick wall.
+        resolution_px: The size of the finest detail that the network is shown.
     """
     own = cells_of(tile, probabilities.box)
     hidden = _hidden(probabilities, window) & ~has_crack
@@ -71,6 +75,9 @@ def surveyed_in(
         level = _local_mean(probabilities.narrowest, visible, own)
         width_class[:] = np.searchsorted(WIDTH_CLASSES_PX, 2 * level / (255 - level))
         is_clear = _local_mean(probabilities.clear, visible, own) >= 255 * _LEAST_CLEAR
+        if window is not None:
+            smeared = smeared_cells(window, probabilities.box, resolution_px)
+            is_clear &= _local_mean(smeared.view(np.uint8), visible, own) < _MOST_SMEARED
         is_poor = ~is_clear | (width_class == len(WIDTH_CLASSES_PX))
         surveyed &= ~is_poor | has_crack[own]
         width_class[is_poor] = len(WIDTH_CLASSES_PX) - 1

@@ -1,7 +1,7 @@
 """Areas of pattern cracking, which the network knows by their texture.
 
 They are found even where the pixels are too coarse to follow single cracks. Each tile gives its
-pieces, and small ones are dropped only after the pieces have been joined.
+pieces, and small or doubtful ones are dropped only after the pieces have been joined.
 """
 
 import cv2
@@ -14,8 +14,11 @@ from geocrack.core.pixels import CELL_PX, Bytes, ImageWindow, ProbabilityMap
 from geocrack.segmentation.coverage import cell_means
 from geocrack.segmentation.outlines import Outlines, outlines_of, united
 
-PATTERN_FROM = 128
+# These were chosen on the research sets' validation pictures.
+PATTERN_FROM = 70
 """The smoothed probability, out of 255, from which a cell is part of an area."""
+_LEAST_PROBABILITY = 0.45
+"""An area whose mean probability is lower is dropped."""
 _SMOOTHING_CELLS = 3
 _SMALLEST_AREA_CELLS = 16
 
@@ -25,6 +28,8 @@ def pattern_cells(probabilities: ProbabilityMap, window: ImageWindow | None) -> 
     if probabilities.pattern is None or probabilities.surface is None:
         return np.zeros(probabilities.box.reduced(CELL_PX).shape, np.uint8)
     on_surface = np.minimum(probabilities.pattern, probabilities.surface)
+    if probabilities.blocks is not None:
+        on_surface = np.minimum(on_surface, 255 - probabilities.blocks)
     smoothed = cv2.blur(on_surface, (_SMOOTHING_CELLS,) * 2)
     if window is not None and window.valid is not None:
         smoothed *= cell_means(window.valid[probabilities.box.within(window.box)].view(np.uint8))
@@ -46,4 +51,5 @@ def joined_areas(pieces: Outlines, limit: shapely.Geometry, downscale: int) -> O
     area, piece = shapely.STRtree(pieces.polygons).query(areas, "intersects")
     weight = shapely.area(pieces.polygons)[piece]
     probability = np.bincount(area, weight * pieces.values[piece]) / np.bincount(area, weight)
-    return Outlines(areas, probability)
+    is_likely = probability >= _LEAST_PROBABILITY
+    return Outlines(areas[is_likely], probability[is_likely])

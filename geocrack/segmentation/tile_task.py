@@ -178,7 +178,12 @@ class TileTask:
         result = TileResult(
             fragments=trace_tile(core, probabilities, window, self.threshold),
             surveyed=surveyed_in(
-                core, probabilities, window, crack_cells, is_ground=self.input.is_ground
+                core,
+                probabilities,
+                window,
+                crack_cells,
+                is_ground=self.input.is_ground,
+                resolution_px=self.input.smallest_width_px / SMALLEST_WIDTH_PX,
             ),
             patterns=pieces_in(core, patterns, probabilities.box),
             mask_bits=self._mask_bits(core, probabilities),

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 import shapely
@@ -11,6 +12,7 @@ from geocrack.core.pixels import CELL_PX, ImageWindow, ProbabilityMap
 from geocrack.inference import Segmenter
 from geocrack.segmentation.coverage import surveyed_in
 from geocrack.segmentation.outlines import united
+from geocrack.segmentation.smear import smeared_cells
 
 CELLS = st.sets(st.integers(0, 35))
 """Places in a grid of 6 x 6."""
@@ -102,6 +104,25 @@ def test_an_area_of_pattern_cracking_is_one_row_across_tiles_and_a_speck_is_none
     assert tiled.area_m2.item() == pytest.approx(30 * 20 * 0.032**2, rel=0.02)
     assert tiled.confidence.item() == pytest.approx(whole.confidence.item())
     assert tiled.geometry.item().equals(whole.geometry.item())
+
+
+def test_a_smear_is_found_but_not_grooves_or_a_plain_surface():
+    rng = np.random.default_rng(0)
+    grain = cv2.GaussianBlur(rng.normal(0, 40, (320, 320)), (0, 0), 0.7)
+    whole = Box(0, 0, 320, 320)
+
+    def smeared(grey, box=whole):
+        rgb = np.dstack([(128 + grey).clip(0, 255).astype(np.uint8)] * 3)
+        return smeared_cells(ImageWindow(box=whole, rgb=rgb), box, 1)
+
+    for streak in (np.ones((1, 11)), np.ones((11, 1)), np.eye(8)):
+        assert smeared(cv2.filter2D(grain, -1, streak / streak.sum())).mean() > 0.8
+    for sound in (grain, grain + rng.normal(0, 30, 320), grain * 0):
+        assert smeared(sound).mean() < 0.15
+    borderline = cv2.blur(grain, (4, 1))
+    assert np.array_equal(
+        smeared(borderline, Box(128, 64, 256, 320)), smeared(borderline)[8:16, 4:]
+    )
 
 
 def test_an_overexposed_image_is_not_passed_as_sound(tmp_path):
