@@ -15,10 +15,15 @@ from geocrack.segmentation.outlines import Outlines, outlines_of
 from geocrack.segmentation.smear import smeared_cells
 from geocrack.tracing.fragments import HALO_CELLS
 
-WIDTH_CLASSES_PX = np.array([1, 2, 4, 8])
+WIDTH_CLASSES_PX = np.array([1, 1.5, 2, 3, 4, 8])
 """In the pixels that the network sees. A surface that would hide a wider crack is not surveyed."""
 _LEAST_CLEAR = 0.9
 """The share of a well-lit, sharp image's cracks that must still be found."""
+_TRACED_WIDTH_RATIO = 0.7
+"""Tracing follows faint stretches and bridges gaps, so it finds narrower cracks than the network.
+
+Measured with cracks drawn into the research sets' validation pictures: four in five are found.
+"""
 
 # These were chosen by judgement.
 _HIDDEN_BELOW = 50
@@ -73,7 +78,8 @@ def surveyed_in(
     width_class = np.zeros(surveyed.shape, np.int32)
     if probabilities.narrowest is not None and probabilities.clear is not None:
         level = _local_mean(probabilities.narrowest, visible, own)
-        width_class[:] = np.searchsorted(WIDTH_CLASSES_PX, 2 * level / (255 - level))
+        narrowest_px = _TRACED_WIDTH_RATIO * 2 * level / (255 - level)
+        width_class[:] = np.searchsorted(WIDTH_CLASSES_PX, narrowest_px)
         is_clear = _local_mean(probabilities.clear, visible, own) >= 255 * _LEAST_CLEAR
         if window is not None:
             smeared = smeared_cells(window, probabilities.box, resolution_px)

@@ -30,7 +30,7 @@ def pattern_cells(probabilities: ProbabilityMap, window: ImageWindow | None) -> 
     on_surface = np.minimum(probabilities.pattern, probabilities.surface)
     if probabilities.blocks is not None:
         on_surface = np.minimum(on_surface, 255 - probabilities.blocks)
-    smoothed = cv2.blur(on_surface, (_SMOOTHING_CELLS,) * 2)
+    smoothed = cv2.medianBlur(on_surface, _SMOOTHING_CELLS)
     if window is not None and window.valid is not None:
         smoothed *= cell_means(window.valid[probabilities.box.within(window.box)].view(np.uint8))
     return smoothed * (smoothed >= PATTERN_FROM)

@@ -59,7 +59,7 @@ def test_coverage_is_the_road_without_the_grass(road):
     left, top = 500_000, 5_300_000
     carriageway = shapely.box(left, top - 7.4, left + 16.38, top - 0.8)
     grass = shapely.box(left, top - 0.2, left + 16.38, top)
-    [seen] = road.coverage.geometry
+    seen = road.coverage.union_all()
     assert (seen & carriageway).area > 0.99 * carriageway.area
     assert (seen & grass).area < 0.05 * grass.area
 
