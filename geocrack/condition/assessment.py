@@ -161,7 +161,7 @@ def _rated(inventory: Inventory, stored: StoredResult) -> GeoDataFrame:
         crack_length_m=_by_unit(inventory, entries, entries["length_m"]),
         sealed_m=_by_unit(inventory, entries, entries["length_m"] * entries["sealed"]),
         unseen_m=_by_unit(inventory, entries, entries["length_m"] * ~entries["seen"]),
-        **unit_resolution(layout, stored.coverage, inventory.standard.coarsest_mm),
+        **unit_resolution(layout, stored, inventory.standard.coarsest_mm),
     )
     return units.join(rate_units(units, inventory))
 

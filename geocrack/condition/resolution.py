@@ -1,7 +1,8 @@
 """How fine a crack the imagery shows under each unit and each crack.
 
 A result's coverage has a `smallest_width_mm` for each of its rows, which is the pixel size, or more
-where shade or blur hides detail. A standard names the coarsest that can support a rating.
+where texture, shade or blur hides detail. A standard names the coarsest pixel that can support a
+rating, so a width counts as the pixel that would give it on an ordinary surface.
 """
 
 import numpy as np
@@ -19,6 +20,8 @@ from geocrack.results.read import StoredResult
 _LEAST_SHARE = 0.02
 """Poor imagery on less than this share of a unit does not set its `smallest_width_mm`. Chosen by
 judgement."""
+_ORDINARY_WIDTH_PX = 2
+"""The `smallest_width_mm` of ordinary, well-lit asphalt is up to this many pixels."""
 
 
 def missed_share(width_mm: Floats, coarsest_mm: float) -> Floats:
@@ -30,7 +33,7 @@ def missed_share(width_mm: Floats, coarsest_mm: float) -> Floats:
     return np.clip(_ratio(width_mm, coarsest_mm) - 0.5, 0, 1)
 
 
-def unit_resolution(layout: Layout, coverage: GeoDataFrame, coarsest_mm: float) -> pd.DataFrame:
+def unit_resolution(layout: Layout, stored: StoredResult, coarsest_mm: float) -> pd.DataFrame:
     """Return a row for each unit, which describes the imagery of its surveyed part.
 
     - `smallest_width_mm`: the finest crack that shows all over it.
@@ -40,10 +43,13 @@ def unit_resolution(layout: Layout, coverage: GeoDataFrame, coarsest_mm: float) 
       there, so that such ground does not thin out the cracking of the rest.
     """
     count = len(layout.units)
-    unit, width_mm, area_m2 = _overlay(layout, coverage)
+    unit, width_mm, area_m2 = _overlay(layout, stored.coverage)
     share = area_m2 / np.maximum(np.bincount(unit, area_m2, count), 1e-12)[unit]
-    missed = missed_share(width_mm, coarsest_mm)
-    is_too_coarse = _ratio(width_mm, coarsest_mm) > 1
+    # The summary has the true pixel of the coarsest image, as the network saw it.
+    true_pixel_mm = np.minimum(width_mm, stored.summary["smallest_width_mm"])
+    pixel_mm = np.maximum(true_pixel_mm, width_mm / _ORDINARY_WIDTH_PX)
+    missed = missed_share(pixel_mm, coarsest_mm)
+    is_too_coarse = _ratio(pixel_mm, coarsest_mm) > 1
     counts = share >= _LEAST_SHARE
 
     def mean(values: NDArray) -> Floats:
