@@ -17,7 +17,7 @@ from geocrack.tracing.fragments import HALO_CELLS
 
 WIDTH_CLASSES_PX = np.array([1, 1.5, 2, 3, 4, 8])
 """In the pixels that the network sees. A surface that would hide a wider crack is not surveyed."""
-_LEAST_CLEAR = 0.9
+_LEAST_CLEAR = 0.85
 """The share of a well-lit, sharp image's cracks that must still be found."""
 _TRACED_WIDTH_RATIO = 0.7
 """Tracing follows faint stretches and bridges gaps, so it finds narrower cracks than the network.

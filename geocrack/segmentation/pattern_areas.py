@@ -15,9 +15,9 @@ from geocrack.segmentation.coverage import cell_means
 from geocrack.segmentation.outlines import Outlines, outlines_of, united
 
 # These were chosen on the research sets' validation pictures.
-PATTERN_FROM = 70
+PATTERN_FROM = 90
 """The smoothed probability, out of 255, from which a cell is part of an area."""
-_LEAST_PROBABILITY = 0.45
+_LEAST_PROBABILITY = 0.55
 """An area whose mean probability is lower is dropped."""
 _SMOOTHING_CELLS = 3
 _SMALLEST_AREA_CELLS = 16

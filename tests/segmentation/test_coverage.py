@@ -72,7 +72,7 @@ LEFT_HALF = np.s_[:, :32]
 def test_the_smallest_width_varies_with_the_place_and_poor_light_is_left_out(
     tmp_path, monkeypatch, tile
 ):
-    planes = {"narrowest": (LEFT_HALF, 140), "clear": (np.s_[48:], 100)}  # 2.4 px, and 39%
+    planes = {"narrowest": (LEFT_HALF, 161), "clear": (np.s_[48:], 100)}  # 2.4 px, and 39%
     coverage = traced_with(planes, tmp_path, monkeypatch, tile=tile).coverage
 
     assert coverage.is_valid.all()

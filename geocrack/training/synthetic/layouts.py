@@ -10,16 +10,16 @@ from geocrack.training.synthetic.fields import Shape, chance, heading, log_unifo
 from geocrack.training.synthetic.paths import CrackPath, CrackStyle
 
 _KINDS = {
-    "weathered": 0.16,
-    "distant": 0.21,  # a road from so far that its cracks are about a pixel wide
-    "ravelled": 0.23,
-    "stony": 0.06,  # asphalt from close by
-    "clean": 0.06,
-    "sealed": 0.04,
-    "paved": 0.24,
+    "weathered": 0.18,
+    "distant": 0.17,  # a road from so far that its cracks are about a pixel wide
+    "ravelled": 0.19,
+    "stony": 0.05,  # asphalt from close by
+    "clean": 0.12,
+    "sealed": 0.08,
+    "paved": 0.21,
 }
 """The share of scenes of each kind."""
-_PATTERNED = {"weathered": 0.2, "distant": 0.55, "ravelled": 0.35, "stony": 0.1, "clean": 0.1}
+_PATTERNED = {"weathered": 0.45, "distant": 0.6, "ravelled": 0.35, "stony": 0.1, "clean": 0.7}
 """For each kind, the share of its scenes that have a crack pattern."""
 _SEAMED = {"distant": 0.5, "ravelled": 0.2, "stony": 0.25, "weathered": 0.15}
 """For each kind, the share of its scenes that have a crack along a paving joint."""
@@ -90,7 +90,9 @@ def _random_style(rng: Generator, kind: str, width_px: float, grain_px: float) -
     else:
         zigzag_px = grain_px * 1.2 + width_px * 0.5
         jaggedness, unevenness = (0.07, 0.36), (0.12, 0.55)
-    rounded = (kind == "sealed" or (kind == "clean" and width_px < 16)) and chance(rng, 0.65)
+    rounded = (kind == "sealed" or (kind == "clean" and width_px < 16)) and chance(
+        rng, 0.65 if kind == "sealed" else 0.3
+    )
     if rounded:
         zigzag_px = log_uniform(rng, 18, 70) + 1.5 * width_px
         jaggedness = (0.14, 0.32)
@@ -149,9 +151,9 @@ def _random_lines(rng: Generator, shape: Shape, design: SceneDesign) -> list[Cra
 
 def _random_pattern(rng: Generator, shape: Shape, design: SceneDesign) -> CrackLayout:
     """An area of alligator cracking, or a narrow band of it as in a wheel path."""
-    across = log_uniform(rng, *_CELLS_PX.get(design.kind, (14, 140))) + 4 * design.style.width_px
-    cell = across * np.array([log_uniform(rng, 1, 1.8 if chance(rng, 0.55) else 4.5), 1])
-    size = np.array([rng.uniform(300, 700), rng.uniform(120, 450)]) + cell
+    across = log_uniform(rng, *_CELLS_PX.get(design.kind, (28, 130))) + 4 * design.style.width_px
+    cell = across * np.array([log_uniform(rng, 1, 1.8 if chance(rng, 0.65) else 4.5), 1])
+    size = np.array([rng.uniform(300, 800), rng.uniform(120, 550)]) + cell
     if chance(rng, 0.25):
         size = np.array([800, across * rng.uniform(2.5, 5)])
     size = np.minimum(size, 30 * cell)

@@ -87,7 +87,7 @@ def _ground_coordinates(rng: Generator, shape: Shape, block_px: float) -> tuple[
         far, aside = far * depth * np.float32(log_uniform(rng, 1, 2.4)), aside * depth
     turn = rng.uniform(0, np.pi) if chance(rng, 0.65) else rng.normal(0, 0.03)
     cos, sin = float(np.cos(turn) / block_px), float(np.sin(turn) / block_px)
-    wobble = log_uniform(rng, 0.003, 0.07)
+    wobble = log_uniform(rng, 0.003, 0.04)
     along, across = (noise(rng, shape, block_px * rng.uniform(0.4, 1.2)) * wobble for _ in "xy")
     return along + aside * cos + far * sin + 50.3, across + far * cos - aside * sin + 50.7
 
