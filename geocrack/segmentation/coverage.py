@@ -29,6 +29,8 @@ Measured with cracks drawn into the research sets' validation pictures: four in 
 _HIDDEN_BELOW = 50
 """A cell is hidden if the network's probability of surface, out of 255, is less than this."""
 _BLOCKS_FROM = 128
+_MOST_CRACKED_BLOCKS = 0.25
+"""Where a larger share of the cells have a crack, what looks like blocks is a crack pattern."""
 _MOST_SMEARED = 0.4
 _BLACK_UP_TO = 6
 _WHITE_FROM = 252
@@ -73,7 +75,8 @@ def surveyed_in(
     if window is not None and window.valid is not None:
         surveyed &= cell_means(window.valid[tile.within(window.box)].view(np.uint8)) > 0
     if is_ground and probabilities.blocks is not None:
-        surveyed &= _local_mean(probabilities.blocks, visible, own) < _BLOCKS_FROM
+        is_cracked = _local_mean(has_crack.view(np.uint8), visible, own) > _MOST_CRACKED_BLOCKS
+        surveyed &= (_local_mean(probabilities.blocks, visible, own) < _BLOCKS_FROM) | is_cracked
 
     width_class = np.zeros(surveyed.shape, np.int32)
     if probabilities.narrowest is not None and probabilities.clear is not None:
