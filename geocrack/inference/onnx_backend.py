@@ -97,7 +97,9 @@ def _pixel_probabilities(logits: Bytes) -> Bytes:
     rows, columns, _ = logits.shape
     side = INPUT_STRIDE_PX
     halves = logits.view(np.uint64)
-    row, column = np.divmod(np.flatnonzero((halves[..., 0] | halves[..., 1]) != 0), columns)
-    pixels = np.zeros((rows, side, columns, side), np.uint8)
-    pixels[row, :, column] = PROBABILITIES[logits[row, column]].reshape(-1, side, side)
-    return pixels.reshape(rows * side, columns * side)
+    patch = np.flatnonzero((halves[..., 0] | halves[..., 1]) != 0)
+    found = PROBABILITIES.take(logits.reshape(rows * columns, -1).take(patch, axis=0))
+    row, column = np.divmod(patch, columns)
+    pixels = np.zeros((rows, side, columns), np.uint32)  # each holds one row of a patch
+    pixels[row, :, column] = found.view(np.uint32)
+    return pixels.view(np.uint8).reshape(rows * side, columns * side)

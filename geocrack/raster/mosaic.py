@@ -7,10 +7,9 @@ import shapely
 from numpy.typing import ArrayLike
 from pyproj import CRS, Geod
 from rasterio.features import shapes
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from geocrack.core.grid import Box
+from geocrack.core.groups import connected_groups
 from geocrack.core.pixels import Floats
 from geocrack.geo.frame import Frame, transformer
 from geocrack.geo.polygons import polygons_of
@@ -40,8 +39,8 @@ def group_tiles(headers: Sequence[Header]) -> list[list[Header]]:
     groups: list[list[Header]] = []
     for grid in grids:
         pairs = _touching(_boxes(grid))
-        count, labels = connected_components(coo_array((np.ones(len(pairs)), pairs.T)))
-        groups += [[grid[i] for i in np.flatnonzero(labels == label)] for label in range(count)]
+        labels = connected_groups(pairs[:, 0], pairs[:, 1], len(grid))
+        groups += [[grid[i] for i in np.flatnonzero(labels == each)] for each in np.unique(labels)]
     return groups
 
 

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
+import folium  # noqa: F401  (for the map: it loads now, while the workers are busy)
 import numpy as np
 import pandas as pd
 import shapely
@@ -79,9 +80,10 @@ class ResultBuilder(ExitStack):
         for each in self._inputs:
             each.close()  # which frees its decoded pixels before the layers take memory
         frames = [each.raster.frame for each in self._inputs]
-        coverage = _one_layer([merger.coverage() for merger in self._mergers], frames[0].crs)
+        covering = [merger.start_coverage() for merger in self._mergers]
         areas = _one_layer([merger.areas() for merger in self._mergers], frames[0].crs)
         cracks, stations = stitch([merger.finish() for merger in self._mergers], frames)
+        coverage = _one_layer([each.result() for each in covering], frames[0].crs)
         summary = write_result(
             self._folder,
             cracks=cracks,
@@ -153,8 +155,8 @@ class _RasterMerger:
         tables, sort_keys = self._all_groups()
         return reorder(tables, np.lexsort(sort_keys.T))
 
-    def coverage(self) -> GeoDataFrame:
-        return coverage_layer(self._source, Outlines.joined(self._surveyed))
+    def start_coverage(self) -> Future[GeoDataFrame]:
+        return self._pool.submit(coverage_layer, self._source, Outlines.joined(self._surveyed))
 
     def areas(self) -> GeoDataFrame:
         return areas_layer(self._source, Outlines.joined(self._patterns))

@@ -1,6 +1,7 @@
 """Outlines of groups of cells, as coverage and areas of pattern cracking are made of."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +46,13 @@ def outlines_of(labels: Ints, values: np.ndarray, tile: Box) -> Outlines:
         return Outlines.joined([])
     to_pixels = Affine(CELL_PX, 0, tile.left, 0, CELL_PX, tile.top)
     found = list(shapes(labels.astype(np.int32), labels > 0, transform=to_pixels))
-    polygons = np.array([shapely.geometry.shape(polygon) for polygon, _ in found])
+    rings = [polygon["coordinates"] for polygon, _ in found]
+    in_order = list(chain.from_iterable(rings))
+    ring = Runs(np.array(list(map(len, in_order)))).owner
+    polygons = shapely.polygons(
+        shapely.linearrings(list(chain.from_iterable(in_order)), indices=ring),
+        indices=Runs(np.array(list(map(len, rings)))).owner,
+    )
     return Outlines(polygons, values[[int(label) - 1 for _, label in found]].astype(float))
 
 
@@ -55,7 +62,10 @@ def united(polygons: NDArray, limit: shapely.Geometry) -> NDArray:
     They lack the vertices that tiles left on straight sides. GEOS's `simplify` would remove those,
     but its time grows with the square of a staircase's length.
     """
-    parts = shapely.get_parts(shapely.get_parts(shapely.union_all(polygons) & limit))
+    parts = shapely.get_parts(shapely.disjoint_subset_union_all(polygons))
+    is_cut = ~shapely.covers(limit, parts)
+    parts[is_cut] = shapely.intersection(parts[is_cut], limit)
+    parts = shapely.get_parts(shapely.get_parts(parts))
     rings, polygon = shapely.get_rings(parts[shapely.area(parts) > 0], return_index=True)
     xy, ring = shapely.get_coordinates(rings, return_index=True)
     if not len(xy):
