@@ -28,6 +28,8 @@ Measured with cracks drawn into the research sets' validation pictures: four in 
 # These were chosen by judgement.
 _HIDDEN_BELOW = 50
 """A cell is hidden if the network's probability of surface, out of 255, is less than this."""
+_PALE_FROM, _PALE_HIDDEN_BELOW = 200, 170
+"""A pale cell needs more: the network gives smooth snow about 120, and pale concrete over 200."""
 _BLOCKS_FROM = 128
 _MOST_CRACKED_BLOCKS = 0.25
 """Where a larger share of the cells have a crack, what looks like blocks is a crack pattern."""
@@ -102,6 +104,9 @@ def _hidden(probabilities: ProbabilityMap, window: ImageWindow | None) -> Flags:
         colours = cell_means(window.rgb[probabilities.box.within(window.box)])
         hidden |= cv2.inRange(colours, (0,) * 3, (_BLACK_UP_TO,) * 3) > 0
         hidden |= cv2.inRange(colours, (_WHITE_FROM,) * 3, (255,) * 3) > 0
+        if probabilities.surface is not None:
+            is_pale = cv2.inRange(colours, (_PALE_FROM,) * 3, (255,) * 3) > 0
+            hidden |= is_pale & (probabilities.surface < _PALE_HIDDEN_BELOW)
     return hidden
 
 

@@ -91,3 +91,41 @@ def test_a_wide_crack_is_found_among_stones_as_large_as_itself(tmp_path):
     cracks = segmented(light, tmp_path).cracks
     assert length_near([line], in_pixels(cracks), 8) > 0.8 * line.length
     assert cracks.length_px.sum() < 1.1 * line.length
+
+
+def van(light, rng):
+    light[110:290, 120:520] = 0.55
+    light[125:275, 430:470] = 0.03  # the windscreen
+    light[290:310, 130:530] *= 0.3  # its shadow
+
+
+def steel_roof(light, rng):
+    light[60:330, 80:560] = 0.45 + 0.12 * np.sin(np.arange(480) / 2.5)
+
+
+def snow(light, rng):
+    heaps = cv2.GaussianBlur(rng.normal(0, 1, (270, 480)), (0, 0), 14)
+    light[60:330, 80:560] = 0.8 + 0.03 * heaps / heaps.std()
+
+
+def block_paving(light, rng):
+    rows, columns = np.indices(SHAPE)
+    light[(rows % 40 < 3) | ((columns + rows // 40 * 40) % 80 < 3)] *= 0.3
+
+
+def smear(light, rng):
+    light[:] = cv2.blur(light, (25, 1))
+
+
+@pytest.mark.parametrize("cover", [van, steel_roof, snow, block_paving, smear])
+def test_what_hides_the_pavement_is_neither_cracked_nor_surveyed(tmp_path, cover):
+    rng = np.random.default_rng(5)
+    light = surface(rng, 0.15) * np.exp(rng.normal(0, 0.25, SHAPE))
+    cover(light, rng)
+    result = segmented(light, tmp_path)
+    middle = shapely.box(160, 140, 420, 260)
+    assert result.cracks.empty
+    assert (
+        shapely.area(shapely.intersection(in_pixels(result.coverage), middle)).sum()
+        < 0.2 * middle.area
+    )
