@@ -85,7 +85,7 @@ def _quantised(network: nn.Module, feeds: list[Feed]) -> bytes:
 def _exportable(network: Published) -> nn.Module:
     """Return a copy that takes a normalised image, and has no transposed convolution."""
     copy = for_inference(network, torch.device("cpu"), torch.float32)
-    copy.normalise = lambda image: image
+    copy.normalise = lambda image: image  # type: ignore[assignment]
     for name, layer in list(copy.named_modules()):
         if isinstance(layer, nn.ConvTranspose2d):
             copy.set_submodule(name, _as_subpixel_convolution(layer))
@@ -103,7 +103,7 @@ def _as_subpixel_convolution(layer: nn.ConvTranspose2d) -> nn.Module:
     weight = weight.unflatten(3, (2, side)).unflatten(2, (2, side)).permute(0, 2, 4, 1, 3, 5)
     convolution = nn.Conv2d(layer.in_channels, 4 * layer.out_channels, side)
     convolution.weight.data = weight.flatten(0, 2).contiguous()
-    convolution.bias.data = layer.bias.repeat_interleave(4)
+    convolution.bias = nn.Parameter(layer.get_parameter("bias").repeat_interleave(4))
     padding = [nn.ZeroPad2d((0, 1, 0, 1))] if side == 2 else []
     return nn.Sequential(*padding, convolution, nn.PixelShuffle(2))
 

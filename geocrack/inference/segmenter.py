@@ -3,7 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import cycle
 
@@ -101,8 +101,8 @@ class Segmenter:
         found = backend(window, box)
         if self.coverage_from is None:
             return found
-        planes = zip(CELL_PLANES, self.coverage_from(window, box).cells, strict=False)
-        return replace(found, **dict(list(planes)[len(found.cells) :]))
+        cells = found.cells + self.coverage_from(window, box).cells[len(found.cells) :]
+        return ProbabilityMap.of_valid_pixels(window, box, found.crack, cells)
 
 
 def segmenter_for(model: "networks.Model", device: str) -> WindowSegmenter:

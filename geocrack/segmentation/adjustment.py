@@ -82,8 +82,13 @@ def adjusted_to_image(
     if downscale:
         adjusted = AdjustedSegmenter(segmenter, downscale, _gain_for(samples))
     else:
-        size = {"pixel_mm": image.frame.pixel_mm, "area_px": image.box.area_px}
-        adjusted = adjusted_to(samples, segmenter, segmenter.description, **size)
+        adjusted = adjusted_to(
+            samples,
+            segmenter,
+            segmenter.description,
+            pixel_mm=image.frame.pixel_mm,
+            area_px=image.box.area_px,
+        )
     if image.box.area_px > _LEAST_PX_FOR_A_LOOK and adjusted.halo_px == segmenter.halo_px:
         lit = [brightened(each, adjusted.gain) for each in samples]
         if is_worth_a_look(lit, segmenter):
@@ -209,9 +214,9 @@ def _enlargement(greys: Sequence[Bytes]) -> int:
 def _energy_by_octave(grey: Bytes) -> Floats:
     """Return for each block of pixels the variance of its detail in four octaves, finest first."""
     rows, columns = (side // _BLOCK_PX for side in grey.shape)
-    blocks = grey[: rows * _BLOCK_PX, : columns * _BLOCK_PX].reshape(rows, _BLOCK_PX, columns, -1)
+    grid = grey[: rows * _BLOCK_PX, : columns * _BLOCK_PX].reshape(rows, _BLOCK_PX, columns, -1)
     step = math.ceil(math.sqrt(rows * columns / _MOST_BLOCKS))
-    blocks = blocks[::step, :, ::step].swapaxes(1, 2).reshape(-1, _BLOCK_PX, _BLOCK_PX)
+    blocks = grid[::step, :, ::step].swapaxes(1, 2).reshape(-1, _BLOCK_PX, _BLOCK_PX)
     power = scipy.fft.dctn(blocks.astype(np.float32), axes=(1, 2), norm="ortho") ** 2
     frequency = np.maximum(*np.indices((_BLOCK_PX, _BLOCK_PX))).ravel()
     lowest = _BLOCK_PX // 2 ** np.arange(1, 5)[:, None]

@@ -48,4 +48,5 @@ def smeared_cells(window: ImageWindow, box: Box, resolution_px: float) -> Flags:
 
     near = differences(_NEAR_PX)
     is_one_way = near < _MOST_OF_ACROSS * np.roll(near, 2, axis=2)
-    return (is_one_way & (near < _MOST_OF_FAR * differences(_FAR_PX))).any(axis=2)
+    is_soft = near < _MOST_OF_FAR * differences(_FAR_PX)
+    return np.logical_or.reduce(is_one_way & is_soft, axis=2)
