@@ -82,8 +82,9 @@ def mosaic(
         overwrite=overwrite,
         on_progress=on_progress or (lambda share: None),
     )
-    for notice in result.notices if on_notice else ():
-        on_notice(notice)
+    if on_notice:
+        for notice in result.notices:
+            on_notice(notice)
     return result
 
 

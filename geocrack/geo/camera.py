@@ -26,8 +26,10 @@ _SENSOR_WIDTHS_MM = {
 """The usual sensor formats, by their aspect ratio."""
 _SENSOR_TOLERANCE = 0.03
 """Makers' figures for one format differ by about this much."""
-_SENSOR_WIDTHS_PX = (3264, 3968, 4000, 4032, 4056, 4080, 4608, 4864, 5184, 5280, 5472, 5760, 6000)
-_SENSOR_WIDTHS_PX += (6016, 6240, 6720, 7360, 7952, 8000, 8064, 8192, 8256, 9504)
+_SENSOR_WIDTHS_PX = (
+    *(3264, 3968, 4000, 4032, 4056, 4080, 4608, 4864, 5184, 5280, 5472, 5760, 6000),
+    *(6016, 6240, 6720, 7360, 7952, 8000, 8064, 8192, 8256, 9504),
+)
 """The long sides of usual cameras' photos, on which a crop is unlikely to land."""
 
 # Relative 90% bounds, chosen by judgement.

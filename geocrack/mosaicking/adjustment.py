@@ -68,7 +68,7 @@ class Term:
         matrix = sparse.csc_array(
             (products[..., :-1].ravel(), (i.ravel(), j.ravel())), (size, size)
         )
-        return matrix, np.bincount(columns.ravel(), products[..., -1].ravel(), size)
+        return matrix, np.bincount(columns.ravel(), products[..., -1].ravel(), size).astype(float)
 
     def _batches(self) -> list[slice]:
         return [slice(n, n + _ROWS_AT_ONCE) for n in range(0, len(self.views), _ROWS_AT_ONCE)]
@@ -133,7 +133,7 @@ def deviation(terms: Sequence[Term], solution: Unknowns, weights: Unknowns) -> f
 
 def _normal_equations(terms: Sequence[Term], at: Unknowns) -> tuple[sparse.csc_array, Floats]:
     matrices, gradients = zip(*(term.normal_equations(at) for term in terms), strict=True)
-    return sum(matrices) + 1e-9 * sparse.eye_array(len(gradients[0])), sum(gradients)
+    return sum(matrices) + 1e-9 * sparse.eye_array(len(gradients[0])), np.sum(gradients, axis=0)
 
 
 def _factorised(matrix: sparse.csc_array) -> Callable[[Floats], Floats]:

@@ -63,7 +63,7 @@ def photo_fixes(photos: Sequence[Photo], track: Track | None, offset_s: float | 
     if np.isnan(times_s).any():
         remedy = "Give a CSV file with the columns file, latitude and longitude"
         raise GeocrackError(track.path, "the photos have no time to match it by", remedy)
-    track, _ = from_first_picture(track, times_s.min(), np.ptp(times_s), offset_s)
+    track, _ = from_first_picture(track, times_s.min(), float(np.ptp(times_s)), offset_s)
     times_s = times_s - times_s.min()
     found = np.column_stack([np.interp(times_s, track.times_s, x) for x in track.fixes.T])
     return np.where(_is_near_a_fix(track.times_s, times_s)[:, None], found, np.nan)

@@ -153,7 +153,9 @@ def _candidates(
     if len(placed) > _NEIGHBOURS:
         known = np.nan_to_num(places[placed])
         nearest = placed[KDTree(known).query(known, _NEIGHBOURS + 1)[1]]
-        pairs |= {(one, other) for one, row in zip(placed, nearest, strict=True) for other in row}
+        pairs |= {
+            (one, other) for one, row in zip(placed.tolist(), nearest, strict=True) for other in row
+        }
     pairs |= _most_alike(photos, workspace)
     return sorted({(int(min(pair)), int(max(pair))) for pair in pairs if pair[0] != pair[1]})
 

@@ -39,7 +39,9 @@ def groups_of(pairs: Sequence[Pair]) -> list[list[Pair]]:
     ends = np.array([(pair.first, pair.second) for pair in pairs])
     links = sparse.coo_array((np.ones(len(ends)), ends.T), (ends.max() + 1,) * 2)
     labels = connected_components(links, directed=False)[1][ends[:, 0]]
-    return [[pairs[n] for n in np.flatnonzero(labels == label)] for label in np.unique(labels)]
+    return [
+        [pairs[n] for n in np.flatnonzero(labels == label).tolist()] for label in np.unique(labels)
+    ]
 
 
 def flat_blocks(

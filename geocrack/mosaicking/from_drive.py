@@ -61,7 +61,8 @@ def scenes_of_video(
     frames = find_key_frames(greys, video.duration_s, key, workspace.step(0, 0.4))
     focal = typed_focal(options.field_of_view_deg) or _VIDEO_FOCAL
     drive = _drive(path, _Frames(video, video.size, frames), focal, workspace.step(0.4, 1))
-    fixes = track and Fixes(track.path, track.fixes, track.times_s, options.time_offset_s is None)
+    has_own_clock = options.time_offset_s is None
+    fixes = Fixes(track.path, track.fixes, track.times_s, has_own_clock) if track else None
     first, *others = strip_scenes(drive, fixes, options)
     return [replace(first, notices=(*notices, *first.notices)), *others]
 
@@ -78,7 +79,7 @@ def scenes_of_stills(
     times_s = clocks.photo_times_s(photos)
     is_timed = (np.diff(times_s) > 0).all()
     times_s = times_s - times_s[0] if is_timed else np.arange(len(photos), dtype=float)
-    greys = zip(times_s, workspace.pool.map(_grey, photos), strict=True)
+    greys = zip(times_s.tolist(), workspace.pool.map(_grey, photos), strict=True)
     key = hashlib.sha256(repr([photo.key for photo in photos]).encode()).hexdigest()
     frames = find_key_frames(greys, times_s[-1], key, workspace.step(0, 0.4), are_stills=True)
     focal = Estimate(first.focal_px.value / max(first.size), first.focal_px.error)

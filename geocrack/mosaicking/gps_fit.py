@@ -83,7 +83,7 @@ def fit_to_gps(
     for _ in range(4):
         source, target = block.centres[is_kept], places[is_kept]
         own, wanted = source - source.mean(axis=0), target - target.mean(axis=0)
-        rough_scale = np.linalg.norm(wanted) / np.linalg.norm(own)
+        rough_scale = float(np.linalg.norm(wanted) / np.linalg.norm(own))
         up, up_error = _likely_up(block, plane, photos, rough_scale, surface)
         rotation = _turn(rough_scale * own / deviation_m, wanted / deviation_m, up, up_error)
         turned = own @ rotation.T

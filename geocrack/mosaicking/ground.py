@@ -134,7 +134,7 @@ def _bilinear(places: Floats, node: np.ndarray) -> tuple[sparse.csr_array, Flags
 
 def _bending(node: np.ndarray) -> sparse.csr_array:
     """The thin-plate energy, with a little tension to level the surface far from any point."""
-    stencils = [
+    stencils: list[tuple[list[np.ndarray], list[float]]] = [
         ([node[:-2], node[1:-1], node[2:]], [1, -2, 1]),
         ([node[:, :-2], node[:, 1:-1], node[:, 2:]], [1, -2, 1]),
         ([node[:-1, :-1], node[1:, :-1], node[:-1, 1:], node[1:, 1:]], [1.4, -1.4, -1.4, 1.4]),

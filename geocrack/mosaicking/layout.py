@@ -113,7 +113,7 @@ def lay_out(
     choose = partial(_choose, scene, hidden, penalties, grid, coarsest)
     chosen = workspace.map(choose, len(candidates), candidates, candidates.values())
     choices = {}
-    sides = [np.zeros(0)]
+    sides: list[Floats] = [np.zeros(0)]
     reached = 0
     for tile, (choice, longest, in_reach) in zip(candidates, chosen, strict=True):
         reached += in_reach

@@ -51,7 +51,7 @@ def reconstruct(
     photos: Sequence[Photo], pairs: Sequence[Pair], workspace: Workspace
 ) -> list[Block]:
     """Return the blocks that the photos of `pairs` form. A photo is in one block at most."""
-    pycolmap.logging.minloglevel = pycolmap.logging.FATAL
+    pycolmap.logging.minloglevel = int(pycolmap.logging.FATAL)
     numbers = sorted({number for pair in pairs for number in (pair.first, pair.second)})
     key = [(number, photos[number].key, photos[number].focal_px) for number in numbers]
     # COLMAP opens files by narrow names, so on Windows it cannot work beside every output.
@@ -135,11 +135,11 @@ def _block(
     point_ids = np.array(sorted(model.point3D_ids()))
     lenses: dict[int, Lens] = {}
     views = []
-    seen = []
+    seen: list[Ints] = []
     for image_id in sorted(model.reg_image_ids()):
         image = model.image(image_id)
         photo = photos[image_id - 1]
-        focal_px, _, _, *distortion = image.camera.params
+        focal_px, _, _, *distortion = model.camera(image.camera_id).params
         lens = Lens.of("RADIAL", photo.size, focal_px * reduction(photo), *distortion)
         view = View(
             number=image_id - 1,
@@ -216,7 +216,7 @@ def _thinned(pairs: Sequence[Pair]) -> list[Pair]:
     last = {n: np.unique(np.concatenate(each))[:_TIES_A_VIEW][-1] for n, each in matched.items()}
     thinned = []
     for pair in pairs:
-        is_kept = (pair.matches <= (last[pair.first], last[pair.second])).all(axis=1)
+        is_kept = np.logical_and.reduce(pair.matches <= (last[pair.first], last[pair.second]), 1)
         is_kept[np.argsort(pair.matches.max(axis=1))[:_TIES_A_PAIR]] = True
         thinned.append(replace(pair, matches=pair.matches[is_kept]))
     return thinned
@@ -236,7 +236,7 @@ def _write_ties(
         size = np.divide(photo.size, reduction(photo))
         if photo.lens_key not in camera_ids:
             focal_px = photo.focal_px.value / reduction(photo)
-            camera = Lens.of("RADIAL", np.ceil(size), focal_px, 0, 0).camera
+            camera = Lens.of("RADIAL", np.ceil(size).astype(int).tolist(), focal_px, 0, 0).camera
             camera.principal_point_x, camera.principal_point_y = size / 2
             camera.has_prior_focal_length = True
             camera_ids[photo.lens_key] = database.write_camera(camera)

@@ -98,7 +98,7 @@ def _tiles(
     loaders = scene.pictures.loaders([scene.views[index].number for index in used])
     draw = partial(_draw_view, scene, layout, corrections, tiles_of)
     waiting: dict[Tile, Bytes] = {}
-    on_disk = set()
+    on_disk: set[tuple[int, int]] = set()
     for index, pieces in zip(used, workspace.map(draw, len(used), used, loaders), strict=True):
         for tile, (box, piece) in zip(tiles_of[index], pieces, strict=True):
             if tile in on_disk:

@@ -90,7 +90,9 @@ def find_road_ties(
     clear[odometry.are_odd(_bridged(clear, odometry.intervals_s)[:, None])] = np.nan
     expected = _bridged(clear, odometry.intervals_s)
     lengths = np.where(np.isnan(clear), list(map(_length_near, peaks, expected)), clear)
-    ties = workspace.step(0.5, 1).map(lambda n: plans(n).ties(lengths[n]), count, range(count))
+    ties = workspace.step(0.5, 1).map(
+        lambda n: plans(n).ties(float(lengths[n])), count, range(count)
+    )
     own = rough.own.copy()
     own[1:, :2] *= ((_bridged(lengths, odometry.intervals_s) + 1e-4) / (rough_lengths + 1e-9))[
         :, None

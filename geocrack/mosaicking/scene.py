@@ -54,12 +54,14 @@ class Lens:
 
     def rays(self, pixels: Floats) -> Floats:
         """Return the (..., 3) directions, with a z of 1, in which (..., 2) pixels look."""
-        flat = self.camera.cam_from_img(np.reshape(pixels, (-1, 2))).reshape(np.shape(pixels))
+        flat = np.asarray(self.camera.cam_from_img(np.reshape(pixels, (-1, 2))))
+        flat = flat.reshape(np.shape(pixels))
         return np.concatenate([flat, np.ones_like(flat[..., :1])], axis=-1)
 
     def pixels(self, rays: Floats) -> Floats:
         """Return where (..., 3) directions meet the picture's plane, or NaN behind the camera."""
-        return self.camera.img_from_cam(rays.reshape(-1, 3)).reshape(*rays.shape[:-1], 2)
+        pixels = np.asarray(self.camera.img_from_cam(rays.reshape(-1, 3)))
+        return pixels.reshape(*rays.shape[:-1], 2)
 
     @cached_property
     def widest_slope(self) -> float:

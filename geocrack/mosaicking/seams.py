@@ -64,7 +64,7 @@ def align_seams(
     cells, sides = _seam_samples(layout, _SPACING_CELLS[scene.kind])
     count = len(scene.views)
     order = np.argsort(sides.ravel(), kind="stable")
-    own = np.split(order, np.cumsum(np.bincount(sides.ravel(), minlength=count))[:-1])
+    own: list[Ints] = np.split(order, np.cumsum(np.bincount(sides.ravel(), minlength=count))[:-1])
     shifts, colours = _measure(scene, layout, cells, own, workspace)
     log_ratios = np.diff(np.log((colours + 4) / (259 - colours)), axis=1)[:, 0]
 

@@ -65,7 +65,7 @@ def find_key_frames(
 
     def compute() -> Arrays:
         rows = []
-        ties = []
+        ties: list[Floats] = []
         former = corners = None
         for number, (time_s, grey) in enumerate(greys):
             workspace.on_progress(min(time_s / max(duration_s, 1e-3), 1))

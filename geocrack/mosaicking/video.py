@@ -53,8 +53,9 @@ class Video:
         """Give each frame's time from the start, and its grey pixels at no more than `side_px`."""
         first_s = None
         for frame in self._frames():
-            first_s = frame.time if first_s is None else first_s
-            yield frame.time - first_s, self._pixels(frame, "gray", side_px)
+            time_s = frame.time or 0.0
+            first_s = time_s if first_s is None else first_s
+            yield time_s - first_s, self._pixels(frame, "gray", side_px)
 
     def loaders(self, numbers: Sequence[int]) -> Iterator[Callable[[], Bytes]]:
         """Give a function that returns the RGB pixels for each of `numbers`, which must ascend."""
@@ -71,7 +72,7 @@ class Video:
                 for stream in container.streams.data
                 if handler in stream.metadata.get("handler_name", "")
             ]
-            for packet in container.demux(streams) if streams else ():
+            for packet in container.demux(*streams) if streams else ():
                 if packet.pts is not None and packet.duration and packet.time_base:
                     tick_s = float(packet.time_base)
                     yield packet.pts * tick_s, packet.duration * tick_s, bytes(packet)

@@ -77,7 +77,9 @@ def summarise(
     """Return the content of summary.json. Its pixel size is that of the coarsest input."""
     rasters = [each.raster for each in inputs]
     pixel_mm = max(raster.frame.pixel_mm or 0 for raster in rasters) or None
-    sources = [describe(each.raster, each.downscale) | each.adjustment for each in inputs]
+    sources: list[dict[str, Any]] = [
+        describe(each.raster, each.downscale) | each.adjustment for each in inputs
+    ]
     notices = [*settings.notices, *notices_of(inputs)]
     if coverage.empty:
         notices.append(_NOTHING_SURVEYED)

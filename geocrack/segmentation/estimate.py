@@ -98,7 +98,8 @@ def _open_job(job: Job, segmenter: Segmenter) -> list[_Entry]:
         for image in job.open():
             with image:
                 tiles = InputRaster(raster=image, image=image, segmenter=segmenter).tiles(TILE_PX)
-            facts = describe(image) | {"megapixels_to_read": _area_px(tiles) / 1e6}
+            facts = describe(image)
+            facts["megapixels_to_read"] = _area_px(tiles) / 1e6
             facts["notices"] += segmenter.notices
             opening_s = time.monotonic() - started
             entries.append(_Entry(facts=facts, image=image, tiles=tiles, opening_s=opening_s))

@@ -52,7 +52,11 @@ class Settings:
     def record(self) -> dict[str, Any]:
         """Return the summary's `model`, `settings` and `versions`. They hold no folder's name."""
         model = None
-        options = {"threshold": self.threshold, "tile": self.tile_px, "mask": self.mask}
+        options: dict[str, Any] = {
+            "threshold": self.threshold,
+            "tile": self.tile_px,
+            "mask": self.mask,
+        }
         options |= vars(self.input_options) | {"aoi": _aoi_name(self.input_options.aoi)}
         if self.segmenter:
             model = {"name": self.segmenter.description.name, "sha256": self.segmenter.sha256}

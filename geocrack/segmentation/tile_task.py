@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -34,8 +34,8 @@ class TileSegmenter(Protocol):
     def halo_px(self) -> int:
         """How far past a box it needs to see the image."""
 
-    def __call__(self, window: ImageWindow | None, box: Box, /) -> ProbabilityMap:
-        """Return the probabilities in `box`. `window` is None if there is no image."""
+    def __call__(self, window: Any, box: Box, /) -> ProbabilityMap:
+        """Return the probabilities in `box` of an `ImageWindow`. A mask may be given None."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -67,7 +67,7 @@ def fit(scenes: Sequence[Scene], steps: int = 24_000) -> widths.Weights:
 
     with torch.no_grad():  # fold the standardisation into the first layer
         model.first.weight /= spread
-        model.first.bias -= model.first.weight @ mean
+        model.first.bias.sub_(model.first.weight @ mean)
     weights = {name: values.numpy() for name, values in model.state_dict().items()}
     uncalibrated = {"gauge_scale": 1, "gauge_bias_px": 0, "gauge_error_px": 0}
     return weights | {name: np.array([value], float) for name, value in uncalibrated.items()}
