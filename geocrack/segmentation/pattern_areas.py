@@ -15,15 +15,22 @@ from geocrack.segmentation.coverage import cell_means
 from geocrack.segmentation.outlines import Outlines, outlines_of, united
 
 # These were chosen on the research sets' validation pictures.
-PATTERN_FROM = 90
-"""The smoothed probability, out of 255, from which a cell is part of an area."""
-_LEAST_PROBABILITY = 0.55
-"""An area whose mean probability is lower is dropped."""
+_PIXEL_MM = (5, 10)
+_LEAST_PROBABILITY = (0.63, 0.35)
+"""At each pixel size, the smoothed probability from which a cell is part of an area. Where single
+cracks can be followed they show the pattern too, so a doubtful area would only add false ground."""
+_MEAN_MARGIN = 0.19
+"""An area is dropped unless its mean probability is this much higher."""
 _SMOOTHING_CELLS = 3
 _SMALLEST_AREA_CELLS = 16
 
 
-def pattern_cells(probabilities: ProbabilityMap, window: ImageWindow | None) -> Bytes:
+def least_probability(pixel_mm: float | None) -> float:
+    """Return the probability from which a cell is part of an area. No scale counts as coarse."""
+    return float(np.interp(pixel_mm or np.inf, _PIXEL_MM, _LEAST_PROBABILITY))
+
+
+def pattern_cells(probabilities: ProbabilityMap, window: ImageWindow | None, least: float) -> Bytes:
     """Return each cell's probability of pattern cracking, or 0 if it is no part of an area."""
     if probabilities.pattern is None or probabilities.surface is None:
         return np.zeros(probabilities.box.reduced(CELL_PX).shape, np.uint8)
@@ -33,7 +40,7 @@ def pattern_cells(probabilities: ProbabilityMap, window: ImageWindow | None) -> 
     smoothed = cv2.medianBlur(on_surface, _SMOOTHING_CELLS)
     if window is not None and window.valid is not None:
         smoothed *= cell_means(window.valid[probabilities.box.within(window.box)].view(np.uint8))
-    return smoothed * (smoothed >= PATTERN_FROM)
+    return smoothed * (smoothed >= 255 * least)
 
 
 def pieces_in(tile: Box, cells: Bytes, cells_box: Box) -> Outlines:
@@ -44,12 +51,14 @@ def pieces_in(tile: Box, cells: Bytes, cells_box: Box) -> Outlines:
     return outlines_of(labels, sums / np.bincount(labels.ravel())[1:] / 255, tile)
 
 
-def joined_areas(pieces: Outlines, limit: shapely.Geometry, downscale: int) -> Outlines:
+def joined_areas(
+    pieces: Outlines, limit: shapely.Geometry, downscale: int, least: float
+) -> Outlines:
     """Join the pieces of all tiles into areas inside `limit`, with their mean probability."""
     areas = united(pieces.polygons, limit)
     areas = areas[shapely.area(areas) >= _SMALLEST_AREA_CELLS * (CELL_PX * downscale) ** 2]
     area, piece = shapely.STRtree(pieces.polygons).query(areas, "intersects")
     weight = shapely.area(pieces.polygons)[piece]
     probability = np.bincount(area, weight * pieces.values[piece]) / np.bincount(area, weight)
-    is_likely = probability >= _LEAST_PROBABILITY
+    is_likely = probability >= least + _MEAN_MARGIN
     return Outlines(areas[is_likely], probability[is_likely])

@@ -29,7 +29,7 @@ def coverage_layer(source: InputRaster, surveyed: Outlines) -> GeoDataFrame:
 
 def areas_layer(source: InputRaster, pieces: Outlines) -> GeoDataFrame:
     """Return a row for each area of pattern cracking."""
-    areas = joined_areas(pieces, _limit(source.raster), source.downscale)
+    areas = joined_areas(pieces, _limit(source.raster), source.downscale, source.least_pattern)
     layer = _layer(list(areas.polygons[:, None]), source.raster.frame)
     return layer.assign(type="alligator", confidence=areas.values)
 

@@ -19,7 +19,7 @@ from geocrack.results.imagery.write import ImagerySource, tile_imagery
 from geocrack.runner import Arrays
 from geocrack.segmentation.coverage import surveyed_in
 from geocrack.segmentation.outlines import Outlines
-from geocrack.segmentation.pattern_areas import pattern_cells, pieces_in
+from geocrack.segmentation.pattern_areas import least_probability, pattern_cells, pieces_in
 from geocrack.segmentation.tiling import STEP_PX, cropped, tiles_of
 from geocrack.tracing import IMAGE_HALO_PX, MASK_HALO_PX, SMALLEST_WIDTH_PX, Fragments, trace_tile
 from geocrack.tracing.fragments import VERTEX
@@ -70,6 +70,11 @@ class InputRaster:
     def smallest_width_px(self) -> float:
         """The narrowest crack that can be found where the imagery is at its best."""
         return SMALLEST_WIDTH_PX * max(self.raster.resolution_px, self.downscale)
+
+    @property
+    def least_pattern(self) -> float:
+        """The probability from which a cell is part of an area of pattern cracking."""
+        return least_probability(self.raster.frame.pixel_mm)
 
     @property
     def is_ground(self) -> bool:
@@ -173,7 +178,7 @@ class TileTask:
 
         probabilities = self.input.segmenter(window, core.grown(MASK_HALO_PX).clipped(extent))
         cell_peaks = replace(probabilities, crack=per_cell(probabilities.crack, np.maximum))
-        patterns = pattern_cells(probabilities, window)
+        patterns = pattern_cells(probabilities, window, self.input.least_pattern)
         crack_cells = cell_peaks.is_crack(self.threshold) | (patterns > 0)
         result = TileResult(
             fragments=trace_tile(core, probabilities, window, self.threshold),
