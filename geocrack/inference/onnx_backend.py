@@ -1,16 +1,16 @@
 """Runs the quantised fast-unet on a CPU, with ONNX Runtime. It needs no torch."""
 
-import os
-from functools import cache, lru_cache
-from types import ModuleType
-from typing import Any
+from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
 from geocrack.core.grid import TILE_PX, Box
 from geocrack.core.pixels import CELL_PX, Bytes, ImageWindow, ProbabilityMap
-from geocrack.inference.onnx_graph import Graph, build_graph
+from geocrack.inference.onnx_graph import Graph, build_encoder, build_graph
+from geocrack.inference.onnx_session import Session
 from geocrack.inference.preprocess import image_pyramid, padded_pixels, quantised_input
+from geocrack.inference.sparse_decoder import sparse_logits
 from geocrack.networks.input_transform import INPUT_STRIDE_PX
 from geocrack.networks.int8 import PROBABILITIES, QuantisedUNet
 from geocrack.networks.topology import REACH_PX, STRIDE_PX
@@ -19,18 +19,8 @@ _LARGEST_PASS_PX = TILE_PX + 256
 """A default tile and its halo go through the network at once. Larger ones are split, for memory."""
 _SESSIONS_KEPT = 32
 """Enough for the shapes of one raster's tiles. A new shape costs milliseconds."""
-_ONLY_ERRORS = 3
 
-
-@cache
-def onnx_runtime() -> ModuleType:
-    """Import ONNX Runtime, with its telemetry and its warnings off."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    onnxruntime.set_default_logger_severity(_ONLY_ERRORS)
-    return onnxruntime
+BuildGraph = Callable[[QuantisedUNet, Box, Box], Graph]
 
 
 class OnnxBackend:
@@ -62,31 +52,38 @@ class OnnxBackend:
 
     def _logits(self, window: ImageWindow, box: Box) -> dict[str, Bytes]:
         """Return each head's (rows, columns, channels) output."""
-        extent = box.grown(REACH_PX).clipped(window.box).snapped(STRIDE_PX)
-        # Counted from the extent's corner, all inner tiles of a raster are alike and share a graph.
-        own = box.shifted(-extent.top, -extent.left)
-        graph, session = _session(self._network, own, extent.shape)
-        pyramid = image_pyramid(padded_pixels(window, extent))
-        feeds = {
-            each.name: quantised_input(pyramid, each.box, each.downscale)[None]
-            for each in graph.inputs
-        }
-        del pyramid  # the graph needs the memory
-        outputs = session.run(list(graph.outputs.values()), feeds)
-        return {head: logits[0] for head, logits in zip(graph.outputs, outputs, strict=True)}
+        if "candidates" not in self._network.stages:
+            return run_graph(build_graph, self._network, window, box)
+        encoded = run_graph(build_encoder, self._network, window, box)
+        crack = sparse_logits(self._network, encoded, box, _extent(window, box))
+        return {"crack": crack, "cells": encoded["cells"]}
+
+
+def run_graph(
+    build: BuildGraph, network: QuantisedUNet, window: ImageWindow, box: Box
+) -> dict[str, Bytes]:
+    """Return the outputs, for `box` of an image, of the graph that `build` makes."""
+    extent = _extent(window, box)
+    # Counted from the extent's corner, all inner tiles of a raster are alike and share a graph.
+    session = _session(build, network, box.shifted(-extent.top, -extent.left), extent.shape)
+    pyramid = image_pyramid(padded_pixels(window, extent))
+    feeds = {
+        each.name: quantised_input(pyramid, each.box, each.downscale) for each in session.inputs
+    }
+    del pyramid  # the graph needs the memory
+    return session(feeds)
+
+
+def _extent(window: ImageWindow, box: Box) -> Box:
+    """The part of the raster that can affect `box`, rounded up to the network's grid."""
+    return box.grown(REACH_PX).clipped(window.box).snapped(STRIDE_PX)
 
 
 @lru_cache(maxsize=_SESSIONS_KEPT)
-def _session(network: QuantisedUNet, box: Box, extent_shape: tuple[int, int]) -> tuple[Graph, Any]:
-    runtime = onnx_runtime()
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    # Otherwise every session would keep the memory of its features.
-    options.enable_cpu_mem_arena = False
-    options.enable_mem_pattern = False
-    graph = build_graph(network, box, Box(0, 0, *extent_shape))
-    return graph, runtime.InferenceSession(graph.model, options, ["CPUExecutionProvider"])
+def _session(
+    build: BuildGraph, network: QuantisedUNet, box: Box, extent_shape: tuple[int, int]
+) -> Session:
+    return Session(build(network, box, Box(0, 0, *extent_shape)))
 
 
 def _pixel_probabilities(logits: Bytes) -> Bytes:

@@ -18,7 +18,7 @@ import numpy as np
 from geocrack.core.grid import Box
 from geocrack.networks import topology
 from geocrack.networks.input_transform import INPUT_CHANNELS, INPUT_REACH_PX, INPUT_STRIDE_PX
-from geocrack.networks.int8 import MERGE_SCALE, SIGNED_ZERO, Kernel, QuantisedUNet
+from geocrack.networks.int8 import MERGE_SCALE, SIGNED_ZERO, Kernel, QuantisedUNet, zero_point_of
 
 _RUNTIME_DOMAIN = "com.microsoft"
 _OPSETS = [{"domain": "", "version": 13}, {"domain": _RUNTIME_DOMAIN, "version": 1}]
@@ -37,7 +37,7 @@ class GraphInput(NamedTuple):
 
 
 class Graph(NamedTuple):
-    """A serialised ONNX model, with its inputs and the name of each head's output."""
+    """A serialised ONNX model, with its inputs and its own name for each output."""
 
     model: bytes
     inputs: list[GraphInput]
@@ -51,17 +51,39 @@ def build_graph(network: QuantisedUNet, box: Box, extent: Box) -> Graph:
     """
     builder = _GraphBuilder(network, box, extent)
     heads = topology.connect(builder, network.stages)
-    outputs = {head: builder.fitted(logits, box).name for head, logits in heads.items()}
-    of_bytes = {"tensor_type": {"elem_type": _ELEMENT_TYPES["uint8"]}}
-    graph = {
-        "name": "fast-unet",
-        "node": builder.nodes,
-        "initializer": builder.constants,
-        "input": [{"name": each.name, "type": of_bytes} for each in builder.inputs],
-        "output": [{"name": name, "type": of_bytes} for name in outputs.values()],
+    return builder.graph({head: builder.fitted(logits, box) for head, logits in heads.items()})
+
+
+def build_encoder(network: QuantisedUNet, box: Box, extent: Box) -> Graph:
+    """Build the graph that gives the cells' logits, and the last decoder's inputs with its halo.
+
+    If the network has the early exit, it also gives the logits of `candidates`, with that halo.
+    """
+    builder = _GraphBuilder(network, box, extent)
+    full, cells = topology.encode(builder, network.stages)
+    with_halo = box.grown(topology.DECODER_REACH_PX)
+    outputs = {
+        "cells": builder.fitted(cells, box),
+        "merged8": builder.fitted(full.merged8, with_halo),
+        "at4": builder.fitted(full.at4, with_halo),
     }
-    model = _model_proto()(ir_version=_IR_VERSION, opset_import=_OPSETS, graph=graph)
-    return Graph(model.SerializeToString(), builder.inputs, outputs)
+    if "candidates" in network.stages:
+        outputs["candidates"] = builder.stage("candidates", outputs["merged8"])
+    return builder.graph(outputs)
+
+
+def build_product(kernel: Kernel, zero_point: int) -> Graph:
+    """Build the graph that applies a kernel to gathered patches of features that a ReLU gave.
+
+    Its input is (1, 1, patches, side * side * channels), with each patch in reading order.
+    """
+    in_one_row = kernel.weight.transpose(0, 2, 3, 1).reshape(len(kernel.weight), -1, 1, 1)
+    box = Box(0, 0, 1, 1)
+    builder = _GraphBuilder(QuantisedUNet({}), box, box)
+    builder.inputs.append(GraphInput("patches", box, 1))
+    patches = _Features("patches", box, 1, in_one_row.shape[1], 0)
+    product = builder.convolved(patches, kernel._replace(weight=in_one_row), zero_point)
+    return builder.graph({"product": product})
 
 
 @cache
@@ -99,8 +121,22 @@ class _GraphBuilder:
         self._box = box
         self._extent = extent
         self.inputs: list[GraphInput] = []
-        self.nodes: list[dict[str, Any]] = []
-        self.constants: list[dict[str, Any]] = []
+        self._nodes: list[dict[str, Any]] = []
+        self._constants: list[dict[str, Any]] = []
+
+    def graph(self, outputs: dict[str, _Features]) -> Graph:
+        """Return what has been built."""
+        names = {key: features.name for key, features in outputs.items()}
+        of_bytes = {"tensor_type": {"elem_type": _ELEMENT_TYPES["uint8"]}}
+        graph = {
+            "name": "fast-unet",
+            "node": self._nodes,
+            "initializer": self._constants,
+            "input": [{"name": each.name, "type": of_bytes} for each in self.inputs],
+            "output": [{"name": name, "type": of_bytes} for name in names.values()],
+        }
+        model = _model_proto()(ir_version=_IR_VERSION, opset_import=_OPSETS, graph=graph)
+        return Graph(model.SerializeToString(), self.inputs, names)
 
     def input(self, downscale: int) -> _Features:
         name = f"image_{downscale}"
@@ -110,10 +146,8 @@ class _GraphBuilder:
         return _Features(name, box, INPUT_STRIDE_PX * downscale, INPUT_CHANNELS, SIGNED_ZERO)
 
     def stage(self, name: str, features: _Features) -> _Features:
-        # With a zero point of 0, rounding to a byte is itself the ReLU.
-        zero_point = SIGNED_ZERO if topology.stage_named(name).is_signed else 0
         for kernel in self._network.stages[name]:
-            features = self._convolved(features, kernel, zero_point)
+            features = self.convolved(features, kernel, zero_point_of(name))
         return features
 
     def merge(self, coarse: _Features, skip: _Features, *projections: _Features) -> _Features:
@@ -144,7 +178,8 @@ class _GraphBuilder:
             )
         return features._replace(name=name, box=box)
 
-    def _convolved(self, features: _Features, kernel: Kernel, zero_point: int) -> _Features:
+    def convolved(self, features: _Features, kernel: Kernel, zero_point: int) -> _Features:
+        """Apply one kernel, whose output has `zero_point`."""
         reach_px = kernel.reach * features.stride_px
         stride_px = kernel.stride * features.stride_px
         edges = zip(features.box, features.box.grown(-reach_px), self._extent, strict=True)
@@ -176,7 +211,7 @@ class _GraphBuilder:
 
     def _node(self, operator: str, *inputs: Any, **attributes: int | list[int]) -> str:
         """Add a node whose inputs are tensors' names or constants, and return its output's name."""
-        output = f"{operator}_{len(self.nodes)}"
+        output = f"{operator}_{len(self._nodes)}"
         node = {
             "op_type": operator,
             "domain": _RUNTIME_DOMAIN if operator.startswith("QLinear") else "",
@@ -184,14 +219,14 @@ class _GraphBuilder:
             "output": [output],
             "attribute": [_attribute(name, value) for name, value in attributes.items()],
         }
-        self.nodes.append(node)
+        self._nodes.append(node)
         return output
 
     def _constant(self, values: np.ndarray) -> str:
-        name = f"constant_{len(self.constants)}"
+        name = f"constant_{len(self._constants)}"
         element_type = _ELEMENT_TYPES[values.dtype.name]
         tensor = {"dims": values.shape, "data_type": element_type, "raw_data": values.tobytes()}
-        self.constants.append({"name": name, **tensor})
+        self._constants.append({"name": name, **tensor})
         return name
 
 

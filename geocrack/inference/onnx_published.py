@@ -25,7 +25,7 @@ from torch.nn import functional
 from geocrack.core.grid import Box
 from geocrack.core.pixels import CELL_PX, Bytes, ImageWindow, ProbabilityMap
 from geocrack.inference.fusing import for_inference
-from geocrack.inference.onnx_backend import onnx_runtime
+from geocrack.inference.onnx_session import onnx_runtime
 from geocrack.inference.sliding_window import blended
 from geocrack.inference.torch_backend import as_bytes
 from geocrack.networks import Logits, Published

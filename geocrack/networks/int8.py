@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from geocrack.networks.topology import stage_named
+
 SIGNED_ZERO = 128
 DETAIL_SCALE = 1 / 8
 CONTEXT_SCALE = 1 / 24
@@ -28,6 +30,11 @@ LARGEST_WEIGHT = 63
 _LOGITS = LOGIT_SCALE * (np.arange(256) - SIGNED_ZERO)
 PROBABILITIES = np.rint(255 / (1 + np.exp(-_LOGITS))).astype(np.uint8)
 """For each byte of a logit, its probability from 0 to 255."""
+
+
+def zero_point_of(stage: str) -> int:
+    """Return the zero point of a stage's output. At 0, rounding to a byte is itself the ReLU."""
+    return SIGNED_ZERO if stage_named(stage).is_signed else 0
 
 
 class Kernel(NamedTuple):

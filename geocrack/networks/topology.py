@@ -2,7 +2,7 @@
 
 It is written here alone, and without torch. The torch module, the quantiser and the int8 ONNX graph
 each follow it by implementing `Operations`. To add a head or a skip connection, add its stage to
-`STAGES` and its line to `connect`.
+`STAGES` and its line to `connect` or to a function that it calls.
 
 fast-unet is a small U-Net with levels at strides of 4, 8 and 16 px and added skip connections. The
 same stages first run on the image at half resolution, where a wide crack looks like a thin one, and
@@ -25,6 +25,8 @@ These follow from the layers' receptive fields, and a test fails if they are too
 """
 REACH_PX = max(BRANCH_REACH_PX.values())
 """A tile that is read with this halo gives the same answer as the whole raster would."""
+DECODER_REACH_PX = 24
+"""How far from a pixel the features that `crack_logits` reads for it can lie."""
 
 Features = TypeVar("Features")
 
@@ -107,18 +109,20 @@ COVERAGE_HEAD = {
     "cells": Stage(StageKind.HEAD, _HEAD_WIDTH, len(CellPlane)),
 }
 """The stages that give every `CellPlane`. A network that has them has `STAGES | COVERAGE_HEAD`."""
+EARLY_EXIT = {"candidates": Stage(StageKind.HEAD, "middle", 1)}
+"""A head that only the int8 network has. From `Encoded.merged8`, it says where a crack may be.
+
+`inference.sparse_decoder` then runs `crack_logits` there alone.
+"""
 
 
 def stage_named(name: str) -> Stage:
-    """Return one of `STAGES` or `COVERAGE_HEAD`."""
-    return (STAGES | COVERAGE_HEAD)[name]
+    """Return one of `STAGES`, `COVERAGE_HEAD` or `EARLY_EXIT`."""
+    return (STAGES | COVERAGE_HEAD | EARLY_EXIT)[name]
 
 
-class Operations(Protocol[Features]):
-    """What a back end must be able to do with its own kind of features to run fast-unet."""
-
-    def input(self, downscale: int) -> Features:
-        """Return the input transform of the image, at full (1) or half (2) resolution."""
+class Layers(Protocol[Features]):
+    """What a back end must be able to do with its own kind of features."""
 
     def stage(self, name: str, features: Features) -> Features:
         """Pass `features` through one of the network's stages."""
@@ -127,34 +131,58 @@ class Operations(Protocol[Features]):
         """Enlarge `coarse` twofold, add the others to it, and apply a ReLU."""
 
 
-def connect(ops: Operations[Features], stages: Container[str]) -> dict[str, Features]:
-    """Run a network that has these `stages`, and return the logits of each head by name."""
-    half = _unet(ops, ops.input(downscale=2))
-    full = _unet(ops, ops.input(downscale=1), ops.stage("glance", half.decoded4))
-    cells = full.encoded16
-    if "cell_mixing" in stages:
-        merged = ops.merge(
-            ops.stage("cell_surroundings", half.encoded16),
-            ops.stage("cell_texture", full.encoded8),
-            ops.stage("cell_context", full.encoded16),
-        )
-        cells = ops.stage("cell_mixing", merged)
-    return {"crack": ops.stage("crack", full.decoded4), "cells": ops.stage("cells", cells)}
+class Operations(Layers[Features], Protocol[Features]):
+    """What a back end needs to run the whole of fast-unet."""
+
+    def input(self, downscale: int) -> Features:
+        """Return the input transform of the image, at full (1) or half (2) resolution."""
 
 
 @dataclass(frozen=True)
-class _Levels(Generic[Features]):
-    """The features that one pass leaves, each named for its stride."""
+class Encoded(Generic[Features]):
+    """The features of one branch before its decoder, each named for its stride."""
 
-    encoded8: Features
-    encoded16: Features
-    decoded4: Features
+    at4: Features
+    at8: Features
+    at16: Features
+    merged8: Features
+    """What the decoder starts from."""
 
 
-def _unet(ops: Operations[Features], image: Features, *added_at8: Features) -> _Levels[Features]:
+def connect(ops: Operations[Features], stages: Container[str]) -> dict[str, Features]:
+    """Run a network that has these `stages`, and return the logits of each head by name."""
+    full, cells = encode(ops, stages)
+    return {"crack": crack_logits(ops, full.merged8, full.at4), "cells": cells}
+
+
+def encode(ops: Operations[Features], stages: Container[str]) -> tuple[Encoded[Features], Features]:
+    """Run all but the last decoder. Return the features that it needs, and the cells' logits."""
+    half = _encoded(ops, ops.input(downscale=2))
+    glance = ops.stage("glance", _decoded(ops, half.merged8, half.at4))
+    full = _encoded(ops, ops.input(downscale=1), glance)
+    cells = full.at16
+    if "cell_mixing" in stages:
+        merged = ops.merge(
+            ops.stage("cell_surroundings", half.at16),
+            ops.stage("cell_texture", full.at8),
+            ops.stage("cell_context", full.at16),
+        )
+        cells = ops.stage("cell_mixing", merged)
+    return full, ops.stage("cells", cells)
+
+
+def crack_logits(ops: Layers[Features], merged8: Features, at4: Features) -> Features:
+    """Run the last decoder, on two of the features that `encode` returned."""
+    return ops.stage("crack", _decoded(ops, merged8, at4))
+
+
+def _encoded(ops: Layers[Features], image: Features, *added_at8: Features) -> Encoded[Features]:
     at4 = ops.stage("encode4", ops.stage("embed", image))
     at8 = ops.stage("encode8", at4)
     at16 = ops.stage("encode16", at8)
-    decoded8 = ops.stage("decode8", ops.merge(ops.stage("up8", at16), at8, *added_at8))
-    decoded4 = ops.stage("decode4", ops.merge(ops.stage("up4", decoded8), at4))
-    return _Levels(at8, at16, decoded4)
+    return Encoded(at4, at8, at16, ops.merge(ops.stage("up8", at16), at8, *added_at8))
+
+
+def _decoded(ops: Layers[Features], merged8: Features, at4: Features) -> Features:
+    decoded8 = ops.stage("decode8", merged8)
+    return ops.stage("decode4", ops.merge(ops.stage("up4", decoded8), at4))

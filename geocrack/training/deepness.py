@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from geocrack import networks
 from geocrack.core.errors import GeocrackError
-from geocrack.inference.onnx_backend import onnx_runtime
+from geocrack.inference.onnx_session import onnx_runtime
 from geocrack.inference.sliding_window import overlap_of
 from geocrack.inference.torch_backend import halo_of
 from geocrack.results.disk import atomic_file

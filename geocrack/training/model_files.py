@@ -8,14 +8,17 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from geocrack import networks
 from geocrack.core.errors import GeocrackError
+from geocrack.core.pixels import Bytes
 from geocrack.networks import Model
 from geocrack.results.disk import atomic_file, retry_while_locked
 from geocrack.training.batches import BatchMaker
 from geocrack.training.dataset import DatasetSplit
+from geocrack.training.early_exit import with_early_exit
 from geocrack.training.loop import Trainer
 from geocrack.training.quantising import quantise
 from geocrack.training.selection import Validator
@@ -54,14 +57,19 @@ def as_stored(model: Model, batches: BatchMaker, draft: Path) -> Model | None:
         stored = networks.load(draft)
         if not isinstance(stored.network, networks.FastUNet):
             return stored
-        crops = map(
-            replace(batches, crop_px=256, size=8, with_probes=False), range(CALIBRATION_BATCHES)
-        )
-        quantised = quantise(stored.network, (torch.from_numpy(batch["rgb"]) for batch in crops))
+        crops = calibration_crops(batches)
+        quantised = quantise(stored.network, map(torch.from_numpy, crops))
+        quantised = with_early_exit(quantised, np.concatenate(crops))
         replace(stored, quantised=quantised).save(draft)
         return networks.load(draft)
     except (GeocrackError, torch.linalg.LinAlgError):
         return None
+
+
+def calibration_crops(batches: BatchMaker) -> list[Bytes]:
+    """Return batches of (N, H, W, 3) crops like those that a model is trained on."""
+    make_batch = replace(batches, crop_px=256, size=8, with_probes=False)
+    return [make_batch(number)["rgb"] for number in range(CALIBRATION_BATCHES)]
 
 
 class Checkpoint:

@@ -11,7 +11,7 @@ import geocrack
 from geocrack import UsageError, networks
 from geocrack.core.grid import Box
 from geocrack.core.pixels import ImageWindow
-from geocrack.inference.onnx_backend import onnx_runtime
+from geocrack.inference.onnx_session import onnx_runtime
 from geocrack.inference.sliding_window import blended
 from geocrack.inference.torch_backend import TorchBackend
 from geocrack.networks import imagenet
