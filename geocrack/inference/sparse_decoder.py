@@ -9,17 +9,28 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
-from geocrack.core.cells import spread
 from geocrack.core.grid import Box
 from geocrack.core.pixels import Bytes, Flags, Ints
 from geocrack.inference.onnx_graph import build_product
 from geocrack.inference.onnx_session import Session
 from geocrack.networks import topology
 from geocrack.networks.input_transform import INPUT_STRIDE_PX
-from geocrack.networks.int8 import MERGE_SCALE, SIGNED_ZERO, QuantisedUNet, zero_point_of
+from geocrack.networks.int8 import (
+    MERGE_SCALE,
+    PROBABILITIES,
+    SIGNED_ZERO,
+    QuantisedUNet,
+    zero_point_of,
+)
 
+_LEAST_CHANCE = 35
+"""The early exit's probabilities, out of 255, must add up to this over 3x3 features.
+
+Chosen on the research sets' validation pictures, where it keeps 99.7% of the crack pixels or more.
+"""
 _PATCHES_AT_ONCE = 20_000
 """So that the gathered features take a few megabytes, however much of a tile is cracked."""
 _CANDIDATE_PX = 2 * INPUT_STRIDE_PX
@@ -37,7 +48,8 @@ def sparse_logits(
     merged8 = layers.given(encoded["merged8"], _CANDIDATE_PX)
     crack = topology.crack_logits(layers, merged8, layers.given(encoded["at4"], INPUT_STRIDE_PX))
 
-    is_candidate = spread(encoded["candidates"][..., 0] >= SIGNED_ZERO, 1)
+    chances = cv2.LUT(encoded["candidates"][..., 0], PROBABILITIES)
+    is_candidate = cv2.boxFilter(chances, cv2.CV_16S, (3, 3), normalize=False) >= _LEAST_CHANCE
     own = is_candidate[box.reduced(_CANDIDATE_PX).within(with_halo.reduced(_CANDIDATE_PX))]
     is_wanted = own.repeat(2, axis=0).repeat(2, axis=1)
     places = np.flatnonzero(np.pad(is_wanted, topology.DECODER_REACH_PX // INPUT_STRIDE_PX))

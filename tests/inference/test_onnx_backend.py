@@ -76,7 +76,7 @@ def without_early_exit(model):
 
 def test_with_candidates_everywhere_the_sparse_decoder_gives_the_bytes_of_the_whole_graph(model):
     [kernel] = model.quantised.stages["candidates"]
-    always = kernel._replace(weight=0 * kernel.weight, bias=np.ones(1, np.int32))
+    always = kernel._replace(weight=0 * kernel.weight, bias=np.array([10**6], np.int32))
     sparse = OnnxBackend(QuantisedUNet(model.quantised.stages | {"candidates": [always]}))
     whole = OnnxBackend(without_early_exit(model))
     for box in (WHOLE, Box(304, 320, 500, 610)):
