@@ -1,6 +1,7 @@
 """ONNX Runtime, set up as geocrack needs it."""
 
 import os
+from contextlib import suppress
 from functools import cache
 from types import ModuleType
 
@@ -21,6 +22,19 @@ def onnx_runtime() -> ModuleType:
     return onnxruntime
 
 
+@cache
+def _share_one_arena() -> None:
+    """Give all our sessions one store of memory for their features, which each tile uses again.
+
+    With an arena each, every shape of tile would keep its own. With none, glibc's heap fragments
+    around the aligned blocks: that was measured to grow by 1 GB for each gigapixel.
+    """
+    runtime = onnx_runtime()
+    kind, memory = runtime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, runtime.OrtMemType.DEFAULT
+    with suppress(RuntimeError):  # another thread or the caller has registered one, which will do
+        runtime.create_and_register_allocator(runtime.OrtMemoryInfo("Cpu", kind, 0, memory), None)
+
+
 class Session:
     """A graph that runs as it was built, on the thread that calls it. Several may do so at once."""
 
@@ -29,7 +43,8 @@ class Session:
         options = runtime.SessionOptions()
         options.intra_op_num_threads = 1
         options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        # Otherwise every session would keep the memory of its features.
+        _share_one_arena()
+        options.add_session_config_entry("session.use_env_allocators", "1")
         options.enable_cpu_mem_arena = False
         options.enable_mem_pattern = False
         self.inputs = graph.inputs
