@@ -6,7 +6,7 @@ in the whole graph. On cracked asphalt this was measured to save a sixth of the 
 """
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -79,7 +79,8 @@ class _SparseLayers:
 
     def given(self, values: Bytes, stride_px: int) -> _Features:
         """Wrap (rows, columns, channels) features that are known everywhere."""
-        return _Features(stride_px, partial(values.reshape(-1, values.shape[2]).take, axis=0))
+        in_reading_order = values.reshape(-1, values.shape[2])
+        return _Features(stride_px, lambda places: in_reading_order.take(places, axis=0))
 
     def stage(self, name: str, features: _Features) -> _Features:
         for index in range(len(self._network.stages[name])):
