@@ -118,7 +118,9 @@ def test_one_round_of_review_removes_a_repeated_false_alarm(tmp_path):
     reviewed = result.cracks.assign(review=np.where(is_false, "rejected", "unreviewed"))
     reviewed.to_file(result.folder / "cracks.gpkg", layer="cracks")
     model = tmp_path / "site.safetensors"
-    summary = geocrack.train([ortho, result.folder], model, recipe=replace(QUICK, epochs=35))
+    # In smaller crops, the network would never see a crack that has a hose on each side.
+    recipe = replace(QUICK, crop_px=256, batch=2, epochs=35)
+    summary = geocrack.train([ortho, result.folder], model, recipe=recipe)
     assert summary["warning"] is None
 
     rgb, cracks, hoses = scrawled(1, (600, 512))
