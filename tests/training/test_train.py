@@ -118,8 +118,8 @@ def test_one_round_of_review_removes_a_repeated_false_alarm(tmp_path):
     reviewed = result.cracks.assign(review=np.where(is_false, "rejected", "unreviewed"))
     reviewed.to_file(result.folder / "cracks.gpkg", layer="cracks")
     model = tmp_path / "site.safetensors"
-    # In smaller crops, the network would never see a crack that has a hose on each side.
-    recipe = replace(QUICK, crop_px=256, batch=2, epochs=35)
+    # In the crops of `QUICK`, the network would never see a crack that has a hose on each side.
+    recipe = replace(load_recipe("fine-tune"), minutes=None, epochs=60)
     summary = geocrack.train([ortho, result.folder], model, recipe=recipe)
     assert summary["warning"] is None
 
