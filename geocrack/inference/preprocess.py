@@ -93,8 +93,9 @@ class _OpenCVLibrary:
         side = INPUT_STRIDE_PX
         rows = len(grey) // side
         by_column = cv2.split(np.ascontiguousarray(grey).reshape(rows * side, -1, side))
-        planes = np.stack([each.reshape(rows, side, -1).swapaxes(0, 1) for each in by_column], 1)
-        return np.ascontiguousarray(planes).reshape(side * side, rows, -1)
+        planes = np.empty((side, side, rows, grey.shape[1] // side), np.uint8)
+        np.stack([each.reshape(rows, side, -1).swapaxes(0, 1) for each in by_column], 1, out=planes)
+        return planes.reshape(side * side, rows, -1)
 
     def log_light(self, values: np.ndarray) -> Floats:
         rows = values.reshape(len(values), -1)

@@ -6,7 +6,7 @@ in the whole graph. On cracked asphalt this was measured to save a sixth of the 
 """
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import cv2
@@ -57,7 +57,7 @@ def sparse_logits(
     logits = np.zeros((is_wanted.size, INPUT_STRIDE_PX**2), np.uint8)
     for first in range(0, len(places), _PATCHES_AT_ONCE):
         some = slice(first, first + _PATCHES_AT_ONCE)
-        logits[own_places[some]] = crack.at(places[some])
+        logits[own_places[some]] = crack.at(places[some], 1)
     return logits.reshape(*is_wanted.shape, -1)
 
 
@@ -65,8 +65,9 @@ class _Features(NamedTuple):
     """A grid of features that are computed when they are asked for."""
 
     stride_px: int
-    at: Callable[[Ints], Bytes]
-    """Gives the channels at each of an array of places, which are numbered in reading order."""
+    at: Callable[[Ints, int], Bytes]
+    """`at(places, count)` gives a row for each place, with the channels of the `count` features
+    from there to the right. Places are numbered in reading order."""
 
 
 class _SparseLayers:
@@ -79,8 +80,7 @@ class _SparseLayers:
 
     def given(self, values: Bytes, stride_px: int) -> _Features:
         """Wrap (rows, columns, channels) features that are known everywhere."""
-        in_reading_order = values.reshape(-1, values.shape[2])
-        return _Features(stride_px, lambda places: in_reading_order.take(places, axis=0))
+        return _Features(stride_px, partial(_consecutive_rows, values.reshape(-1, values.shape[2])))
 
     def stage(self, name: str, features: _Features) -> _Features:
         for index in range(len(self._network.stages[name])):
@@ -93,44 +93,52 @@ class _SparseLayers:
 
         def total(places: Ints) -> Bytes:
             row, column = np.divmod(places, columns)
-            added = coarse.at(row // 2 * (columns // 2) + column // 2).astype(np.int16)
-            summed = (added - SIGNED_ZERO) * MERGE_SCALE + skip.at(places)
-            return summed.clip(0, 255).astype(np.uint8)
+            added = coarse.at(row // 2 * (columns // 2) + column // 2, 1)
+            offset = -SIGNED_ZERO * MERGE_SCALE
+            return cv2.addWeighted(added, MERGE_SCALE, skip.at(places, 1), 1, offset)
 
         return self._computed_once(total, skip.stride_px)
 
     def _convolved(self, features: _Features, stage: str, index: int) -> _Features:
         reach = self._network.stages[stage][index].reach
-        steps = np.arange(-reach, reach + 1)
-        offsets = (steps[:, None] * self._grid(features.stride_px).shape[1] + steps).ravel()
+        row_starts = np.arange(-reach, reach + 1) * self._grid(features.stride_px).shape[1] - reach
         session = _product_session(self._network, stage, index)
 
         def product(places: Ints) -> Bytes:
-            patches = features.at(places[:, None] + offsets).reshape(1, len(places), -1)
-            return session({"patches": patches})["product"][0]
+            rows = features.at((places[:, None] + row_starts).ravel(), len(row_starts))
+            return session({"patches": rows.reshape(1, len(places), -1)})["product"][0]
 
         return self._computed_once(product, features.stride_px)
 
     def _computed_once(self, compute: Callable[[Ints], Bytes], stride_px: int) -> _Features:
         """Call `compute` on each place once, although neighbouring patches share most of theirs."""
         grid = self._grid(stride_px)
-        is_inside: Flags = np.zeros(grid.shape, bool)
-        is_inside[self._extent.reduced(stride_px).clipped(grid).within(grid)] = True
+        is_outside: Flags = np.ones(grid.shape, bool)
+        is_outside[self._extent.reduced(stride_px).clipped(grid).within(grid)] = False
 
-        def at(places: Ints) -> Bytes:
+        def at(places: Ints, count: int) -> Bytes:
             is_asked = np.zeros(grid.area_px, bool)
-            is_asked[places] = True
-            distinct = np.flatnonzero(is_asked & is_inside.ravel())
-            row_of = np.zeros(grid.area_px, np.int32)
-            row_of[distinct] = np.arange(1, len(distinct) + 1)
+            for step in range(count):
+                is_asked[step:][places] = True
+            distinct = np.flatnonzero(is_asked)
+            row_of = np.empty(grid.area_px, np.int32)
+            row_of[distinct] = np.arange(len(distinct))
             values = compute(distinct)
-            after_zeros = np.concatenate([np.zeros_like(values[:1]), values])
-            return after_zeros.take(row_of.take(places), axis=0)
+            values[np.flatnonzero(is_outside.take(distinct))] = 0
+            return _consecutive_rows(values, row_of.take(places), count)
 
         return _Features(stride_px, at)
 
     def _grid(self, stride_px: int) -> Box:
         return self._box.reduced(stride_px)
+
+
+def _consecutive_rows(values: Bytes, first: Ints, count: int) -> Bytes:
+    """Return `count` rows of `values` from each `first`, end to end. They are copied as one."""
+    row_bytes = values.shape[1]
+    record = np.dtype((np.void, count * row_bytes))
+    records = np.ndarray(len(values) - count + 1, record, values, strides=[row_bytes])
+    return records[first].view(np.uint8).reshape(len(first), -1)
 
 
 @lru_cache(maxsize=32)

@@ -42,12 +42,11 @@ class LinearLight(Sampler):
         return light
 
     def lines(self, rays: Rays, distances: Floats, aside: Offsets) -> Floats:
-        ahead_px, aside_px = (
-            np.fmax.reduce(np.abs(each), axis=None, initial=0)
-            for each in (distances, np.hstack(aside))
-        )
-        if (reach_px := np.hypot(ahead_px, aside_px) + 2) > _CELL_PX:
-            self._convert(rays.pixel, reach_px)
+        ahead_px = np.fmax.reduce(np.abs(distances), axis=0, initial=0)
+        aside_px = np.fmax.reduce(np.abs(np.hstack(aside)), initial=0)
+        reach_px = np.broadcast_to(np.hypot(ahead_px, aside_px) + 2, len(rays))
+        if (is_far := reach_px > _CELL_PX).any():
+            self._convert(rays.pixel[is_far], reach_px[is_far].max())
         return Sampler.lines(self, rays, distances, aside)
 
     def _convert(self, pixel: Ints, reach_px: float) -> None:

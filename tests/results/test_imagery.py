@@ -40,7 +40,7 @@ def test_levels_show_the_input_without_its_collar(tmp_path, tile_px):
     store = finish_imagery(tmp_path, [source])
 
     boxes = {step: [store.tile(row).box for row in rows] for step, rows in store.levels[0].items()}
-    assert boxes[1] == Box(2816, 2816, 3072, 3328).split(256)
+    assert boxes[1] == [Box(2816, 2816, 3072, 3328)]
     assert store.base_step(0) == 4
     assert boxes.get(64) == ([source.box] if len(boxes[16]) > 64 else None)
     coarse = store.read_window(0, source.box, 16)

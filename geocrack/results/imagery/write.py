@@ -1,8 +1,7 @@
 """Cutting an input into the tiles of a result's imagery store, as it is being segmented."""
 
 import io
-from collections.abc import Iterable
-from itertools import compress
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import cv2
@@ -12,7 +11,7 @@ from affine import Affine
 from PIL import Image
 from rasterio.features import geometry_mask
 
-from geocrack.core.cells import per_cell, spread
+from geocrack.core.cells import boxes_over, per_cell, spread
 from geocrack.core.grid import Box
 from geocrack.core.pixels import CELL_PX, Bytes, Flags, ImageWindow
 from geocrack.results.imagery.store import (
@@ -33,6 +32,7 @@ SCREEN_PX = 2_500_000
 # These were chosen by judgement, to balance the store's size against what it shows.
 _JPEG_QUALITY = 80
 _FULL_SIZE_TILE_PX = 256
+_WIDEST_FULL_SIZE_TILE_PX = 1024
 _CRACK_MARGIN_CELLS = 3
 _OVERVIEW_TILE_PX = 512
 _OVERVIEW_FACTOR = 4
@@ -54,9 +54,7 @@ def tile_imagery(
     if source.box.area_px > SCREEN_PX * step**2:  # or `finish_imagery` would decode it all again
         files |= _encode(source, step * _OVERVIEW_FACTOR, core, _reduce(base, _OVERVIEW_FACTOR))
     if step > 1 and crack_cells.any():
-        near_cells = spread(crack_cells, _CRACK_MARGIN_CELLS)
-        is_near = per_cell(near_cells, np.maximum, _FULL_SIZE_TILE_PX // CELL_PX)
-        for box in compress(core.split(_FULL_SIZE_TILE_PX), is_near.flat):
+        for box in _boxes_near_cracks(core, crack_cells):
             files |= _encode(source, 1, box, window.part(box))
     return {f"{IMAGERY_FOLDER}/{name}": content for name, content in files.items()}
 
@@ -76,6 +74,15 @@ def finish_imagery(result_folder: Path, sources: Iterable[ImagerySource]) -> Ima
     if by_index:
         write_index(folder, store)
     return store
+
+
+def _boxes_near_cracks(core: Box, crack_cells: Flags) -> Iterator[Box]:
+    """Yield the squares to store at full size. Those side by side are joined, for fewer files."""
+    cells_a_side = _FULL_SIZE_TILE_PX // CELL_PX
+    is_near = per_cell(spread(crack_cells, _CRACK_MARGIN_CELLS), np.maximum, cells_a_side)
+    for row in boxes_over(is_near, Box(0, 0, *is_near.shape).enlarged(CELL_PX), rows=1):
+        in_pixels = row.enlarged(cells_a_side).shifted(core.top, core.left)
+        yield from in_pixels.clipped(core).split(_WIDEST_FULL_SIZE_TILE_PX)
 
 
 def _base_step(source: ImagerySource) -> int:
