@@ -18,7 +18,7 @@ from geocrack.networks.topology import REACH_PX, STRIDE_PX
 _LARGEST_PASS_PX = TILE_PX + 256
 """A default tile and its halo go through the network at once. Larger ones are split, for memory."""
 _SESSIONS_KEPT = 32
-"""Enough for the shapes of one raster's tiles. A new shape costs milliseconds."""
+"""Enough for the margins of one raster's tiles. Another costs about 10 ms."""
 
 BuildGraph = Callable[[QuantisedUNet, Box, Box], Graph]
 
@@ -64,11 +64,17 @@ def run_graph(
 ) -> dict[str, Bytes]:
     """Return the outputs, for `box` of an image, of the graph that `build` makes."""
     extent = _extent(window, box)
-    # Counted from the extent's corner, all inner tiles of a raster are alike and share a graph.
-    session = _session(build, network, box.shifted(-extent.top, -extent.left), extent.shape)
+    # Boxes with the same margins share the graph of the smallest of them.
+    rows, columns = ((side_px - 1) // STRIDE_PX * STRIDE_PX for side_px in box.shape)
+    smallest = (
+        _extended(each.shifted(-extent.top, -extent.left), -rows, -columns)
+        for each in (box, extent)
+    )
+    session = _session(build, network, *smallest)
     pyramid = image_pyramid(padded_pixels(window, extent))
     feeds = {
-        each.name: quantised_input(pyramid, each.box, each.downscale) for each in session.inputs
+        each.name: quantised_input(pyramid, _extended(each.box, rows, columns), each.downscale)
+        for each in session.inputs
     }
     del pyramid  # the graph needs the memory
     return session(feeds)
@@ -79,11 +85,13 @@ def _extent(window: ImageWindow, box: Box) -> Box:
     return box.grown(REACH_PX).clipped(window.box).snapped(STRIDE_PX)
 
 
+def _extended(box: Box, rows: int, columns: int) -> Box:
+    return box._replace(bottom=box.bottom + rows, right=box.right + columns)
+
+
 @lru_cache(maxsize=_SESSIONS_KEPT)
-def _session(
-    build: BuildGraph, network: QuantisedUNet, box: Box, extent_shape: tuple[int, int]
-) -> Session:
-    return Session(build(network, box, Box(0, 0, *extent_shape)))
+def _session(build: BuildGraph, network: QuantisedUNet, box: Box, extent: Box) -> Session:
+    return Session(build(network, box, extent))
 
 
 def _pixel_probabilities(logits: Bytes) -> Bytes:

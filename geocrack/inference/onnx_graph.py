@@ -1,7 +1,8 @@
-"""The quantised fast-unet as one ONNX graph, built for one shape of tile.
+"""The quantised fast-unet as one ONNX graph.
 
 Convolutions are padded only at the raster's edge. Elsewhere each one's output is smaller than its
-input, so the halo narrows from layer to layer and little is computed only to be cropped.
+input, so the halo narrows from layer to layer and little is computed only to be cropped. No node
+names a size, so a graph also fits a box that is any multiple of 32 px taller or wider.
 
 Features are (1, rows, columns, channels) bytes throughout. The standard operators want channels
 first, so the graph uses ONNX Runtime's own `QLinearConv` and `QLinearAdd`.
@@ -26,6 +27,9 @@ _IR_VERSION = 8
 _ELEMENT_TYPES = {"float32": 1, "uint8": 2, "int8": 3, "int32": 6, "int64": 7}
 """The values of ONNX's `TensorProto.DataType`."""
 _UNIT_SCALE = np.float32(1)
+_SAME = 0
+"""To `Reshape`, this means that an axis keeps its size."""
+_TO_THE_END = np.iinfo(np.int64).max
 
 
 class GraphInput(NamedTuple):
@@ -108,10 +112,6 @@ class _Features(NamedTuple):
     channels: int
     zero_point: int
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return 1, *self.box.reduced(self.stride_px).shape, self.channels
-
 
 class _GraphBuilder:
     """The `topology.Operations` that add nodes to a graph, in the fields of onnx.proto."""
@@ -153,24 +153,23 @@ class _GraphBuilder:
     def merge(self, coarse: _Features, skip: _Features, *projections: _Features) -> _Features:
         # Repeating the channels doubles each feature along its row, and broadcasting the rows
         # doubles them down, so the enlarged tensor is never stored.
-        rows = coarse.shape[1]
-        doubled = self._node("Concat", coarse.name, coarse.name, axis=3)
-        added = self._reshaped(doubled, (rows, 1, -1))
+        doubled = self._rows_by(1, self._node("Concat", coarse.name, coarse.name, axis=3))
+        added = self._reshaped(doubled, (_SAME, _SAME, -1, coarse.channels))
         for projection in projections:
-            row_pairs = self._reshaped(self.fitted(projection, coarse.box).name, (rows, 2, -1))
+            row_pairs = self._rows_by(2, self.fitted(projection, coarse.box).name)
             added = self._sum(row_pairs, SIGNED_ZERO, added, 1)
         skip = self.fitted(skip, coarse.box)
-        total = self._sum(self._reshaped(skip.name, (rows, 2, -1)), 0, added, MERGE_SCALE)
-        return skip._replace(name=self._reshaped(total, skip.shape))
+        total = self._sum(self._rows_by(2, skip.name), 0, added, MERGE_SCALE)
+        return skip._replace(name=self._reshaped(total, (1, -1, _SAME, _SAME)))
 
     def fitted(self, features: _Features, box: Box) -> _Features:
         """Crop or pad features so that they cover `box`."""
         inner = box.clipped(features.box)
         name = features.name
         if inner != features.box:  # `Pad` could crop too, but takes three times as long
-            top, left, bottom, right = inner.shifted(-features.box.top, -features.box.left)
-            corners = np.array([[top, left], [bottom, right]], np.int64) // features.stride_px
-            name = self._node("Slice", name, *corners, np.array([1, 2], np.int64))
+            top, left, bottom, right = _padding(features, inner)
+            ends = [bottom or _TO_THE_END, right or _TO_THE_END]
+            name = self._node("Slice", name, *np.array([[-top, -left], ends, [1, 2]], np.int64))
         if inner != box:
             top, left, bottom, right = _padding(features._replace(box=inner), box)
             name = self._node(
@@ -205,6 +204,10 @@ class _GraphBuilder:
             *(signed, np.float32(signed_scale), np.uint8(SIGNED_ZERO)),
             *(_UNIT_SCALE, np.uint8(zero_point)),
         )
+
+    def _rows_by(self, count: int, name: str) -> str:
+        """Reshape features to (rows / count, count, columns, channels)."""
+        return self._reshaped(name, (-1, count, _SAME, _SAME))
 
     def _reshaped(self, name: str, shape: tuple[int, ...]) -> str:
         return self._node("Reshape", name, np.array(shape, np.int64))

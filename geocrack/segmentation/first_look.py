@@ -11,9 +11,8 @@ import numpy as np
 
 from geocrack.core.cells import cells_of, spread
 from geocrack.core.grid import Box
-from geocrack.core.pixels import CELL_PX, Flags, ImageWindow, ProbabilityMap
+from geocrack.core.pixels import CELL_PX, Flags, ImageWindow, Ints, ProbabilityMap
 from geocrack.inference.adjusted import WindowSegmenter, shrunk
-from geocrack.segmentation.tiling import tiles_of
 
 _DOWNSCALE = 4
 _LOOK_CELL_PX = CELL_PX * _DOWNSCALE
@@ -22,8 +21,10 @@ _LEAST_SURFACE = 20
 """Out of 255. On the sample flight, this and one cell's margin lose under 0.1% of crack length."""
 _MOST_SHARE_SEARCHED = 0.7
 """With more surface than this, the look saves nothing."""
-_HALO_COST_PX = 100
-"""A halo of this width at full size costs as much as the network's two halos do."""
+_HALO_COST = 4
+_CALL_COST = 40
+"""Searching a box costs as much as its squares would if it were the first of these taller and
+wider, and the second is added to that. Measured on a CPU."""
 
 
 @dataclass(frozen=True)
@@ -41,15 +42,12 @@ class FirstLook:
         """Return the probabilities in `box`. They are all 0 in what was passed over."""
         seen = window.part(box.grown(_CONTEXT_PX).snapped(_LOOK_CELL_PX))
         may_be_surface, plane_count = _look_at(seen, self.segmenter)
-        looked_at = Box(0, 0, *may_be_surface.shape)
-
-        def is_bare(part: Box) -> bool:
-            own = part.shifted(-seen.box.top, -seen.box.left).reduced(_LOOK_CELL_PX)
-            return not may_be_surface[own.within(looked_at)].any()
+        own = box.shifted(-seen.box.top, -seen.box.left).reduced(_LOOK_CELL_PX)
 
         crack = np.zeros(box.shape, np.uint8)
         cells = np.zeros((plane_count, *box.reduced(CELL_PX).shape), np.uint8)
-        for part in tiles_of(box, max(box.shape), _HALO_COST_PX, is_bare):
+        for squares in _cheap_cover(may_be_surface, own):
+            part = squares.enlarged(_LOOK_CELL_PX).shifted(seen.box.top, seen.box.left).clipped(box)
             found = self.segmenter(window, part)
             crack[part.within(box)] = found.crack
             cells[:, *cells_of(part, box)] = found.cells
@@ -69,3 +67,31 @@ def _look_at(window: ImageWindow, segmenter: WindowSegmenter) -> tuple[Flags, in
     if found.surface is None:
         return np.ones(small.box.reduced(CELL_PX).shape, bool), 0
     return spread(found.surface >= _LEAST_SURFACE, 1), len(found.cells)
+
+
+def _cheap_cover(marked: Flags, within: Box) -> list[Box]:
+    """Return boxes that cover the marked squares of `within` once, and are quick to search.
+
+    The box around them is cut in two wherever that saves most, until no cut saves anything.
+    """
+    places = np.argwhere(marked[within.top : within.bottom, within.left : within.right])
+    return _cut(places + within[:2]) if len(places) else []
+
+
+def _cut(places: Ints) -> list[Box]:
+    least_cost, best_halves = _running_cost(places)[-1], []
+    for axis in (0, 1):
+        ordered = places[np.argsort(places[:, axis])]
+        cuts = np.flatnonzero(np.diff(ordered[:, axis])) + 1
+        costs = _running_cost(ordered)[cuts - 1] + _running_cost(ordered[::-1])[::-1][cuts]
+        if len(cuts) and costs.min() < least_cost:
+            least_cost, best_halves = costs.min(), np.split(ordered, [cuts[costs.argmin()]])
+    if best_halves:
+        return [box for half in best_halves for box in _cut(half)]
+    return [Box(*places.min(axis=0).tolist(), *(places.max(axis=0) + 1).tolist())]
+
+
+def _running_cost(places: Ints) -> Ints:
+    """The cost of searching the box around the first place, around the first two, and so on."""
+    sides = np.maximum.accumulate(places) - np.minimum.accumulate(places) + 1
+    return (sides + _HALO_COST).prod(axis=1) + _CALL_COST
