@@ -18,7 +18,7 @@ from geocrack.core.paths import UserPath, user_path
 from geocrack.networks.int8 import QuantisedUNet
 
 FORMAT_VERSION = 4
-"""Version 4 may have the coverage head, and is otherwise as version 3."""
+"""Version 4 may have the coverage head and the early exit, and is otherwise as version 3."""
 _OLDEST_FORMAT_VERSION = 3
 _SUFFIX = ".safetensors"
 _QUANTISED_PREFIX = "integers."
