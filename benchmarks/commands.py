@@ -26,6 +26,8 @@ ROOT = Path(__file__).resolve().parents[1]
 SIZES = {"small": (5120, 20, 6), "large": (16_128, 200, 60)}
 """The image's side in pixels, the photos of the mosaic, and the labelled photos."""
 WAYS = ("command", "python", "plugin")
+_QGIS_PROCESS = shutil.which("qgis_process.bin") or "qgis_process"
+"""Debian's wrapper adds an option that the program refuses."""
 _REVIEW_READY = "on_ready=lambda address: print(address, flush=True)"
 
 
@@ -71,7 +73,7 @@ def words_for(name: str, call: Call, way: str) -> list[object]:
             for key, path in call.inputs.items()
         }
         pairs = [f"{key.upper()}={value}" for key, value in (layers | options).items()]
-        return ["qgis_process", "run", f"geocrack:{name}", "--", *pairs]
+        return [_QGIS_PROCESS, "run", f"geocrack:{name}", "--", *pairs]
     inputs = list(map(str, call.inputs.values()))
     if way == "python":
         more = f"browser=False, {_REVIEW_READY}" if name == "review" else ""
@@ -108,7 +110,7 @@ def enable_plugin(folder: Path) -> None:
         "QT_QPA_PLATFORM": "offscreen",
         "PATH": f"{os.defpath}{os.pathsep}{Path(sys.executable).parent}",
     }
-    timed(["qgis_process", "plugins", "enable", "geocrack_qgis"])
+    timed([_QGIS_PROCESS, "plugins", "enable", "geocrack_qgis"])
 
 
 @click.command(help=__doc__)
