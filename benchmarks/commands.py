@@ -110,6 +110,7 @@ def enable_plugin(folder: Path) -> None:
         "QT_QPA_PLATFORM": "offscreen",
         "PATH": f"{os.defpath}{os.pathsep}{Path(sys.executable).parent}",
     }
+    shutil.rmtree(folder / "qgis", ignore_errors=True)  # enabling it twice is an error
     timed([_QGIS_PROCESS, "plugins", "enable", "geocrack_qgis"])
 
 
