@@ -131,6 +131,8 @@ def main(folder: Path, commands: tuple[str, ...], ways: tuple[str, ...]) -> None
             for column, (size, each) in enumerate(by_size.items()):
                 out = folder / f"{size}_out"
                 shutil.rmtree(out, ignore_errors=True)
+                if name == "train":
+                    out.mkdir()
                 if name == "update":
                     edit(shutil.copytree(folder / f"{size}_cracks", out) / "cracks.gpkg")
                 if way != "plugin" or each[name].in_plugin:
