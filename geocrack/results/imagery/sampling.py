@@ -171,7 +171,9 @@ class ResultImagery:
         if not (decoded := self.store.read_tile(row)):
             return
         rgb, mask = decoded
-        rgba = np.dstack([rgb, np.full_like(rgb[..., 0], 255) if mask is None else mask])
+        rgba = cv2.cvtColor(rgb, cv2.COLOR_RGB2RGBA)
+        if mask is not None:
+            rgba[..., 3] = mask
         _, step, box, _ = self.store.tile(row)
         # Shrink it to the canvas's resolution first, or the warp would skip over thin cracks.
         stored_size = np.array(rgba.shape[1::-1])
@@ -183,13 +185,20 @@ class ResultImagery:
         scale = size / stored_size / step
         first_centre = origin + canvas_to_pixels.sum(axis=1) / 2
         shift = (first_centre - (box.left, box.top)) * scale + 0.5
+        to_tile = canvas_to_pixels * scale[:, None]
+        corners = np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) * rgba.shape[1::-1]
+        whole = Box(0, 0, *canvas.shape[:2])
+        part = _box_around(np.linalg.solve(to_tile, (corners - shift).T).T).clipped(whole)
+        if not part.area_px:
+            return
         warped = cv2.warpAffine(
             rgba,
-            np.column_stack([canvas_to_pixels * scale[:, None], shift]),
-            canvas.shape[1::-1],
+            np.column_stack([to_tile, shift + to_tile @ (part.left, part.top)]),
+            part.shape[::-1],
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
         )
-        np.copyto(canvas, warped[..., :3], where=warped[..., 3:] == 255)
+        is_opaque = (warped[..., 3] == 255).view(np.uint8)
+        cv2.copyTo(cv2.cvtColor(warped, cv2.COLOR_RGBA2RGB), is_opaque, canvas[part.within(whole)])
 
 
 def reproject(xy: Floats, source: CRS | None, target: CRS | None) -> Floats:
