@@ -1,8 +1,8 @@
 """Runs the shipped published networks on a CPU, in int8 with ONNX Runtime.
 
 Their files hold only float weights, so a process exports and quantises a network as it loads it,
-in about two seconds. It then runs up to twice as fast as torch does in bfloat16. The scores of the
-shipped weights have been checked in int8. A user's own have not, and stay with torch.
+in about two seconds. The scores of the shipped weights have been checked in int8. A user's own
+have not, and stay with torch.
 """
 
 import tempfile
@@ -89,7 +89,25 @@ def _exportable(network: Published) -> nn.Module:
     for name, layer in list(copy.named_modules()):
         if isinstance(layer, nn.ConvTranspose2d):
             copy.set_submodule(name, _as_subpixel_convolution(layer))
+        elif isinstance(layer, nn.Conv2d) and layer.in_channels == 3 and layer.out_channels >= 16:
+            copy.set_submodule(name, _with_four_inputs(layer))
     return copy
+
+
+def _with_four_inputs(layer: nn.Conv2d) -> nn.Module:
+    """Add a channel of zeros to an image, since the fast int8 kernels take four at a time."""
+    padding = (0, 0, 0, 0, 0, 1)
+    layer.weight.data = functional.pad(layer.weight, padding)
+    return nn.Sequential(nn.ZeroPad3d(padding), layer)
+
+
+class _PixelShuffle(nn.Module):
+    """Turns each feature into 2x2. Unlike torch's own, it moves whole runs of channels."""
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        _, channels, rows, columns = map(int, features.shape)
+        pairs = features.permute(0, 2, 3, 1).reshape(rows, columns, 2, channels // 2)
+        return pairs.transpose(1, 2).reshape(1, 2 * rows, 2 * columns, -1).permute(0, 3, 1, 2)
 
 
 def _as_subpixel_convolution(layer: nn.ConvTranspose2d) -> nn.Module:
@@ -100,12 +118,12 @@ def _as_subpixel_convolution(layer: nn.ConvTranspose2d) -> nn.Module:
         side = 2
         taps = [1, 3, 2, 0]
         weight = functional.pad(weight, (0, 1, 0, 1))[:, :, taps][:, :, :, taps]
-    weight = weight.unflatten(3, (2, side)).unflatten(2, (2, side)).permute(0, 2, 4, 1, 3, 5)
+    weight = weight.unflatten(3, (2, side)).unflatten(2, (2, side)).permute(2, 4, 0, 1, 3, 5)
     convolution = nn.Conv2d(layer.in_channels, 4 * layer.out_channels, side)
     convolution.weight.data = weight.flatten(0, 2).contiguous()
-    convolution.bias = nn.Parameter(layer.get_parameter("bias").repeat_interleave(4))
+    convolution.bias = nn.Parameter(layer.get_parameter("bias").repeat(4))
     padding = [nn.ZeroPad2d((0, 1, 0, 1))] if side == 2 else []
-    return nn.Sequential(*padding, convolution, nn.PixelShuffle(2))
+    return nn.Sequential(*padding, convolution, _PixelShuffle())
 
 
 def _without_batch_norms(model: onnx.ModelProto) -> onnx.ModelProto:
