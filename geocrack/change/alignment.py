@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import shapely
 from scipy.spatial import KDTree
 
 from geocrack.change.similarity import Similarity
+from geocrack.geo.polygons import repaired
 from geocrack.geo.polylines import Geometries, Points, as_xy, moved, tree_of
 from geocrack.results.read import StoredResult
 
@@ -52,9 +52,7 @@ class Alignment:
         scale = self.frame.scale
         sizes = old.cracks[["length_m", "width_mean_mm", "width_max_mm", "width_error_mm"]]
         polygons = {
-            name: table.set_geometry(
-                shapely.make_valid(self.move(table.geometry.to_numpy()), method="structure")
-            )
+            name: table.set_geometry(repaired(self.move(table.geometry.to_numpy())))
             for name, table in {"coverage": old.coverage, "areas": old.areas}.items()
         }
         return replace(

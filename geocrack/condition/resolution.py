@@ -8,13 +8,11 @@ rating, so a width counts as the pixel that would give it on an ordinary surface
 import numpy as np
 import pandas as pd
 import shapely
-from geopandas import GeoDataFrame
 from numpy.typing import NDArray
 
 from geocrack.condition.layout import Layout
 from geocrack.core.pixels import Floats, Ints
 from geocrack.core.runs import largest
-from geocrack.geo.polygons import tiled
 from geocrack.results.read import StoredResult
 
 _LEAST_SHARE = 0.02
@@ -43,7 +41,7 @@ def unit_resolution(layout: Layout, stored: StoredResult, coarsest_mm: float) ->
       there, so that such ground does not thin out the cracking of the rest.
     """
     count = len(layout.units)
-    unit, width_mm, area_m2 = _overlay(layout, stored.coverage)
+    unit, width_mm, area_m2 = _overlay(layout, stored)
     share = area_m2 / np.maximum(np.bincount(unit, area_m2, count), 1e-12)[unit]
     # The summary has the true pixel of the coarsest image, as the network saw it.
     true_pixel_mm = np.minimum(width_mm, stored.summary["smallest_width_mm"])
@@ -72,10 +70,10 @@ def smallest_width_at_cracks(stored: StoredResult) -> Floats:
     width_mm = stored.cracks["source"].map(by_source).astype(float)
     width_mm = width_mm.fillna(stored.summary["smallest_width_mm"]).to_numpy(copy=True)
     if coverage["smallest_width_mm"].nunique() > 1:
-        tiles, tile_mm = _tiles(coverage, coverage["smallest_width_mm"].to_numpy())
+        tiles, row = stored.coverage_tiles
         middles = shapely.line_interpolate_point(stored.lines, 0.5, normalized=True)
         tile, crack = shapely.STRtree(middles).query(tiles, predicate="intersects")
-        width_mm[crack] = tile_mm[tile]
+        width_mm[crack] = coverage["smallest_width_mm"].to_numpy()[row[tile]]
     return width_mm
 
 
@@ -84,21 +82,18 @@ def _ratio(width_mm: Floats, coarsest_mm: float) -> Floats:
     return np.round(width_mm / coarsest_mm, 2)
 
 
-def _overlay(layout: Layout, coverage: GeoDataFrame) -> tuple[Ints, Floats, Floats]:
+def _overlay(layout: Layout, stored: StoredResult) -> tuple[Ints, Floats, Floats]:
     """The unit, the smallest width and the area of each pair of them that occurs."""
-    width_mm = coverage[["pixel_mm", "smallest_width_mm"]].max(axis=1).to_numpy()
+    width_mm = stored.coverage[["pixel_mm", "smallest_width_mm"]].max(axis=1).to_numpy()
     if np.ptp(width_mm) < 1e-3 * width_mm.max():
         unit = np.flatnonzero(layout.surveyed_m2)
         return unit, np.full(len(unit), width_mm.max()), layout.surveyed_m2[unit]
-    tiles, tile_mm = _tiles(coverage, width_mm)
+    tiles, row = stored.coverage_tiles
     tile, unit = layout.areas.tree.query(tiles, predicate="intersects")
-    shared = shapely.intersection(tiles[tile], layout.areas.polygons[unit])
-    area_m2 = pd.Series(shapely.area(shared)).groupby([unit, tile_mm[tile]]).sum()
+    shared = tiles[tile]
+    units = layout.areas.polygons[unit]
+    is_cut = ~shapely.covers(units, shapely.envelope(shared))
+    shared[is_cut] = shapely.intersection(shared[is_cut], units[is_cut])
+    area_m2 = pd.Series(shapely.area(shared)).groupby([unit, width_mm[row[tile]]]).sum()
     unit, width_mm = (area_m2.index.get_level_values(level).to_numpy() for level in (0, 1))
     return unit, width_mm, area_m2.to_numpy()
-
-
-def _tiles(coverage: GeoDataFrame, width_mm: Floats) -> tuple[NDArray, Floats]:
-    """The coverage in parts of few vertices, and the width that belongs to each."""
-    parts = [tiled(area) for area in coverage.geometry]
-    return np.concatenate(parts), np.repeat(width_mm, [len(each) for each in parts])

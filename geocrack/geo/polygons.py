@@ -2,7 +2,7 @@
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from geocrack.core.groups import connected_groups
 from geocrack.core.pixels import Floats, Ints
@@ -12,6 +12,16 @@ SLIVER_M2 = 1e-4
 """An area under a square centimetre is left over from rounding, and is no ground."""
 _TILE_VERTICES = 2000
 """The most vertices in a tile of `tiled`. Chosen by judgement."""
+
+
+def repaired(polygons: ArrayLike) -> NDArray:
+    """Return valid polygons. Only the invalid ones are rebuilt, which is slow with many holes."""
+    valid = np.array(polygons, object)
+    is_invalid = ~shapely.is_valid(valid)
+    valid[is_invalid] = shapely.make_valid(
+        valid[is_invalid], method="structure", keep_collapsed=False
+    )
+    return valid
 
 
 def polygonal(geometries: NDArray) -> NDArray:

@@ -21,6 +21,7 @@ from geocrack.core.fields import FORMAT_VERSION
 from geocrack.core.pixels import Flags, Floats
 from geocrack.geo.frame import IDENTITY, as_matrix
 from geocrack.geo.plane import GroundPlane, is_on_earth
+from geocrack.geo.polygons import repaired
 from geocrack.geo.polylines import Geometries
 from geocrack.results.files import Summary
 from geocrack.results.read_layers import NOT_A_RESULT, read_layer, with_standard_fields
@@ -255,7 +256,7 @@ def _with_scale(cracks: GeoDataFrame, summary: Summary) -> GeoDataFrame:
 
 
 def _usable_coverage(coverage: GeoDataFrame, summary: Summary) -> GeoDataFrame:
-    coverage = coverage.set_geometry(coverage.make_valid(method="structure", keep_collapsed=False))
+    coverage = coverage.set_geometry(repaired(coverage.geometry))
     coverage["is_stale"] = _has_new_area(coverage, summary)
     coverage["area_m2"] = coverage.area
     for name in ("pixel_mm", "smallest_width_mm"):  # a polygon drawn in QGIS has neither
@@ -265,7 +266,7 @@ def _usable_coverage(coverage: GeoDataFrame, summary: Summary) -> GeoDataFrame:
 
 def _usable_areas(areas: GeoDataFrame, summary: Summary, path: Path) -> GeoDataFrame:
     """Return the areas with valid outlines, true areas and unique ids."""
-    areas = areas.set_geometry(areas.make_valid(method="structure", keep_collapsed=False))
+    areas = areas.set_geometry(repaired(areas.geometry))
     areas = areas[areas.area > 0]
     ids = _unique_ids(areas["area_id"])
     has_no_type = areas["type"].isna() & (areas["review"] != "rejected")

@@ -14,9 +14,11 @@ from pyproj import CRS
 
 from geocrack.core.errors import GeocrackError
 from geocrack.core.paths import UserPath, user_path
-from geocrack.core.pixels import Floats
+from geocrack.core.pixels import Floats, Ints
+from geocrack.core.runs import Runs
 from geocrack.geo.frame import UNPLACED
 from geocrack.geo.plane import GroundPlane
+from geocrack.geo.polygons import tiled
 from geocrack.geo.polylines import Geometries
 from geocrack.results.edits import GIVE_ONE, LayerParts, read_edits, read_summary
 from geocrack.results.read_layers import (
@@ -75,6 +77,12 @@ class StoredResult:
     def seen(self) -> shapely.Geometry:
         """All of `coverage`, as one area."""
         return shapely.union_all(self.coverage.geometry.array)
+
+    @cached_property
+    def coverage_tiles(self) -> tuple[Geometries, Ints]:
+        """`coverage` in parts of few vertices, and the row that each belongs to."""
+        parts = [tiled(area) for area in self.coverage.geometry]
+        return np.concatenate(parts), Runs(np.array([len(each) for each in parts])).owner
 
     @cached_property
     def corners(self) -> Floats:

@@ -12,6 +12,7 @@ from geopandas import GeoDataFrame
 from pyproj import CRS
 
 from geocrack.core.fields import FORMAT_VERSION, LAYERS
+from geocrack.geo.polygons import repaired
 from geocrack.results.atomic import revised_files
 from geocrack.results.digests import TABLES_PREFIX, digest
 from geocrack.results.edits import read_edits, read_summary
@@ -163,7 +164,7 @@ def _read_layers(
 
     def polygons(name: str) -> GeoDataFrame:
         table = pd.concat(parts(name))
-        table = table.set_geometry(table.make_valid(method="structure", keep_collapsed=False))
+        table = table.set_geometry(repaired(table.geometry))
         return conform_to_layer(LAYERS[name], table[shapely.area(table.geometry.array) > 0])
 
     cracks = pd.concat(parts("cracks"))

@@ -9,6 +9,7 @@ import numpy as np
 import shapely
 
 from geocrack.core.pixels import Floats
+from geocrack.geo.polygons import repaired
 from geocrack.geo.polylines import Geometries
 from geocrack.reviewing.file import ReviewFile
 
@@ -25,8 +26,7 @@ class Deck:
         self._side_m = side_m
         self._lines = lines
         self._lengths_m = shapely.length(lines)
-        valid = shapely.make_valid(coverage, method="structure", keep_collapsed=False)
-        self._ground = shapely.get_parts(valid)
+        self._ground = shapely.get_parts(repaired(coverage))
         self._areas_m2 = shapely.area(self._ground)
 
     def deal(

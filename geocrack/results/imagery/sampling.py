@@ -99,8 +99,9 @@ class ResultImagery:
         for source, (origin, *ends) in self._in_pixels_of_each_source(corners):
             canvas_to_pixels = ((ends - origin) / np.array(size_px)[:, None]).T
             box = _box_around(np.array([origin, *ends, ends[0] + ends[1] - origin]))
+            shows_more = np.linalg.norm(canvas_to_pixels, axis=0).min() < self._base_steps[source]
             for step, level in reversed(self.store.levels[source].items()):
-                if step in BASE_STEPS:
+                if step == self._base_steps[source] or (shows_more and step in BASE_STEPS):
                     for row in self.store.meeting(level, box):
                         self._paint(canvas, row, origin, canvas_to_pixels)
         return None if (canvas == _BACKGROUND_GREY).all() else canvas
