@@ -154,7 +154,8 @@ def test_imperial(site, tmp_path):
 
 def test_an_edited_standard(site, tmp_path):
     ours = tmp_path / "ours.toml"
-    ours.write_text(run("--print-standard", "astm-d6433").stdout.replace('"< 10"', '"< 25"'))
+    printed = run("--print-standard", "astm-d6433").stdout
+    ours.write_text(printed.replace('"< 10"', '"< 25"'), "utf-8")
     found = geocrack.survey(site, tmp_path, standard=ours)
     assert set(found.distresses.query("quantity_unit == 'm'")["severity"]) == {"low"}
 

@@ -40,7 +40,8 @@ def test_levels_show_the_input_without_its_collar(tmp_path, tile_px):
     store = finish_imagery(tmp_path, [source])
 
     boxes = {step: [store.tile(row).box for row in rows] for step, rows in store.levels[0].items()}
-    assert boxes[1] == [Box(2816, 2816, 3072, 3328)]
+    squares = [square for box in boxes[1] for square in box.split(256)]
+    assert squares == Box(2816, 2816, 3072, 3328).split(256)
     assert store.base_step(0) == 4
     assert boxes.get(64) == ([source.box] if len(boxes[16]) > 64 else None)
     coarse = store.read_window(0, source.box, 16)

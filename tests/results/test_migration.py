@@ -5,6 +5,7 @@ data/0.5.0.zip holds what 0.5.0 itself made of road.tif, a crop of 512 by 384 px
 to 0, so that its tile lies in map_tiles, as a large result's do.
 """
 
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -64,6 +65,8 @@ def test_once_opened_it_needs_its_page_no_more(result):
 @pytest.mark.parametrize("obstacle", ["read-only", "a file of that name"])
 def test_where_no_store_can_be_saved_it_is_read_in_place(result, obstacle):
     if obstacle == "read-only":
+        if os.name == "nt":
+            pytest.skip("Windows lets anyone write in a folder that is marked read-only")
         result.chmod(0o555)
     else:
         (result / "imagery").write_bytes(b"mine")

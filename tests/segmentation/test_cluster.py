@@ -1,5 +1,6 @@
 """`--scheduler`, on a Dask cluster of two processes on this machine."""
 
+import ctypes
 import os
 import signal
 
@@ -15,6 +16,8 @@ import geocrack
 @pytest.fixture
 def cluster():
     distributed = pytest.importorskip("distributed")
+    if os.name == "nt" and hasattr(ctypes.windll.ntdll, "wine_get_version"):
+        pytest.skip("Dask waits for ever for the coarse clock of Windows, which Wine lacks")
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(n_workers=2, **options) as cluster:
         yield cluster
