@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
-import torch
 from affine import Affine
 from support.slabs import PIXEL_M, UTM, command, draw, in_pixels, length_near, save
 
@@ -89,7 +88,7 @@ def test_a_bad_file_gives_one_error_and_leaves_nothing(tmp_path, content):
 @pytest.mark.parametrize(
     ("option", "value", "status"),
     [
-        ("--device", f"cuda:{torch.cuda.device_count()}", 1),
+        ("--device", "cuda:99", 1),
         ("--device", "gpu", 2),
         ("--model", "missing", 1),
         ("--threshold", "50", 2),

@@ -1,5 +1,6 @@
 """What must hold however the tiles are cut and run."""
 
+import shutil
 import subprocess
 import sys
 
@@ -9,7 +10,6 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
-import torch
 from geopandas.testing import assert_geodataframe_equal
 from support.slabs import UTM, draw, save
 
@@ -131,7 +131,7 @@ def test_a_run_begins_without_the_libraries_that_write():
     assert subprocess.check_output([sys.executable, "-c", program]).strip() == b""
 
 
-@pytest.mark.skipif(torch.cuda.is_available() or sys.platform == "darwin", reason="It asks torch")
+@pytest.mark.skipif(shutil.which("nvidia-smi") is not None, reason="It asks torch")
 def test_the_default_model_runs_on_a_cpu_without_torch(slab, tmp_path):
     program = "import sys, geocrack; geocrack.segment(*sys.argv[1:]); print('torch' in sys.modules)"
     said = subprocess.check_output([sys.executable, "-c", program, slab, tmp_path / "out"])
