@@ -13,6 +13,15 @@ import geocrack
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
 
+# The test workers inherit these. Idle threads would else spin on the core that the other needs.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
+def pytest_collection_modifyitems(items):
+    """Begin with the slowest files, so that both workers finish together."""
+    items.sort(key=lambda item: item.path.parent.name not in ("plugin", "training"))
+
 
 @pytest.fixture(scope="session", autouse=True)
 def own_state(tmp_path_factory):

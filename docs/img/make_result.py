@@ -27,6 +27,7 @@ with tempfile.TemporaryDirectory() as scratch, sync_playwright() as driver:
     page.press("#search", "Enter")
     page.wait_for_selector(".card")
     page.click("#whole-view")
+    page.locator("h1").first.scroll_into_view_if_needed()
     page.wait_for_function(DRAWN)
     page.wait_for_timeout(1000)  # for the zoom to end
     picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,8 @@ _RNG = np.random.default_rng(0)
 KEPT = [sites.jagged(_RNG, 0.2 + 0.2j, 2.2 + 0.5j), sites.jagged(_RNG, 0.3 + 0.7j, 0.5 + 1.8j)]
 LONE = sites.jagged(_RNG, 1 + 1.2j, 2.1 + 1.6j)
 
+compare = partial(geocrack.compare, word=False)
+
 
 def photo(day, shown, dusty=()):
     light = 0.3 * (1 - 0.88 * sites.gap(shown, SIZE, 0.004))
@@ -51,7 +54,7 @@ def visit(*arguments, **options):
 
 
 def lone_change(old, new):
-    changes = geocrack.compare(old, new, new.with_name("changes"), overwrite=True).changes
+    changes = compare(old, new, new.with_name("changes"), overwrite=True).changes
     [kind] = set(changes["change"]) - {"unchanged"} or {"unchanged"}
     assert changes["length_m"].sum() > sum(crack.length_m for crack in KEPT) + LONE.length_m / 2
     return kind
@@ -145,7 +148,7 @@ def test_linear_data_or_another_exposure_is_no_widening(tmp_path, gain, power):
         for name, image in {"a": rgb, "b": other}.items()
     ]
     for pair in (both, both[::-1]):
-        changes = geocrack.compare(*pair, tmp_path / "out", overwrite=True).changes
+        changes = compare(*pair, tmp_path / "out", overwrite=True).changes
         assert set(changes["change"]) == {"unchanged"}
 
 
@@ -154,7 +157,7 @@ def test_widths_of_another_version_are_measured_again(tmp_path):
     old = traced_in_photo(tmp_path / "old", [*KEPT, LONE], [LONE])
     new = traced_in_photo(tmp_path / "later", [*KEPT, wider], [wider])
     former = replace(old, summary=old.summary | {"format_version": 1})
-    result = geocrack.compare(former, new, tmp_path / "out")
+    result = compare(former, new, tmp_path / "out")
     [row] = result.changes.dropna(subset="width_change_mm").itertuples()
     assert (row.change, row.width_change_mm) == ("widened", pytest.approx(12, abs=3))
     assert "different methods" in result.summary["notices"][0]
@@ -188,7 +191,7 @@ def test_without_its_imagery_a_missed_crack_is_not_new(tmp_path, lost):
     new = visit(tmp_path / "later", [*KEPT, LONE], [LONE])
     missed = visit(tmp_path / "old", KEPT, [LONE])
     shutil.rmtree(missed / lost)
-    result = geocrack.compare(missed, new, tmp_path / "out")
+    result = compare(missed, new, tmp_path / "out")
     assert set(result.changes["change"]) == {"unchanged", "uncertain"}
     assert "Imagery is missing from old" in result.summary["notices"][0]
 
@@ -199,12 +202,12 @@ def test_a_crack_whose_start_was_missed_is_extended(tmp_path, stub):
     old = visit(tmp_path / "old", KEPT, [LONE.part(*stub)])
     grown_m = pytest.approx(LONE.length_m - LONE.part(*stub).length_m, abs=0.06)
 
-    changes = geocrack.compare(old, new, tmp_path / "a").changes
+    changes = compare(old, new, tmp_path / "a").changes
     [row] = changes.query("change != 'unchanged'").itertuples()
     assert (row.change, row.length_change_m) == ("extended", grown_m)
     assert row.length_m == pytest.approx(LONE.length_m, rel=0.05) and pd.isna(row.old_crack_id)
 
-    lost = geocrack.compare(new, old, tmp_path / "b").changes.groupby("change")["length_m"].sum()
+    lost = compare(new, old, tmp_path / "b").changes.groupby("change")["length_m"].sum()
     assert (lost["gone"], set(lost.index)) == (grown_m, {"gone", "unchanged"})
 
 
@@ -267,12 +270,12 @@ def test_a_groove_widens_though_its_shadow_does_not(tmp_path, monkeypatch, is_la
     if is_large:  # its map then has full-size tiles only around cracks
         monkeypatch.setattr("geocrack.results.imagery.write.SCREEN_PX", 20_000)
     old, new = sunlit(tmp_path / "old", 12, 1.2), sunlit(tmp_path / "later", 22, 4.6)
-    [row] = geocrack.compare(old, new, tmp_path / "a").changes.query("widened_m > 0").itertuples()
+    [row] = compare(old, new, tmp_path / "a").changes.query("widened_m > 0").itertuples()
     assert (row.change, row.widened_m) == ("widened", pytest.approx(LONE.length_m, rel=0.1))
     assert row.width_error_mm < row.width_change_mm == pytest.approx(10, abs=3)
 
     shutil.rmtree(old.folder / "imagery")
-    assert set(geocrack.compare(old, new, tmp_path / "b").changes["change"]) == {"unchanged"}
+    assert set(compare(old, new, tmp_path / "b").changes["change"]) == {"unchanged"}
 
 
 def test_a_long_survey_fits_the_likeliest_walls_and_says_so(tmp_path, monkeypatch):
@@ -283,24 +286,24 @@ def test_a_long_survey_fits_the_likeliest_walls_and_says_so(tmp_path, monkeypatc
 
     old, new = sunlit(tmp_path / "old", 12, 1.2), sunlit(tmp_path / "later", 22, 4.6)
     for thorough in (False, True):
-        result = geocrack.compare(old, new, tmp_path / str(thorough), thorough=thorough)
+        result = compare(old, new, tmp_path / str(thorough), thorough=thorough)
         assert (result.changes["change"] == "widened").sum() == 1
         assert any("--thorough" in notice for notice in result.summary["notices"]) != thorough
 
 
 def test_processes_give_what_threads_do(tmp_path, monkeypatch):
     old, new = sunlit(tmp_path / "old", 12, 1.2), sunlit(tmp_path / "later", 22, 4.6)
-    by_threads = geocrack.compare(old, new, tmp_path / "threads")
+    by_threads = compare(old, new, tmp_path / "threads")
     monkeypatch.setattr(comparison, "_FEWEST_TILES_FOR_PROCESSES", 1)
     monkeypatch.setattr(comparison, "usable_cores", lambda: 2)
-    by_processes = geocrack.compare(old, new, tmp_path / "processes")
+    by_processes = compare(old, new, tmp_path / "processes")
     assert_geodataframe_equal(by_processes.changes, by_threads.changes)
 
 
 @pytest.mark.parametrize(("sun", "softness_px"), [(4.6, 0), (0.4, 0), (1.2, 1.2)])
 def test_another_sun_or_a_soft_patch_is_no_widening(tmp_path, sun, softness_px):
     old, new = sunlit(tmp_path / "old", 12, 1.2), sunlit(tmp_path / "later", 12, sun, softness_px)
-    changes = geocrack.compare(old, new, tmp_path / "out").changes
+    changes = compare(old, new, tmp_path / "out").changes
     assert not changes["change"].isin(sites.CHANGED).any()
 
 

@@ -57,9 +57,9 @@ class Course:
     def result(self, folder, cracks, seen=None, **options):
         return write(folder, cracks, seen or self.area(-1, self.length_m + 1), **options)
 
-    def survey(self, result, standard="astm-d6433", **options):
+    def survey(self, result, standard="astm-d6433", word=False, **options):
         options = {"road": self.centre, "width": f"{self.width_m}m", "overwrite": True} | options
-        return geocrack.survey(result, standard=standard, **options)
+        return geocrack.survey(result, standard=standard, word=word, **options)
 
 
 def table(geometries, **fields):

@@ -58,7 +58,9 @@ def site(tmp_path_factory):
     (job / "prices.csv").write_text("work,unit,price\nseal,m,$2.40\npatch,m2,$55")
     pothole = {"type": "pothole", "severity": "low", "geometry": ROAD.area(3, 3.4, 0, 0.4)}
     folder = ROAD.result(job / "result", second_case(ROAD), ROAD.area(-1, 25), areas=[pothole])
-    ROAD.survey(folder, interval="11m", project=job / "project.toml", prices=job / "prices.csv")
+    ROAD.survey(
+        folder, interval="11m", project=job / "project.toml", prices=job / "prices.csv", word=True
+    )
     return folder
 
 
