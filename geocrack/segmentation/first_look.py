@@ -22,9 +22,9 @@ _LEAST_SURFACE = 20
 _MOST_SHARE_SEARCHED = 0.7
 """With more surface than this, the look saves nothing."""
 _HALO_COST = 4
+"""The network's halos add about this many squares of 64 px to a box's height and width."""
 _CALL_COST = 40
-"""Searching a box costs as much as its squares would if it were the first of these taller and
-wider, and the second is added to that. Measured on a CPU."""
+"""Starting a search costs about as much as this many squares. Estimated from a CPU's profile."""
 
 
 @dataclass(frozen=True)
