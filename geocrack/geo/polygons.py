@@ -143,7 +143,6 @@ def clipped(polygons: NDArray, tiles: NDArray) -> NDArray:
 
 def polygons_of(geometry: shapely.Geometry) -> shapely.Geometry:
     """Return the parts of one geometry that have area, as a valid Polygon or MultiPolygon."""
-    valid = shapely.make_valid(geometry, method="structure", keep_collapsed=False)
-    parts = shapely.get_parts(shapely.get_parts(valid))
+    parts = shapely.get_parts(shapely.get_parts(repaired([geometry])))
     polygons = parts[shapely.area(parts) > 0]
     return shapely.union_all(polygons) if len(polygons) else shapely.Polygon()
